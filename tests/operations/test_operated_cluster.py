@@ -90,6 +90,7 @@ async def test_metrics_count_runs_steps_tokens_streams_and_refusals(operated, ap
     run = await api.run(model.script(SEARCH, "Done."))
     async with api.stream(run, follow=True):
         assert [await metric(operated, service, "ports_open_streams") for service in ("gateway", "streamer")] == [1, 1]
+        assert await metric(operated, "streamer", "ports_asyncio_tasks") > 1
     await eventually(lambda: metric(operated, "streamer", "ports_active_runs", status="suspended"))
     run = await api.approve(run)
     refused(await api.post("Hi.", "absent"), 404, "not_found")

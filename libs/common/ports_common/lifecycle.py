@@ -22,7 +22,7 @@ from ports_common.database import Database
 from ports_common.errors import StartupError, Unavailable
 from ports_common.logs import configure_logs
 from ports_common.settings import Address, ServiceSettings
-from ports_common.telemetry import export_telemetry
+from ports_common.telemetry import count_tasks, export_telemetry
 
 log = logging.getLogger(__name__)
 
@@ -68,6 +68,7 @@ def run_service(
     """Run `serve` until SIGTERM or SIGINT. Raises StartupError when the service cannot run as configured."""
 
     async def run() -> None:
+        count_tasks(asyncio.get_running_loop())
         async with AsyncExitStack() as stack:
             service = Service(name, await stack.enter_async_context(Database.open(settings, read_only=read_only)))
             for number in (signal.SIGTERM, signal.SIGINT):

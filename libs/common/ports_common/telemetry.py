@@ -1,5 +1,6 @@
 """Traces and metrics over OTLP when the standard variables name a collector, and metrics for Prometheus."""
 
+import asyncio
 import os
 from collections.abc import Iterator, Mapping
 from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
@@ -49,6 +50,14 @@ _propagator = TraceContextTextMapPropagator()
 # Whether this process sends its spans anywhere. If not, a span would only pass on a context that it was given.
 _tracing = False
 _NO_SPAN = nullcontext(trace.INVALID_SPAN)
+
+
+def count_tasks(loop: asyncio.AbstractEventLoop) -> None:
+    meter.create_observable_gauge(
+        "ports.asyncio_tasks",
+        [lambda _: [metrics.Observation(len(asyncio.all_tasks(loop)))]],
+        description="Tasks on this process's event loop.",
+    )
 
 
 @contextmanager
