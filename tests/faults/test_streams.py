@@ -11,7 +11,7 @@ import pytest
 
 from ports_common.bus import Bus
 from ports_common.settings import ServiceSettings
-from ports_streamer.run_tail import Tails
+from ports_streamer.tails import Tails
 from tests.faults.pgbouncer import local_pgbouncer
 from tests.faults.rig import through
 from tests.support.model_server import Call, Reply

@@ -95,6 +95,10 @@ async def test_approvals_are_listed_pending_by_default_and_decided_ones_say_who(
     assert decided["decidedBy"].startswith("key:")
     assert decided["decidedAt"] > decided["createdAt"]
 
+    first = ok(await api.http.get("/approvals", params={"status": "all", "limit": 2}))
+    second = ok(await api.http.get("/approvals", params={"status": "all", "cursor": first["nextCursor"]}))
+    assert [gate["runId"] for gate in first["items"] + second["items"]] == [run["id"] for run in reversed(runs)]
+
 
 async def test_a_separate_approver_scope_keeps_the_starting_key_from_deciding(api, tenant, stack, model, shop):
     await api.agent(**GATED, approverScope="approvals:decide")

@@ -1,5 +1,7 @@
 """Retention deletes old ended runs, in the workspaces that ask for it."""
 
+import asyncpg
+
 from ports_admission import retention
 from tests.support.model_server import Call
 from tests.support.runs import Api, ok
@@ -32,3 +34,23 @@ async def test_old_ended_runs_go_and_everything_else_stays(stack, model, monkeyp
     await retention.apply_retention(stack.database)
     assert (await stored(api), await api.usage()) == (kept, usage)
     assert await stored(other) == other_old | other_kept
+
+
+async def test_a_workspace_that_cannot_be_swept_holds_up_no_other(stack, model):
+    stuck, free = await stack.tenant(), await stack.tenant()
+    for tenant in (stuck, free):
+        await Api(tenant.http).agent()
+        await Api(tenant.http).run(model.script("Done."))
+        async with stack.database.workspace(tenant.id) as connection:
+            await connection.execute("UPDATE workspaces SET retention_days = 1")
+            await connection.execute("UPDATE agent_runs SET created_at = '2000-01-01', finished_at = '2000-01-01'")
+
+    admin = await asyncpg.connect(stack.urls.admin)
+    try:
+        async with admin.transaction():
+            await admin.execute("SELECT FROM run_steps WHERE workspace_id = $1 FOR UPDATE", stuck.id)
+            await retention.apply_retention(stack.database)
+    finally:
+        await admin.close()
+
+    assert ok(await free.http.get("/runs"))["items"] == []

@@ -6,6 +6,7 @@ from uuid import UUID
 from ports_common.bus import Bus
 from ports_common.settings import ServiceSettings
 from ports_streamer import run_tail
+from ports_streamer.tails import Tails
 from tests.support.model_server import Call, Fail, Reply
 from tests.support.runs import Api, ok, refused
 from tests.support.waiting import eventually
@@ -113,7 +114,7 @@ async def test_a_cursor_beyond_the_log_does_not_leave_other_readers_to_the_poll(
     await script.wait_for_request()
 
     async with Bus.open(ServiceSettings(database_url="unused", nats_url=stack.nats_url), "test") as bus:
-        with run_tail.Tails(stack.database, bus).open(tenant.id, UUID(run["id"]), first_step=500) as tail:
+        with Tails(stack.database, bus).open(tenant.id, UUID(run["id"]), first_step=500) as tail:
             await tail.join()
             await bus.client.flush()
             first.set()

@@ -164,6 +164,20 @@ async def test_a_judge_is_not_called_past_the_cap(stack, model):
 
 
 @pytest.mark.slow
+async def test_near_the_cap_the_next_run_waits_for_the_judge(stack, model):
+    http, release = (await stack.tenant(monthly_spend_usd=1.5)).http, asyncio.Event()
+    await Api(http).agent(tools=[])
+    judge = model.script(Reply(verdict(True), hold=release))
+    evaluation = await start_eval(http, [case(model.script(), rubric=judge.task) for _ in range(2)])
+
+    await judge.wait_for_request()
+    assert len(await items(http, "/runs")) == 1
+
+    release.set()
+    assert (await finished(http, evaluation))["versions"][0]["passed"] == 2
+
+
+@pytest.mark.slow
 async def test_a_run_that_goes_wrong_by_itself_fails_and_a_slow_pattern_decides_nothing(api, http, model):
     await api.agent(outputSchema={"type": "object"})
     cases = [

@@ -126,7 +126,7 @@ class StreamerServicer:
         raise NotImplementedError('Method not implemented!')
 
     def ListApprovals(self, request, context):
-        """Oldest first.
+        """The pending ones alone come oldest first. Any other choice of statuses comes newest first.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')

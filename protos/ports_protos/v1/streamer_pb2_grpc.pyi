@@ -43,7 +43,7 @@ class StreamerStub:
     ListSteps: _grpc.UnaryUnaryMultiCallable[_streamer_pb2.ListStepsRequest, _streamer_pb2.ListStepsResponse]
     """Oldest first."""
     ListApprovals: _grpc.UnaryUnaryMultiCallable[_streamer_pb2.ListApprovalsRequest, _streamer_pb2.ListApprovalsResponse]
-    """Oldest first."""
+    """The pending ones alone come oldest first. Any other choice of statuses comes newest first."""
     StreamRun: _grpc.UnaryStreamMultiCallable[_streamer_pb2.StreamRunRequest, _streamer_pb2.Frame]
     """Replays the run's steps, follows new ones, and ends after a closing frame.
     After UNAVAILABLE, call again on any replica with the last step index as `after`.
@@ -76,7 +76,7 @@ class StreamerAsyncStub(StreamerStub):
     ListSteps: _aio.UnaryUnaryMultiCallable[_streamer_pb2.ListStepsRequest, _streamer_pb2.ListStepsResponse]  # type: ignore[assignment]
     """Oldest first."""
     ListApprovals: _aio.UnaryUnaryMultiCallable[_streamer_pb2.ListApprovalsRequest, _streamer_pb2.ListApprovalsResponse]  # type: ignore[assignment]
-    """Oldest first."""
+    """The pending ones alone come oldest first. Any other choice of statuses comes newest first."""
     StreamRun: _aio.UnaryStreamMultiCallable[_streamer_pb2.StreamRunRequest, _streamer_pb2.Frame]  # type: ignore[assignment]
     """Replays the run's steps, follows new ones, and ends after a closing frame.
     After UNAVAILABLE, call again on any replica with the last step index as `after`.
@@ -130,7 +130,7 @@ class StreamerServicer(metaclass=_abc_1.ABCMeta):
         request: _streamer_pb2.ListApprovalsRequest,
         context: _ServicerContext,
     ) -> _typing.Union[_streamer_pb2.ListApprovalsResponse, _abc.Awaitable[_streamer_pb2.ListApprovalsResponse]]:
-        """Oldest first."""
+        """The pending ones alone come oldest first. Any other choice of statuses comes newest first."""
 
     @_abc_1.abstractmethod
     def StreamRun(

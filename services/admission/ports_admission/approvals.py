@@ -3,6 +3,7 @@
 import asyncio
 from uuid import UUID
 
+from ports_admission import rounds
 from ports_admission.store import gates, runs
 from ports_common.bus import Bus
 from ports_common.callers import Caller
@@ -49,16 +50,26 @@ async def decide(database: Database, caller: Caller, run_id: UUID, decision: Dec
 
 async def expire_gates(database: Database, bus: Bus) -> None:
     """Deny the gates that are past their time. Any number of replicas may do so at once."""
-    for workspace_id, run_id, gate_id in await gates.find_expired(database, EXPIRY_BATCH):
-        async with database.workspace(workspace_id) as connection:
-            run = await runs.try_lock_run(connection, run_id)
-            gate = await gates.find(connection, run_id, gate_id)
-            if run is None or gate is None or gate["status"] != "pending":
-                continue
-            outcome = ApprovalOutput(approval_id=gate_id, reason=gate["reason"], decision="expire")
-            await _close(connection, run, gate, outcome)
-        await bus.announce_queued()
-        await bus.announce_status(run_id)
+    expired = await gates.find_expired(database, EXPIRY_BATCH)
+
+    async def attend(workspace_id: UUID) -> None:
+        for run_id, gate_id in expired[workspace_id]:
+            if await _expire(database, workspace_id, run_id, gate_id):
+                await bus.announce_queued()
+                await bus.announce_status(run_id)
+
+    await rounds.visit(list(expired), attend)
+
+
+async def _expire(database: Database, workspace_id: UUID, run_id: UUID, gate_id: UUID) -> bool:
+    async with rounds.impatiently(database, workspace_id) as connection:
+        run = await runs.try_lock_run(connection, run_id)
+        gate = await gates.find(connection, run_id, gate_id)
+        if run is None or gate is None or gate["status"] != "pending":
+            return False
+        outcome = ApprovalOutput(approval_id=gate_id, reason=gate["reason"], decision="expire")
+        await _close(connection, run, gate, outcome)
+        return True
 
 
 async def _close(

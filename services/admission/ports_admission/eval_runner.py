@@ -7,7 +7,7 @@ import asyncio
 from typing import NoReturn
 from uuid import UUID
 
-from ports_admission import unattended
+from ports_admission import rounds, starts
 from ports_admission.settings import AdmissionSettings
 from ports_admission.store import evals, runs
 from ports_common.bus import Bus
@@ -45,7 +45,7 @@ class EvalRunner:
         self._pause_seconds = min(max(2 * self._pause_seconds, MIN_PAUSE_SECONDS), MAX_PAUSE_SECONDS)
         if not (workspaces := await evals.workspaces_running(self._database)):
             self._pause_seconds = IDLE_SECONDS
-        elif await unattended.visit(workspaces, self._attend):
+        elif await rounds.visit(workspaces, self._attend):
             self._pause_seconds = MIN_PAUSE_SECONDS
 
     async def _attend(self, workspace_id: UUID) -> bool:
@@ -53,7 +53,7 @@ class EvalRunner:
             running = await evals.list_running(connection)
         moved = False
         for eval_id in running:
-            async with unattended.impatiently(self._database, workspace_id) as connection:
+            async with rounds.impatiently(self._database, workspace_id) as connection:
                 moved |= await _collect(connection, eval_id)
                 # Looking first, without the workspace's lock, keeps an eval that has no room out of admission's way.
                 has_room = await evals.next_to_start(connection, eval_id, self._settings.max_agent_cost_usd)
@@ -63,12 +63,12 @@ class EvalRunner:
 
     async def _start_next(self, workspace_id: UUID, eval_id: UUID) -> bool:
         try:
-            async with unattended.impatiently(self._database, workspace_id) as connection:
+            async with rounds.impatiently(self._database, workspace_id) as connection:
                 await runs.lock_workspace(connection)
                 result = await evals.next_to_start(connection, eval_id, self._settings.max_agent_cost_usd)
                 if result is None:
                     return False
-                run = await unattended.admit(
+                run = await starts.create_unattended(
                     connection, self._settings, "eval", result, result["input"], result["version"]
                 )
                 if run["max_cost_usd"] < result["wanted_usd"]:
@@ -82,7 +82,7 @@ class EvalRunner:
         except Unavailable:
             raise
         except Refusal as refusal:
-            async with unattended.impatiently(self._database, workspace_id) as connection:
+            async with rounds.impatiently(self._database, workspace_id) as connection:
                 if refusal.retry_after_seconds:
                     await evals.note_wait(connection, eval_id, refusal.detail)
                 else:

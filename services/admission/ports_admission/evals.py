@@ -1,9 +1,8 @@
 """Commands on evals, and the making of a golden case from a correction."""
 
-import hashlib
 from uuid import UUID
 
-from ports_admission.starts import MAX_IDEMPOTENCY_KEY_CHARACTERS
+from ports_admission.idempotency import replay_of
 from ports_admission.store import evals, runs
 from ports_common.bus import Bus
 from ports_common.callers import Caller
@@ -23,13 +22,11 @@ CORRECTION_RUBRIC = "A person corrected an earlier answer to this task. The answ
 
 
 async def create(database: Database, caller: Caller, new: NewEval, idempotency_key: str) -> pb.Eval:
-    if len(idempotency_key) > MAX_IDEMPOTENCY_KEY_CHARACTERS:
-        raise Refusal("invalid_request", f"An idempotency key may have {MAX_IDEMPOTENCY_KEY_CHARACTERS} characters.")
-    request_hash = hashlib.sha256(new.model_dump_json(exclude_defaults=True).encode()).digest()
+    replay = replay_of(caller, idempotency_key, new.model_dump(exclude_defaults=True))
     async with database.workspace(caller.workspace_id) as connection:
         await runs.lock_workspace(connection)
-        if idempotency_key and (earlier := await evals.find_by_key(connection, idempotency_key)):
-            if earlier["request_hash"] != request_hash:
+        if replay and (earlier := await evals.find_by_key(connection, replay.key)):
+            if earlier["request_hash"] != replay.request_hash:
                 raise Refusal("idempotency_key_reused", "This idempotency key belongs to a different request.")
             return await read_eval(connection, earlier["id"])
         if not await evals.set_exists(connection, new.set):
@@ -38,7 +35,7 @@ async def create(database: Database, caller: Caller, new: NewEval, idempotency_k
         if len(await evals.list_running(connection)) >= MAX_RUNNING_EVALS:
             advice = "Try again when one has ended, or cancel one."
             raise Refusal("too_many_active_runs", f"A workspace may have {MAX_RUNNING_EVALS} running evals. {advice}")
-        eval_id = await evals.insert_eval(connection, new, versions, idempotency_key or None, request_hash)
+        eval_id = await evals.insert_eval(connection, new, versions, replay)
         if eval_id is None:
             raise Refusal("invalid_state", f"The golden set {new.set!r} has no cases.")
         return await read_eval(connection, eval_id)

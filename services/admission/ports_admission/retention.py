@@ -1,7 +1,10 @@
 """Deletes ended runs that are older than their workspace keeps them. Spend totals are in a table of their own."""
 
 import logging
+from functools import partial
+from uuid import UUID
 
+from ports_admission import rounds
 from ports_admission.store import erasures
 from ports_common.database import Database
 
@@ -15,13 +18,16 @@ MAX_BATCHES_PER_SWEEP = 500
 
 async def apply_retention(database: Database) -> None:
     """Any number of replicas may sweep at once; each skips the runs that another is deleting."""
-    for workspace_id in await erasures.workspaces_with_retention(database):
-        for _ in range(MAX_BATCHES_PER_SWEEP):
-            async with database.workspace(workspace_id) as connection:
-                deleted = await erasures.delete_expired_runs(connection, RUNS_PER_TRANSACTION)
-            if deleted:
-                log.info("retention deleted %d runs of workspace %s", deleted, workspace_id)
-            if deleted < RUNS_PER_TRANSACTION:
-                break
-        async with database.workspace(workspace_id) as connection:
-            await erasures.delete_expired_reports(connection)
+    await rounds.visit(await erasures.workspaces_with_retention(database), partial(_sweep, database))
+
+
+async def _sweep(database: Database, workspace_id: UUID) -> None:
+    for _ in range(MAX_BATCHES_PER_SWEEP):
+        async with rounds.impatiently(database, workspace_id) as connection:
+            deleted = await erasures.delete_expired_runs(connection, RUNS_PER_TRANSACTION)
+        if deleted:
+            log.info("retention deleted %d runs of workspace %s", deleted, workspace_id)
+        if deleted < RUNS_PER_TRANSACTION:
+            break
+    async with rounds.impatiently(database, workspace_id) as connection:
+        await erasures.delete_expired_reports(connection)

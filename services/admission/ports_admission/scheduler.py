@@ -8,7 +8,7 @@ import logging
 from datetime import datetime, timedelta
 from uuid import UUID
 
-from ports_admission import unattended
+from ports_admission import rounds, starts
 from ports_admission.settings import AdmissionSettings
 from ports_admission.store import runs, schedules
 from ports_admission.store.schedules import Tick
@@ -34,7 +34,7 @@ class Scheduler:
         self._settings = settings
 
     async def sweep(self) -> None:
-        while await unattended.visit(await schedules.workspaces_due(self._database), self._attend):
+        while await rounds.visit(await schedules.workspaces_due(self._database), self._attend):
             pass
 
     async def _attend(self, workspace_id: UUID) -> bool:
@@ -62,12 +62,12 @@ class Scheduler:
             return
         tick = Tick(tick.schedule, latest, due if latest > due else tick.missed_since, tick.attempts + 1)
         try:
-            async with unattended.impatiently(self._database, schedule["workspace_id"]) as connection:
+            async with rounds.impatiently(self._database, schedule["workspace_id"]) as connection:
                 await runs.lock_workspace(connection)
                 if not await schedules.lock_unchanged(connection, schedule):
                     return
                 task = timetable.fill(schedule["input"], tick.scheduled_for)
-                run = await unattended.admit(connection, self._settings, "schedule", schedule, task)
+                run = await starts.create_unattended(connection, self._settings, "schedule", schedule, task)
                 await schedules.record_start(connection, tick, run["id"])
                 await _advance(connection, schedule, tick)
         except Unavailable:
@@ -83,7 +83,7 @@ class Scheduler:
         patience = timedelta(seconds=self._settings.schedule_retry_seconds)
         following = next(_timetable(schedule).after(tick.scheduled_for))
         deadline = min((schedule["first_refused_at"] or now) + patience, following)
-        async with unattended.impatiently(self._database, schedule["workspace_id"]) as connection:
+        async with rounds.impatiently(self._database, schedule["workspace_id"]) as connection:
             await runs.lock_workspace(connection)
             if not await schedules.lock_unchanged(connection, schedule):
                 return

@@ -1,24 +1,23 @@
 """The three ways in which a run becomes active: created, forked and resumed. All pass the same caps."""
 
-import hashlib
 import os
 import time
+from typing import Literal
 from uuid import UUID
 
+from ports_admission.idempotency import Replay, replay_of
 from ports_admission.settings import AdmissionSettings
 from ports_admission.store import runs
-from ports_admission.store.runs import Admission, Replay
+from ports_admission.store.runs import Admission
 from ports_common.callers import Caller
-from ports_common.database import Database, Row
+from ports_common.database import Connection, Database, Row
 from ports_common.errors import Refusal
 from ports_common.keys import Scope
 from ports_common.run_requests import Fork, NewRun
 from ports_common.runs import RESUMABLE, RESUME_STEP, Step, StepKind
 from ports_common.store.agents import read_current
 from ports_common.telemetry import current_traceparent
-from ports_common.text import dump_json, load_json
-
-MAX_IDEMPOTENCY_KEY_CHARACTERS = 255
+from ports_common.text import load_json
 
 
 async def create(
@@ -26,15 +25,31 @@ async def create(
 ) -> Row:
     new = _bind_to_token(caller, agent, new)
     request = [agent, new.model_dump(exclude={"metadata"}, exclude_defaults=True), sorted(new.metadata.items())]
-    return await runs.admit(
-        database, _admission(settings, caller, agent, new, _replay(caller, idempotency_key, request))
-    )
+    replay, any_version = replay_of(caller, idempotency_key, request), caller.has(Scope.AGENTS_WRITE)
+    admission = _admission(settings, caller.workspace_id, agent, new, any_version=any_version, replay=replay)
+    return await runs.admit(database, admission)
+
+
+async def create_unattended(
+    connection: Connection,
+    settings: AdmissionSettings,
+    trigger: Literal["schedule", "eval"],
+    source: Row,
+    task: str,
+    version: int | None = None,
+) -> Row:
+    """A run that nobody's request starts. `source` gives the `workspace_id`, `agent`, `subject` and `metadata`."""
+    new = NewRun.model_construct(
+        input=task, version=version, subject=source["subject"], metadata=load_json(source["metadata"])
+    ).model_copy(update={"trigger": trigger})
+    admission = _admission(settings, source["workspace_id"], source["agent"], new, any_version=True)
+    return await runs.admit_within(connection, admission)
 
 
 async def fork(
     database: Database, settings: AdmissionSettings, caller: Caller, source_id: UUID, fork: Fork, idempotency_key: str
 ) -> Row:
-    replay = _replay(caller, idempotency_key, [source_id, fork.from_step, fork.version])
+    replay = replay_of(caller, idempotency_key, [source_id, fork.from_step, fork.version])
     async with database.workspace(caller.workspace_id) as connection:
         # The fork outlives its source, so its key is looked up first.
         if replay and (earlier := await runs.find_replay(connection, replay)) and caller.reaches(earlier):
@@ -42,8 +57,9 @@ async def fork(
         source = await runs.lock_workspace_and_run(connection, source_id, caller)
         if await runs.step_kind(connection, source_id, fork.from_step) != StepKind.MODEL_CALL:
             raise Refusal("invalid_request", f"fromStep: step {fork.from_step} of this run is not a model call")
-        new = _bind_to_token(caller, source["agent"], _as_request(source, fork.version))
-        admission = _admission(settings, caller, source["agent"], new, replay)
+        agent, any_version = source["agent"], caller.has(Scope.AGENTS_WRITE)
+        new = _bind_to_token(caller, agent, _as_request(source, fork.version))
+        admission = _admission(settings, caller.workspace_id, agent, new, any_version=any_version, replay=replay)
         run = await runs.admit_within(connection, admission)
         if run["id"] == admission.run_id:  # otherwise a racing request with the same key made it
             await runs.inherit_steps(connection, run["id"], source_id, fork.from_step)
@@ -77,26 +93,21 @@ def _as_request(run: Row, version: int | None = None) -> NewRun:
     )
 
 
-def _replay(caller: Caller, idempotency_key: str, request: object) -> Replay | None:
-    if not idempotency_key:
-        return None
-    if len(idempotency_key) > MAX_IDEMPOTENCY_KEY_CHARACTERS:
-        raise Refusal("invalid_request", f"An idempotency key may have {MAX_IDEMPOTENCY_KEY_CHARACTERS} characters.")
-    if caller.end_user:
-        # End users choose their own keys, and must be unable to occupy or detect each other's.
-        idempotency_key = dump_json([caller.end_user.subject, idempotency_key])
-    return Replay(idempotency_key, hashlib.sha256(dump_json(request).encode()).digest())
-
-
 def _admission(
-    settings: AdmissionSettings, caller: Caller, agent: str, new: NewRun, replay: Replay | None
+    settings: AdmissionSettings,
+    workspace_id: UUID,
+    agent: str,
+    new: NewRun,
+    *,
+    any_version: bool,
+    replay: Replay | None = None,
 ) -> Admission:
     return Admission(
-        workspace_id=caller.workspace_id,
-        run_id=new_run_id(),
+        workspace_id=workspace_id,
+        run_id=_new_run_id(),
         agent=agent,
         new=new,
-        any_version=caller.has(Scope.AGENTS_WRITE),
+        any_version=any_version,
         replay=replay,
         step_ceiling=settings.max_agent_steps,
         cost_ceiling_usd=settings.max_agent_cost_usd,
@@ -118,7 +129,7 @@ def _bind_to_token(caller: Caller, agent: str, new: NewRun) -> NewRun:
     return new.model_copy(update={"subject": token.subject, "metadata": {**new.metadata, **token.metadata}})
 
 
-def new_run_id() -> UUID:
+def _new_run_id() -> UUID:
     """A version 7 UUID. Ids in time order keep the indexes' busy pages few."""
     value = time.time_ns() // 1_000_000 << 80 | int.from_bytes(os.urandom(10))
     return UUID(int=value & ~(0xF << 76 | 0x3 << 62) | 0x7 << 76 | 0x2 << 62)

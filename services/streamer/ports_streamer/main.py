@@ -6,15 +6,10 @@ from ports_common.bus import Bus
 from ports_common.lifecycle import Service, in_background, repeat, run_service
 from ports_common.rpc import grpc_server
 from ports_protos.v1.streamer_pb2_grpc import add_StreamerServicer_to_server
-from ports_streamer import servicer
 from ports_streamer.queue_gauges import MEASURE_EVERY_SECONDS, QueueGauges
-from ports_streamer.reports import Reports
-from ports_streamer.run_tail import Tails
+from ports_streamer.servicer import StreamerServicer
 from ports_streamer.settings import StreamerSettings
-
-
-class StreamerServicer(Reports, servicer.StreamerServicer):
-    """The whole service: reads of runs, and reports."""
+from ports_streamer.tails import Tails
 
 
 def main() -> None:

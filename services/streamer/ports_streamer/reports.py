@@ -1,9 +1,8 @@
-"""The Streamer service's reports: feedback, schedules' histories and evals."""
+"""The Streamer service's reports: usage, feedback, schedules' histories and evals."""
 
 from collections.abc import Callable, Sequence
 from datetime import datetime
 from typing import TypeVar, get_args
-from uuid import UUID
 
 from google.protobuf.message import Message
 
@@ -11,17 +10,18 @@ from ports_common.callers import Authenticator
 from ports_common.database import Database, Row
 from ports_common.errors import Refusal
 from ports_common.golden import Check
-from ports_common.keys import Scope
-from ports_common.paging import DEFAULT_PAGE_SIZE, MAX_PAGE_SIZE, decode_cursor, encode_cursor
-from ports_common.rpc import Context, caller_of, parse_id, rpc
+from ports_common.keys import KeyKind, Scope
+from ports_common.paging import decode_cursor, encode_cursor
+from ports_common.rpc import Context, caller_of, metadata_of, parse_id, rpc
 from ports_common.run_messages import usd
 from ports_common.run_requests import NewFeedback
 from ports_common.runs import no_such_run
 from ports_common.store.evals import no_such_eval, read_eval, summarise
 from ports_common.text import load_json
-from ports_protos.v1 import evals_pb2, runs_pb2
+from ports_protos.v1 import evals_pb2, runs_pb2, streamer_pb2
 from ports_protos.v1 import reports_pb2 as pb
-from ports_streamer.store import reports
+from ports_streamer.list_requests import id_filter, page_limit, require_known, text_filter, time_cursor, time_key
+from ports_streamer.store import reports, usage
 from ports_streamer.store.runs import PAGE_BYTES
 
 Item = TypeVar("Item", bound=Message)
@@ -33,35 +33,57 @@ MAX_CASES_PER_PAGE = 100
 
 
 class Reports:
-    """Part of the servicer, which gives it these."""
+    def __init__(self, database: Database, authenticator: Authenticator) -> None:
+        self._database = database
+        self._authenticator = authenticator
 
-    _database: Database
-    _authenticator: Authenticator
+    @rpc
+    async def GetUsage(self, request: streamer_pb2.GetUsageRequest, context: Context) -> streamer_pb2.Usage:
+        metadata = metadata_of(context)
+        if metadata.get("authorization", "").partition(" ")[2].startswith(KeyKind.OPERATOR):
+            await self._authenticator.require_operator(metadata["authorization"])
+            workspace_id = parse_id(metadata.get("x-workspace-id", ""), "x-workspace-id")
+        else:
+            workspace_id = (await caller_of(context, self._authenticator, Scope.REPORTS_READ)).workspace_id
+        async with self._database.workspace(workspace_id) as connection:
+            now, months = await usage.read_usage(connection), await usage.read_months(connection)
+        return streamer_pb2.Usage(
+            active_runs=now["active_runs"],
+            max_active_runs=now["max_active_runs"],
+            month=f"{now['month']:%Y-%m}",
+            spent_usd=usd(now["spent_usd"]),
+            held_usd=usd(now["held_usd"]),
+            monthly_spend_usd=usd(now["monthly_spend_usd"]),
+            months=[
+                streamer_pb2.MonthSpend(month=f"{row['month']:%Y-%m}", spent_usd=usd(row["spent_usd"]))
+                for row in months
+            ],
+        )
 
     @rpc
     async def ListFeedback(self, request: pb.ListFeedbackRequest, context: Context) -> pb.ListFeedbackResponse:
         caller = await caller_of(context, self._authenticator, Scope.REPORTS_READ)
-        if request.HasField("kind") and request.kind not in FEEDBACK_KINDS:
-            raise Refusal("invalid_request", f"kind: must be one of {', '.join(FEEDBACK_KINDS)}")
+        kinds = [request.kind] if request.HasField("kind") else list(FEEDBACK_KINDS)
+        require_known("kind", kinds, FEEDBACK_KINDS)
         wanted = reports.FeedbackFilter(
-            run_id=parse_id(request.run_id, "run_id") if request.HasField("run_id") else None,
-            agent=request.agent if request.HasField("agent") else None,
+            run_id=id_filter(request, "run_id"),
+            agent=text_filter(request, "agent"),
             version=request.version if request.HasField("version") else None,
-            kinds=[request.kind] if request.kind else list(FEEDBACK_KINDS),
+            kinds=kinds,
         )
-        before, limit = decode_cursor(request.cursor, tuple[datetime, UUID]), _limit(request.limit)
+        before, limit = time_cursor(request), page_limit(request)
         async with self._database.workspace(caller.workspace_id) as connection:
             if wanted.run_id and not await reports.run_exists(connection, wanted.run_id):
                 raise no_such_run(wanted.run_id)
             rows = await reports.list_feedback(connection, wanted, before, limit)
         entries = [pb.FeedbackEntry(**row) for row in rows[:limit]]
-        items, cursor = _page(rows, entries, _time_and_id)
+        items, cursor = _page(rows, entries, time_key)
         return pb.ListFeedbackResponse(items=items, next_cursor=cursor)
 
     @rpc
     async def SumFeedback(self, request: pb.SumFeedbackRequest, context: Context) -> pb.SumFeedbackResponse:
         caller = await caller_of(context, self._authenticator, Scope.REPORTS_READ)
-        before, limit = decode_cursor(request.cursor, int), _limit(request.limit)
+        before, limit = decode_cursor(request.cursor, int), page_limit(request)
         async with self._database.workspace(caller.workspace_id) as connection:
             if not await reports.agent_exists(connection, request.agent):
                 raise Refusal("not_found", f"There is no agent {request.agent!r}.")
@@ -77,7 +99,7 @@ class Reports:
     ) -> pb.ListScheduleHistoryResponse:
         caller = await caller_of(context, self._authenticator, Scope.RUNS_READ, Scope.AGENTS_WRITE)
         caller.refuse_end_user("read schedules")
-        before, limit = decode_cursor(request.cursor, datetime), _limit(request.limit)
+        before, limit = decode_cursor(request.cursor, datetime), page_limit(request)
         async with self._database.workspace(caller.workspace_id) as connection:
             if not await reports.schedule_exists(connection, request.schedule):
                 raise Refusal("not_found", f"There is no schedule {request.schedule!r}.")
@@ -94,13 +116,12 @@ class Reports:
     @rpc
     async def ListEvals(self, request: evals_pb2.ListEvalsRequest, context: Context) -> evals_pb2.ListEvalsResponse:
         caller = await caller_of(context, self._authenticator, Scope.REPORTS_READ)
-        before = decode_cursor(request.cursor, tuple[datetime, UUID])
-        limit = min(_limit(request.limit), MAX_EVALS_PER_PAGE)
-        agent = request.agent if request.HasField("agent") else None
-        golden_set = request.set if request.HasField("set") else None
+        before = time_cursor(request)
+        limit = min(page_limit(request), MAX_EVALS_PER_PAGE)
+        agent, golden_set = text_filter(request, "agent"), text_filter(request, "set")
         async with self._database.workspace(caller.workspace_id) as connection:
             rows = await reports.list_evals(connection, agent, golden_set, before, limit)
-            items, cursor = _page(rows, [await summarise(connection, row) for row in rows[:limit]], _time_and_id)
+            items, cursor = _page(rows, [await summarise(connection, row) for row in rows[:limit]], time_key)
         return evals_pb2.ListEvalsResponse(items=items, next_cursor=cursor)
 
     @rpc
@@ -109,7 +130,7 @@ class Reports:
     ) -> evals_pb2.ListEvalCasesResponse:
         caller = await caller_of(context, self._authenticator, Scope.REPORTS_READ)
         eval_id, after = parse_id(request.eval_id, "eval_id"), decode_cursor(request.cursor, int) or 0
-        limit = min(_limit(request.limit), MAX_CASES_PER_PAGE)
+        limit = min(page_limit(request), MAX_CASES_PER_PAGE)
         async with self._database.workspace(caller.workspace_id) as connection:
             if not (versions := await reports.eval_versions(connection, eval_id)):
                 raise no_such_eval(eval_id)
@@ -122,22 +143,12 @@ class Reports:
         return evals_pb2.ListEvalCasesResponse(items=items, next_cursor=cursor)
 
 
-def _limit(limit: int) -> int:
-    if not 0 <= limit <= MAX_PAGE_SIZE:
-        raise Refusal("invalid_request", f"limit: must be from 1 to {MAX_PAGE_SIZE}")
-    return limit or DEFAULT_PAGE_SIZE
-
-
 def _page(rows: Sequence[Row], items: list[Item], key: Callable[[Row], object]) -> tuple[list[Item], str]:
     """As many of the items as fit a message, and the cursor after them if any of the rows is left."""
     size = sum(item.ByteSize() for item in items)
     while len(items) > 1 and size > PAGE_BYTES:
         size -= items.pop().ByteSize()
     return items, encode_cursor(key(rows[len(items) - 1])) if len(rows) > len(items) else ""
-
-
-def _time_and_id(row: Row) -> object:
-    return row["created_at"], str(row["id"])
 
 
 def _tick(row: Row) -> pb.ScheduleTick:

@@ -3,6 +3,7 @@
 from decimal import Decimal
 from uuid import UUID
 
+from ports_admission.idempotency import Replay
 from ports_common.database import Connection, Database, Row
 from ports_common.errors import Refusal
 from ports_common.golden import NewEval
@@ -25,9 +26,7 @@ async def set_exists(connection: Connection, name: str) -> bool:
     return bool(await connection.fetchval("SELECT true FROM golden_sets WHERE name = $1", name))
 
 
-async def insert_eval(
-    connection: Connection, new: NewEval, versions: list[int], idempotency_key: str | None, request_hash: bytes
-) -> UUID | None:
+async def insert_eval(connection: Connection, new: NewEval, versions: list[int], replay: Replay | None) -> UUID | None:
     """None if the set has no cases, and then the caller must roll back."""
     eval_id: UUID | None = await connection.fetchval(
         """
@@ -49,8 +48,7 @@ async def insert_eval(
         versions,
         new.judge_slot,
         new.concurrency,
-        idempotency_key,
-        request_hash,
+        *(replay or (None, None)),
     )
     return eval_id
 
@@ -69,7 +67,7 @@ async def next_to_start(connection: Connection, eval_id: UUID, cost_ceiling_usd:
     """The next pending result, if there is room for its run.
 
     One eval run may always be active. More may be while, together, they take at most half of what the workspace's
-    other runs leave of each cap.
+    other runs leave of each cap. A judge needs money too, so for that cap a run counts until it has been graded.
     """
     return await connection.fetchrow(
         """
@@ -85,14 +83,16 @@ async def next_to_start(connection: Connection, eval_id: UUID, cost_ceiling_usd:
         LATERAL (SELECT count(*) FILTER (WHERE trigger = 'eval') AS evals,
                         count(*) FILTER (WHERE agent = e.agent) AS of_agent,
                         count(*) FILTER (WHERE agent = e.agent AND trigger = 'eval') AS evals_of_agent,
-                        sum(max_cost_usd - settled_usd) FILTER (WHERE trigger = 'eval') AS evals_usd
+                        coalesce(sum(max_cost_usd - settled_usd) FILTER (WHERE trigger = 'eval'), 0) AS evals_usd
                  FROM agent_runs WHERE status IN ('queued', 'running', 'suspended') AND finished_at IS NULL) active
         WHERE e.id = $1
           AND (SELECT count(*) FROM eval_results WHERE eval_id = e.id AND status = 'running') < e.concurrency
-          AND (active.evals = 0 OR
-               2 * (active.evals + 1) <= w.max_active_runs - (u.active_runs - active.evals)
-               AND 2 * (active.evals_usd + a.wanted_usd)
-                   <= w.monthly_spend_usd - u.spent_usd - (u.held_usd - active.evals_usd))
+          AND (active.evals = 0 OR 2 * (active.evals + 1) <= w.max_active_runs - (u.active_runs - active.evals))
+          AND (2 * (active.evals_usd + a.wanted_usd)
+                   <= w.monthly_spend_usd - u.spent_usd - (u.held_usd - active.evals_usd)
+               OR active.evals = 0 AND NOT EXISTS (
+                   SELECT FROM evals other JOIN eval_results ON eval_id = other.id
+                   WHERE other.finished_at IS NULL AND status IN ('running', 'grading')))
           AND (active.evals_of_agent = 0 OR a.max_active_runs IS NULL OR
                2 * (active.evals_of_agent + 1) <= a.max_active_runs - (active.of_agent - active.evals_of_agent))
         """,

@@ -14,8 +14,12 @@ async def find(connection: Connection, run_id: UUID, gate_id: UUID) -> Row | Non
     )
 
 
-async def find_expired(database: Database, at_most: int) -> list[Row]:
-    return await database.call("SELECT workspace_id, run_id, id FROM expired_gates($1)", at_most)
+async def find_expired(database: Database, at_most: int) -> dict[UUID, list[tuple[UUID, UUID]]]:
+    """The ids of the run and the gate, by workspace."""
+    rows = await database.call(
+        "SELECT workspace_id, array_agg((run_id, id)) AS gates FROM expired_gates($1) GROUP BY workspace_id", at_most
+    )
+    return {row["workspace_id"]: row["gates"] for row in rows}
 
 
 async def close(connection: Connection, status: str, outcome: ApprovalOutput) -> None:

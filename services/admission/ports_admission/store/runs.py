@@ -2,9 +2,9 @@
 
 from dataclasses import dataclass
 from decimal import Decimal
-from typing import NamedTuple
 from uuid import UUID
 
+from ports_admission.idempotency import Replay
 from ports_common.callers import Caller
 from ports_common.database import Connection, Database, Row
 from ports_common.run_requests import NewFeedback, NewRun
@@ -23,13 +23,6 @@ _ADMIT = """
         q.cost_ceiling_usd
     ) run
 """
-
-
-class Replay(NamedTuple):
-    """An idempotency key, and the hash of the request that it stands for."""
-
-    key: str
-    request_hash: bytes
 
 
 @dataclass(frozen=True)

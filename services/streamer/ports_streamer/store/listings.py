@@ -82,12 +82,13 @@ async def list_runs(
 async def list_gates(
     connection: Connection, wanted: GateFilter, token: EndUser | None, after: tuple[datetime, UUID] | None, limit: int
 ) -> list[Row]:
+    """The pending ones alone are a queue, so oldest first. Any other choice is a history, so newest first."""
     await connection.execute(_PLAN_EACH_TIME)
     return await connection.fetch(
         """
         SELECT * FROM (
-            SELECT *, lead(true, 1, false) OVER oldest AS more, row_number() OVER oldest AS place,
-                   sum(octet_length(input) + coalesce(octet_length(note), 0)) OVER oldest AS bytes_so_far
+            SELECT *, lead(true, 1, false) OVER listed AS more, row_number() OVER listed AS place,
+                   sum(octet_length(input) + coalesce(octet_length(note), 0)) OVER listed AS bytes_so_far
             FROM (
                 SELECT a.id, a.run_id, r.agent, r.subject, a.call_id, a.tool_name, a.input, a.reason, a.status,
                        a.approver_scope, a.decided_by, a.actor, a.note, a.created_at, a.expires_at, a.decided_at
@@ -97,10 +98,13 @@ async def list_gates(
                   AND ($3::text IS NULL OR r.agent = $3)
                   AND ($4::text IS NULL OR r.subject = $4)
                   AND ($9::text IS NULL OR r.subject = $9 AND r.agent = ANY ($10))
-                  AND ($5::timestamptz IS NULL OR (a.created_at, a.id) > ($5, $6))
-                ORDER BY a.created_at, a.id LIMIT $7 + 1
+                  AND ($5::timestamptz IS NULL OR CASE WHEN $11 THEN (a.created_at, a.id) > ($5, $6)
+                                                       ELSE (a.created_at, a.id) < ($5, $6) END)
+                ORDER BY CASE WHEN $11 THEN a.created_at END, CASE WHEN $11 THEN a.id END, a.created_at DESC, a.id DESC
+                LIMIT $7 + 1
             ) found
-            WINDOW oldest AS (ORDER BY created_at, id)
+            WINDOW listed AS (
+                ORDER BY CASE WHEN $11 THEN created_at END, CASE WHEN $11 THEN id END, created_at DESC, id DESC)
         ) measured
         WHERE place = 1 OR place <= $7 AND bytes_so_far <= $8
         ORDER BY place
@@ -113,6 +117,7 @@ async def list_gates(
         limit,
         PAGE_BYTES,
         *_confinement(token),
+        set(wanted.statuses) == {"pending"},
     )
 
 
