@@ -34,6 +34,9 @@ async def api(stack):
         (b'{"input": "hi", "\\ud800": 1}', "unknown field"),
         (b'{"input": "hi", "thread_id": "t"}', "thread_id: unknown field"),
         (b'{"input": "hi", "subject": "a\\n"}', "control character"),
+        (b'{"input": "hi", "deltas": "yes"}', "deltas: must be true or false, without quotes"),
+        (b'{"input": "hi", "deltas": 1}', "deltas: must be true or false"),
+        (b'{"input": "hi", "version": true}', "version: must be a number"),
         (b'{"input": "hi", "trigger": "schedule"}', "trigger"),
         (b'{"input": "hi", "version": 99999999999}', "version"),
         (b'{"input": "hi", "version": NaN}', "finite"),
@@ -61,6 +64,8 @@ async def test_a_bad_run_request_names_its_fault_and_starts_nothing(api, body, c
         ({"tools": ["kb_serch"]}, "kb_search"),
         ({"tools": ["nowhere__*"]}, "nowhere"),
         ({"budgets": {"maxSteps": 0}}, "maxSteps"),
+        ({"budgets": {"maxSteps": "5"}}, "config.budgets.maxSteps: must be a number"),
+        ({"budgets": {"maxCostUsd": "0.5"}}, "config.budgets.maxCostUsd: must be a number"),
         ({"budgets": {"maxCostUsd": 1e-12}}, "maxCostUsd"),
         ({"budgets": {"maxCostUsd": -1}}, "maxCostUsd"),
         ({"budgets": {"maxCostUsd": "1e999999"}}, "maxCostUsd"),
@@ -91,6 +96,7 @@ async def test_a_bad_config_names_its_fault_and_leaves_no_agent(api, config, cau
         ("/runs?limit=0", "limit"),
         ("/runs?subject=a%00b", "NUL"),
         ("/runs?createdAfter=yesterday", "createdAfter"),
+        ("/runs?createdAfter=2025", "createdAfter: write a time as"),
         ("/runs?createdAfter=0001-01-01T00:00:00%2B14:00", "time"),
         ("/agents/a%00b", "NUL"),
         ("/agents/helper%2Fversions", "slash"),
@@ -113,6 +119,13 @@ async def test_a_cursor_that_ports_did_not_issue_is_refused(api, url):
         assert response.status_code in (200, 422), response.text
 
 
+async def test_a_whole_number_may_have_a_point_and_a_query_is_read_as_people_type_it(tenant):
+    agent = await Api(tenant.http).agent(budgets={"maxSteps": 5.0, "maxCostUsd": 2})
+    assert agent["config"]["budgets"].items() >= {"maxSteps": 5, "maxCostUsd": 2}.items()
+    assert ok(await tenant.http.get("/agents?archived=yes&limit=5"))["items"] == []
+    assert ok(await tenant.http.get("/runs?createdAfter=2025-01-31T09:30:00+01:00"))["items"] == []
+
+
 async def test_a_body_past_its_limit_is_too_large_whether_or_not_it_says_its_length(api):
     async def chunks():
         for _ in range(49):
@@ -127,7 +140,9 @@ async def test_a_form_body_and_a_wrong_route_or_method_are_explained(api):
     form = await api.http.post("/agents/helper/runs", data={"input": "hi"})
     assert "Content-Type" in refused(form, 422, "invalid_request")
     refused(await api.http.get("/nothing"), 404, "not_found")
-    refused(await api.http.put("/runs"), 405, "method_not_allowed")
+    response = await api.http.post("/agents/helper")
+    refused(response, 405, "method_not_allowed")
+    assert response.headers["Allow"] == "DELETE, GET, PATCH, PUT"
 
 
 async def test_nul_and_lone_surrogates_are_cleaned_wherever_they_enter(tenant, model, shop):

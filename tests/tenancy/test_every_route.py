@@ -5,12 +5,8 @@ from uuid import uuid4
 import pytest
 
 from ports_common.keys import Scope
-from ports_common.tasks import enqueue
-from tests.support.model_server import Call, Reply
-from tests.support.receiver import Receiver
-from tests.support.runs import Api, ok, refused
-from tests.support.unattended import finished, items
-from tests.support.waiting import eventually
+from tests.support.furnished import MARK, QUERIES, furnish
+from tests.support.runs import ok, refused
 
 # Written out here, so that a route which asks for the wrong scope fails. Any one of a row's scopes will do.
 NEEDS = {
@@ -38,7 +34,6 @@ NEEDS = {
 SCOPES_OF = {operation: set(scopes.split()) for scopes, names in NEEDS.items() for operation in names.split()}
 # These create, or erase if it is there, something of that name in the caller's own workspace.
 NAME_THEIR_OWN = {"putAgent", "putConnector", "putQuery", "putMcpServer", "putWebhook", "putGoldenSet", "eraseSubject"}
-MARK = "theirs"
 
 
 @pytest.fixture(scope="module")
@@ -53,66 +48,16 @@ async def operations(stack):
 
 @pytest.fixture(scope="module")
 async def owner(stack, model):
-    """A workspace with one of everything, and the values by which routes name those things."""
-    tenant = await stack.tenant()
-    api, http = Api(tenant.http), tenant.http
-    document = await api.document(f"{MARK}.md", f"A note of {MARK}.")
-    [chunk] = ok(await http.get("/search", params={"q": "note"}))["results"]
-    entities = [ok(await http.post("/entities", json={"type": "team", "name": name})) for name in (MARK, "other")]
-    relation = ok(await http.post("/relations", json={"from": MARK, "type": "knows", "to": "other"}))
-    ok(await http.put(f"/mcp-servers/{MARK}", json={"url": f"{model.url}/mcp"}))
-    ok(await http.put(f"/connectors/{MARK}", json={"url": stack.urls.service}))
-    ok(await http.put(f"/queries/{MARK}", json={"connector": MARK, "description": "One.", "sql": "SELECT 1"}))
-    await api.agent(MARK, tools=["memory_save", "kb_list_docs"], requireApproval=["kb_list_docs"])
-    calls = [Call("memory_save", {"text": MARK}), Call("kb_list_docs")]
-    run = await api.run(model.script(Reply(calls=calls)), MARK, subject=MARK)
-    correction = ok(await http.post(f"/runs/{run['id']}/feedback", json={"kind": "correction", "comment": MARK}))
-    schedule = {"agent": MARK, "input": MARK, "cron": "@yearly"}
-    ok(await http.put(f"/schedules/{MARK}", json=schedule))
-    cases = {"cases": [{"name": MARK, "input": model.script(MARK).task, "expect": {"contains": MARK}}]}
-    ok(await http.put(f"/golden-sets/{MARK}", json=cases))
-    evaluation = await finished(http, ok(await http.post("/evals", json={"set": MARK, "agent": MARK})))
-    async with Receiver() as receiver:
-        ok(await http.put(f"/webhooks/{MARK}", json={"url": receiver.url, "events": ["run.ended"]}))
-        await api.run(model.script(MARK), MARK)
-        [delivery] = await eventually(lambda: items(http, f"/webhooks/{MARK}/deliveries", status="delivered"))
-    async with stack.database.workspace(tenant.id) as connection:
-        task_id = await enqueue(connection, MARK, {})
-    ids = {
-        "runs": run["id"],
-        "documents": document["id"],
-        "entities": entities[0]["id"],
-        "relations": relation["id"],
-        "memories": ok(await http.get("/memories"))["items"][0]["id"],
-        "tasks": task_id,
-        "feedback": correction["id"],
-        "evals": evaluation["id"],
-        "webhooks": delivery["id"],
-        "keys": ok(await http.post("/keys", json={"name": MARK}))["id"],
-    }
-    bodies = {
-        "createAgentRun": {"input": "Hi."},
-        "resolveApproval": {"approvalId": run["pendingApproval"]["id"], "decision": "allow"},
-        "recordFeedback": {"kind": "flag"},
-        "forkRun": {"fromStep": 0},
-        "putAgent": {"config": {"systemPrompt": "Mine."}},
-        "labelDocument": {"authority": "draft"},
-        "putMcpServer": {"url": f"{model.url}/mine"},
-        "putSchedule": schedule,
-        "updateSchedule": {"paused": True},
-        "putWebhook": {"url": f"{model.url}/mine", "events": ["schedule.refused"]},
-        "putGoldenSet": {"cases": [{"input": "Mine.", "expect": {"contains": "mine"}}]},
-        "promoteCorrection": {"set": "mine"},
-        "createEval": {"set": MARK, "agent": MARK},
-    }
+    """A workspace with one of everything, and the request by which each operation names those things."""
+    furnished = await furnish(stack, model)
+    tenant, ids = furnished.tenant, furnished.ids
 
     def request(operation, method, path, *, missing=False):
-        values = {"id": uuid4() if missing else ids.get(path.split("/")[1]), "chunkId": chunk["chunkId"]}
+        values = {"id": uuid4() if missing else ids.get(path.split("/")[1]), "chunkId": furnished.chunk_id}
         names = dict.fromkeys(("slug", "name", "subject"), "absent" if missing else MARK)
         url = path.format(**values, **names, externalId=tenant.external_id)
-        query = {"search": {"q": "note"}, "walkGraph": {"entity": MARK}, "deleteGoldenCase": {"case": MARK}}
-        body = bodies.get(operation, {}) if method in ("POST", "PUT", "PATCH") else None
-        return {"method": method, "url": url, "params": query.get(operation), "json": body}
+        body = furnished.bodies.get(operation, {}) if method in ("POST", "PUT", "PATCH") else None
+        return {"method": method, "url": url, "params": QUERIES.get(operation), "json": body}
 
     return tenant, request
 

@@ -45,7 +45,9 @@ class Budgets(InputShape):
     max_steps: int = Field(default=20, ge=1, le=1_000_000)
     """Completed model calls, the harness's own included."""
     max_tokens: int = Field(default=500_000, ge=1, le=10**12)
-    max_cost_usd: Annotated[UsdLimit, Field(gt=0)] = Field(default=Decimal(1), json_schema_extra={"default": 1})
+    max_cost_usd: Annotated[UsdLimit, Field(gt=0)] = Field(
+        default=Decimal(1), json_schema_extra={"default": 1, "exclusiveMinimum": 0}
+    )
     max_wall_clock_ms: int = Field(default=600_000, ge=1, le=30 * DAY_MS)
     """Time spent running, not time queued or suspended."""
 
@@ -64,7 +66,7 @@ class GroundednessRules(InputShape):
 
 
 class InputRules(InputShape):
-    max_characters: int | None = Field(default=None, ge=1)
+    max_characters: int | None = Field(default=None, ge=1, le=10**9)
     """A longer task fails its run with `input_invalid` before any model call."""
 
 

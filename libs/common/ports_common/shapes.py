@@ -21,6 +21,7 @@ from ports_common.text import clean_json
 # Exact inside Ports; a JSON number only on the way out.
 Usd = Annotated[Decimal, PlainSerializer(float, float, when_used="json"), WithJsonSchema({"type": "number"})]
 
+MAX_USD = 10**9
 NAME_PATTERN = r"^[a-zA-Z0-9][a-zA-Z0-9_.-]{0,63}$"
 Name = Annotated[str, Field(pattern=NAME_PATTERN)]
 RunCap = Annotated[int, Field(ge=0, le=1_000_000)]
@@ -37,7 +38,12 @@ def _not_blank(text: str) -> str:
 
 
 # A caller's 0.1 + 0.2 has seventeen decimals.
-UsdLimit = Annotated[Usd, Field(ge=0, le=10**9), AfterValidator(_to_nine_places)]
+UsdLimit = Annotated[
+    Usd,
+    Field(ge=0, le=MAX_USD),
+    AfterValidator(_to_nine_places),
+    WithJsonSchema({"type": "number", "minimum": 0, "maximum": MAX_USD}),
+]
 NOT_BLANK = AfterValidator(_not_blank)
 
 

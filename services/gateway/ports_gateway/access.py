@@ -23,6 +23,8 @@ if TYPE_CHECKING:
 
 Reply = TypeVar("Reply")
 
+_WORKSPACE_HEADER = Header(alias="X-Workspace-Id", description="For a user in several workspaces: the id of one.")
+
 
 @dataclass(frozen=True)
 class Access:
@@ -60,14 +62,14 @@ def forwarded_authorization(request: Request) -> str:
 
 
 class _WorkspaceKey(SecurityBase):
-    model = HTTPBearer(description="A workspace key, a user's key or an end-user token. Any one listed scope will do.")
+    model = HTTPBearer(description="A workspace key, a user's key or an end-user token.")
     scheme_name = "key"
 
     async def __call__(
         self,
         request: Request,
         required: SecurityScopes,
-        x_workspace_id: Annotated[str | None, Header(description="For a user in several workspaces.")] = None,
+        x_workspace_id: Annotated[str | None, _WORKSPACE_HEADER] = None,
     ) -> Access:
         backend, authorization = backend_of(request), request.headers.get("authorization", "")
         caller = await backend.authenticator.caller(authorization, x_workspace_id)

@@ -1,12 +1,14 @@
 """Assembles the REST API."""
 
+from functools import cached_property
 from importlib.metadata import version
+from typing import Any
 
 from fastapi import FastAPI
 from fastapi.routing import APIRoute
 from pydantic.alias_generators import to_camel
 
-from ports_gateway import problems
+from ports_gateway import openapi, problems
 from ports_gateway.parameters import API_PREFIX
 from ports_gateway.routes import (
     agents,
@@ -46,9 +48,18 @@ ROUTES = (
 )
 
 
+class _Api(FastAPI):
+    def openapi(self) -> dict[str, Any]:
+        return self._document
+
+    @cached_property
+    def _document(self) -> dict[str, Any]:
+        return openapi.corrected(super().openapi())
+
+
 def create_app() -> FastAPI:
     """The application, without a backend: enough to describe the API. Set `state.backend` to serve it."""
-    app = FastAPI(
+    app = _Api(
         title="Ports",
         summary="Durable, governed LLM agent runs.",
         version=version("ports"),
@@ -56,7 +67,6 @@ def create_app() -> FastAPI:
         redoc_url=None,
         redirect_slashes=False,
         max_body_size=MAX_BODY_BYTES,
-        responses=problems.DOCUMENTED,
         generate_unique_id_function=_operation_id,
         # Its error logs would carry request bodies.
         telemetry={"logs": False, "operation_spans": False},

@@ -89,6 +89,7 @@ _SHAPES: dict[str, type[Frame]] = {
     "delta": DeltaFrame,
 }
 EVENT = {
+    "title": "Event",
     "type": "object",
     "required": ["data"],
     "properties": {

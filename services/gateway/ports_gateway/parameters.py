@@ -1,8 +1,10 @@
 """Parameters and constants that many routes share."""
 
-from typing import Annotated
+import re
+from typing import Annotated, Any
 
-from fastapi import Path, Query
+from fastapi import Header, Path, Query
+from pydantic import AwareDatetime, BeforeValidator
 
 from ports_common.paging import MAX_PAGE_SIZE
 from ports_common.run_requests import MAX_WAIT_SECONDS
@@ -10,10 +12,34 @@ from ports_common.shapes import NAME_PATTERN
 
 API_PREFIX = "/api/v1"
 ERASURE_SECONDS = 900
+ACCEPTED: dict[int | str, dict[str, Any]] = {
+    202: {"headers": {"Location": {"description": "Where to read it.", "required": True, "schema": {"type": "string"}}}}
+}
 
+
+def _not_empty(value: object) -> object:
+    """An empty filter is usually a caller's unset variable. Ignoring it would list everything."""
+    if value == "":
+        raise ValueError("must not be empty; leave it out to list all")
+    return value
+
+
+def _written_out(value: object) -> object:
+    """Pydantic would take `2025` for seconds since 1970. A `+` that was not escaped arrives as a space."""
+    if str(value)[4:5] != "-":
+        raise ValueError("write a time as 2025-01-31T09:30:00Z")
+    return re.sub(r"(:\d\d(?:\.\d+)?) (\d\d:?\d\d)$", r"\1+\2", str(value))
+
+
+Moment = Annotated[AwareDatetime, BeforeValidator(_written_out)]
 Limit = Annotated[int, Query(ge=1, le=MAX_PAGE_SIZE, description="The most items to return.")]
 Cursor = Annotated[str | None, Query(max_length=4000, description="The `nextCursor` of the previous page.")]
 PathName = Annotated[str, Path(pattern=NAME_PATTERN)]
+Filter = Annotated[str | None, Query(min_length=1, max_length=255), BeforeValidator(_not_empty)]
+IdempotencyKey = Annotated[
+    str | None,
+    Header(alias="Idempotency-Key", max_length=255, description="A repeat with this key returns what the first made."),
+]
 Wait = Annotated[
     float, Query(ge=0, le=MAX_WAIT_SECONDS, description="Seconds to wait first for the run to end or suspend.")
 ]

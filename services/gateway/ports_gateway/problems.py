@@ -1,7 +1,6 @@
 """Makes every error that leaves the gateway a problem, whichever layer it came from."""
 
-from http import HTTPStatus
-from typing import Any
+from http import HTTPMethod, HTTPStatus
 from urllib.parse import unquote_to_bytes
 
 from asyncpg import ForeignKeyViolationError
@@ -9,18 +8,13 @@ from fastapi import FastAPI, Request, Response
 from fastapi.exceptions import RequestValidationError
 from starlette.exceptions import HTTPException
 from starlette.middleware.body_limit import MAX_BODY_SIZE_SCOPE_KEY
+from starlette.routing import Match
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from ports_common.errors import Refusal, describe_problems
-from ports_common.problems import MEDIA_TYPE, Problem, problem_response
+from ports_common.problems import MEDIA_TYPE, problem_response
 from ports_common.text import MAX_JSON_DEPTH
 from ports_gateway.parameters import API_PREFIX
-
-_CONTENT = {MEDIA_TYPE: {"schema": Problem.model_json_schema(mode="serialization")}}
-DOCUMENTED: dict[int | str, dict[str, Any]] = {
-    "4XX": {"description": "The request was refused and changed nothing.", "content": _CONTENT},
-    "503": {"description": "Try again after `Retry-After`.", "content": _CONTENT},
-}
 
 
 def answer_with_problems(app: FastAPI) -> None:
@@ -34,7 +28,8 @@ def answer_with_problems(app: FastAPI) -> None:
 
     @app.exception_handler(HTTPException)
     async def unrouted(request: Request, error: HTTPException) -> Response:
-        return problem_response(_refusal_for(request, error), error.headers)
+        allow = {"Allow": _methods_of(request)} if error.status_code == HTTPStatus.METHOD_NOT_ALLOWED else None
+        return problem_response(_refusal_for(request, error), allow)
 
     @app.exception_handler(ForeignKeyViolationError)
     async def overtaken(_: Request, __: ForeignKeyViolationError) -> Response:
@@ -68,6 +63,13 @@ def _refusal_for(request: Request, error: HTTPException) -> Refusal:
         case _, ValueError() as cause:
             return Refusal("invalid_request", f"The body cannot be read: {cause}")
     return Refusal("invalid_request", str(error.detail))
+
+
+def _methods_of(request: Request) -> str:
+    """Starlette names only those of the first route with this path."""
+    scopes = ({**request.scope, "method": method} for method in HTTPMethod)
+    routes = request.app.routes
+    return ", ".join(scope["method"] for scope in scopes if any(r.matches(scope)[0] is Match.FULL for r in routes))
 
 
 def _too_large(scope: Scope) -> Refusal:

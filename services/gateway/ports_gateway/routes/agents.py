@@ -9,6 +9,7 @@ from ports_common.keys import Scope
 from ports_common.paging import DEFAULT_PAGE_SIZE, Page, decode_cursor, split_page
 from ports_gateway.access import Access, CanWriteAgents, workspace_key
 from ports_gateway.agent_shapes import Agent, AgentChanges, AgentDefinition, AgentVersion
+from ports_gateway.json_bodies import JsonBody
 from ports_gateway.parameters import Cursor, Limit, PathName
 from ports_gateway.store import agents
 from ports_tools.lock import check_tools
@@ -19,7 +20,7 @@ CanSeeAgents = Annotated[Access, Security(workspace_key, scopes=[Scope.AGENTS_RU
 
 
 @router.put("/{slug}")
-async def put_agent(access: CanWriteAgents, slug: PathName, body: AgentDefinition) -> Agent:
+async def put_agent(access: CanWriteAgents, slug: PathName, body: JsonBody[AgentDefinition]) -> Agent:
     """Create or change an agent. A version is appended unless the config is unchanged."""
     slots = access.backend.model_slots
     if body.config.model_slot not in slots:
@@ -36,7 +37,7 @@ async def put_agent(access: CanWriteAgents, slug: PathName, body: AgentDefinitio
 
 
 @router.patch("/{slug}")
-async def update_agent(access: CanWriteAgents, slug: PathName, body: AgentChanges) -> Agent:
+async def update_agent(access: CanWriteAgents, slug: PathName, body: JsonBody[AgentChanges]) -> Agent:
     """Change what lies outside the config, such as the lock, or promote or roll back a version."""
     async with access.transaction() as connection:
         await agents.change_details(connection, slug, body)

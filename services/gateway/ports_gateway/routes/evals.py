@@ -3,28 +3,24 @@
 from typing import Annotated
 from uuid import UUID
 
-from fastapi import APIRouter, Header, Query, Response
+from fastapi import APIRouter, Query, Response
 
 from ports_common.errors import Refusal
 from ports_common.golden import NewEval
 from ports_common.paging import DEFAULT_PAGE_SIZE, Page
 from ports_gateway.access import Access, CanReadReports, CanWriteAgents
 from ports_gateway.eval_shapes import Eval, EvalCase
-from ports_gateway.parameters import API_PREFIX, Cursor, Limit
+from ports_gateway.json_bodies import JsonBody
+from ports_gateway.parameters import ACCEPTED, API_PREFIX, Cursor, Filter, IdempotencyKey, Limit
 from ports_gateway.store import golden_sets
 from ports_protos.v1 import evals_pb2 as pb
 
 router = APIRouter(prefix="/evals", tags=["evals"])
 
-Filter = Annotated[str | None, Query(min_length=1, max_length=255)]
-IdempotencyKey = Annotated[
-    str | None, Header(max_length=255, description="Repeating a request with the same key returns the same eval.")
-]
 
-
-@router.post("", status_code=202)
+@router.post("", status_code=202, responses=ACCEPTED)
 async def create_eval(
-    access: CanWriteAgents, body: NewEval, response: Response, idempotency_key: IdempotencyKey = None
+    access: CanWriteAgents, body: JsonBody[NewEval], response: Response, idempotency_key: IdempotencyKey = None
 ) -> Eval:
     """Run every case of a set on each version, under the workspace's caps and without side effects."""
     await _check_judge(access, body)

@@ -10,13 +10,12 @@ from ports_common.paging import DEFAULT_PAGE_SIZE, Page
 from ports_common.run_requests import MAX_INT32
 from ports_gateway.access import Access, CanReadReports, CanWriteAgents
 from ports_gateway.eval_shapes import FeedbackEntry, FeedbackSum, GoldenCase
-from ports_gateway.parameters import Cursor, Limit, PathName
+from ports_gateway.json_bodies import JsonBody
+from ports_gateway.parameters import Cursor, Filter, Limit, PathName
 from ports_protos.v1 import evals_pb2
 from ports_protos.v1 import reports_pb2 as pb
 
 router = APIRouter(tags=["feedback"])
-
-Filter = Annotated[str | None, Query(min_length=1, max_length=255)]
 
 
 @router.get("/runs/{id}/feedback")
@@ -52,7 +51,7 @@ async def sum_feedback(
 
 
 @router.post("/feedback/{id}/golden-case", status_code=201)
-async def promote_correction(access: CanWriteAgents, id: UUID, body: Promotion) -> GoldenCase:
+async def promote_correction(access: CanWriteAgents, id: UUID, body: JsonBody[Promotion]) -> GoldenCase:
     """Add a correction's task to a golden set. It needs `runs:read` too. Repeating it adds nothing."""
     request = evals_pb2.PromoteCorrectionRequest(
         feedback_id=str(id), set=body.set, name=body.name, expect_json=body.expect.stored() if body.expect else ""

@@ -1,54 +1,39 @@
 """Golden sets: tasks, each with what is expected of its answer."""
 
 import asyncio
-from typing import Annotated, Any
+from typing import Annotated
 
 from fastapi import APIRouter, Query, Request, Security
 
+from ports_common.golden import NewGoldenSet
 from ports_common.keys import Scope
 from ports_common.paging import DEFAULT_PAGE_SIZE, Page, decode_cursor, split_page
 from ports_gateway.access import Access, CanWriteAgents, workspace_key
 from ports_gateway.eval_shapes import GoldenSet, GoldenSetWithCases
 from ports_gateway.golden_files import read_golden_file
+from ports_gateway.openapi import FILE, form_with_file, request_body
 from ports_gateway.parameters import Cursor, Limit, PathName
-from ports_gateway.routes.knowledge.uploads import media_type_of, read_upload
 from ports_gateway.store import golden_sets
+from ports_gateway.uploads import media_type_of, read_upload
 from ports_knowledge.turns import Turns
 
 router = APIRouter(prefix="/golden-sets", tags=["evals"])
 
 CanRead = Annotated[Access, Security(workspace_key, scopes=[Scope.AGENTS_WRITE, Scope.REPORTS_READ])]
 
-_TEXT = {"schema": {"type": "string"}}
-_FORM = {"type": "object", "required": ["file"], "properties": {"file": {"type": "string", "format": "binary"}}}
-_CASE = {
-    "type": "object",
-    "required": ["input", "expect"],
-    "properties": {
-        **{name: {"type": "string"} for name in ("name", "input", "subject")},
-        "metadata": {"type": "object", "additionalProperties": {"type": "string"}},
-        "expect": {"$ref": "#/components/schemas/Expectations"},
-    },
-}
-_SET = {
-    "type": "object",
-    "required": ["cases"],
-    "properties": {"description": {"type": "string"}, "cases": {"type": "array", "items": _CASE}},
-}
-_BODY: dict[str, Any] = {
-    "required": True,
-    "content": {
-        "application/json": {"schema": _SET},
-        "application/yaml": _TEXT,
-        "application/jsonl": _TEXT,
-        "multipart/form-data": {"schema": _FORM},
-    },
-}
+_BODY = request_body(
+    {
+        "application/json": NewGoldenSet,
+        "application/yaml": FILE,
+        "application/jsonl": FILE,
+        "multipart/form-data": form_with_file(),
+    }
+)
 
 _parsing_turns = Turns()
 
 
-@router.put("/{name}", openapi_extra={"requestBody": _BODY})
+@router.put("/{name}", openapi_extra=_BODY)
 async def put_golden_set(access: CanWriteAgents, name: PathName, request: Request) -> GoldenSet:
     """Create a set or replace its cases, from JSON, YAML or JSON Lines: all of them, or none.
 

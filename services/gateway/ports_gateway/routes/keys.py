@@ -13,6 +13,7 @@ from ports_common.shapes import InputShape, Shape
 from ports_common.store import api_keys, workspaces
 from ports_common.store.api_keys import ApiKey, CreatedApiKey
 from ports_gateway.access import Access, IsAdmin, workspace_key
+from ports_gateway.json_bodies import JsonBody
 from ports_gateway.parameters import Cursor, Limit
 
 router = APIRouter(prefix="/keys", tags=["keys"])
@@ -51,7 +52,7 @@ async def get_current_key(access: HasAnyScope) -> CurrentKey:
 
 
 @router.post("", status_code=201)
-async def create_key(access: IsAdmin, body: KeyRequest) -> CreatedApiKey:
+async def create_key(access: IsAdmin, body: JsonBody[KeyRequest]) -> CreatedApiKey:
     """Make a key. The reply is the only place where the key itself ever appears."""
     async with access.transaction() as connection:
         return await api_keys.create_key(connection, body.name, body.scopes)

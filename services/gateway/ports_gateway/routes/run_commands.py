@@ -4,14 +4,15 @@ from contextlib import suppress
 from typing import Annotated
 from uuid import UUID
 
-from fastapi import APIRouter, Header, Path, Response, Security
+from fastapi import APIRouter, Path, Response, Security
 
 from ports_common.errors import Refusal
 from ports_common.keys import Scope
 from ports_common.run_requests import Decision, Fork, NewFeedback, NewRun
 from ports_common.runs import json_or_null
 from ports_gateway.access import Access, CanRun, IsAdmin, workspace_key
-from ports_gateway.parameters import API_PREFIX, ERASURE_SECONDS, PathName, Wait
+from ports_gateway.json_bodies import JsonBody
+from ports_gateway.parameters import ACCEPTED, API_PREFIX, ERASURE_SECONDS, IdempotencyKey, PathName, Wait
 from ports_gateway.run_shapes import Feedback, Run
 from ports_protos.v1 import admission_pb2 as pb
 from ports_protos.v1 import runs_pb2, streamer_pb2
@@ -19,16 +20,13 @@ from ports_protos.v1 import runs_pb2, streamer_pb2
 router = APIRouter(tags=["runs"])
 
 CanDecide = Annotated[Access, Security(workspace_key, scopes=[Scope.AGENTS_RUN, Scope.APPROVALS_DECIDE])]
-IdempotencyKey = Annotated[
-    str | None, Header(max_length=255, description="Repeating a request with the same key returns the same run.")
-]
 
 
-@router.post("/agents/{slug}/runs", status_code=202)
+@router.post("/agents/{slug}/runs", status_code=202, responses=ACCEPTED)
 async def create_agent_run(
     access: CanRun,
     slug: PathName,
-    body: NewRun,
+    body: JsonBody[NewRun],
     response: Response,
     wait: Wait = 0,
     idempotency_key: IdempotencyKey = None,
@@ -54,7 +52,7 @@ async def cancel_run(access: CanRun, id: UUID) -> Run:
 
 
 @router.post("/runs/{id}/approve")
-async def resolve_approval(access: CanDecide, id: UUID, body: Decision) -> Run:
+async def resolve_approval(access: CanDecide, id: UUID, body: JsonBody[Decision]) -> Run:
     """Decide a gate, with the scope that the agent names. Once it is decided, 404 says how and by whom."""
     request = pb.ResolveApprovalRequest(
         run_id=str(id),
@@ -69,22 +67,22 @@ async def resolve_approval(access: CanDecide, id: UUID, body: Decision) -> Run:
 
 
 @router.post("/runs/{id}/feedback", status_code=201)
-async def record_feedback(access: CanRun, id: UUID, body: NewFeedback) -> Feedback:
+async def record_feedback(access: CanRun, id: UUID, body: JsonBody[NewFeedback]) -> Feedback:
     """Record a judgment of a run, or of one of its steps."""
     request = pb.RecordFeedbackRequest(run_id=str(id), **body.model_dump(by_alias=False))
     return Feedback.of(await access.command(access.admission.RecordFeedback, request))
 
 
-@router.post("/runs/{id}/resume", status_code=202)
+@router.post("/runs/{id}/resume", status_code=202, responses=ACCEPTED)
 async def resume_run(access: CanRun, id: UUID, response: Response) -> Run:
     """Queue a failed or interrupted run again. It goes on from its last step, with what is left of its budgets."""
     request = pb.ResumeRunRequest(run_id=str(id))
     return _accepted(await access.command(access.admission.ResumeRun, request), response)
 
 
-@router.post("/runs/{id}/fork", status_code=202)
+@router.post("/runs/{id}/fork", status_code=202, responses=ACCEPTED)
 async def fork_run(
-    access: CanRun, id: UUID, body: Fork, response: Response, idempotency_key: IdempotencyKey = None
+    access: CanRun, id: UUID, body: JsonBody[Fork], response: Response, idempotency_key: IdempotencyKey = None
 ) -> Run:
     """Queue a new run that starts with a copy of this one's first steps, which it neither repeats nor pays for."""
     request = pb.ForkRunRequest(run_id=str(id), idempotency_key=idempotency_key, **body.model_dump(by_alias=False))

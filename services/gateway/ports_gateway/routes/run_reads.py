@@ -9,7 +9,6 @@ from uuid import UUID
 
 from fastapi import APIRouter, Depends, Header, Query, Request
 from google.protobuf.timestamp_pb2 import Timestamp
-from pydantic import AwareDatetime
 
 from ports_common.errors import Refusal
 from ports_common.paging import DEFAULT_PAGE_SIZE, MAX_PAGE_SIZE, Page
@@ -17,15 +16,16 @@ from ports_common.run_requests import MAX_INT32
 from ports_gateway.access import CanReadReports, CanReadRuns
 from ports_gateway.event_stream import EventStream
 from ports_gateway.frames import EVENT, Frame
-from ports_gateway.parameters import Cursor, Limit, Wait
+from ports_gateway.parameters import Cursor, Filter, Limit, Moment, Wait
 from ports_gateway.run_shapes import Approval, FromMessage, Run, RunWithSteps, Step, Usage
 from ports_protos.v1 import streamer_pb2 as pb
 
 router = APIRouter(tags=["runs"])
 
 Item = TypeVar("Item", bound=FromMessage)
-Filter = Annotated[str | None, Query(max_length=255)]
 Statuses = Annotated[list[str] | None, Query(description="Any of these. Repeat it, or separate them by commas.")]
+
+_LAST_EVENT_ID = Header(alias="Last-Event-ID", pattern=r"^[0-9]{0,9}$", description="Overrides `after`.")
 
 METADATA_PREFIX = "metadata."
 _RUN_FILTERS = ("status", "agent", "trigger", "subject", "threadId", "createdAfter", "createdBefore")
@@ -65,7 +65,7 @@ async def _attached(
     id: UUID,
     after: Annotated[int | None, Query(ge=-1, le=MAX_INT32, description="Resume after this step.")] = None,
     follow: Annotated[bool, Query(description="Stay open while the run is suspended.")] = False,
-    last_event_id: Annotated[str, Header(pattern=r"^[0-9]{0,9}$", description="Overrides `after`.")] = "",
+    last_event_id: Annotated[str, _LAST_EVENT_ID] = "",
 ) -> AsyncIterator[AsyncIterator[bytes]]:
     """Attaches before the response starts, while a refusal can still be its status."""
     request = pb.StreamRunRequest(run_id=str(id), after=int(last_event_id) if last_event_id else after, follow=follow)
@@ -77,9 +77,9 @@ async def _attached(
 @router.get(
     "/runs/{id}/stream",
     response_class=EventStream,
-    # The model only brings the frames into the document. The stream has a schema for each event, and none as a whole.
-    responses={200: {"model": Frame}},
-    openapi_extra={"responses": {"200": {"content": {EventStream.media_type: {"schema": None, "itemSchema": EVENT}}}}},
+    # The model only brings the frames into the document, where the schema of one event takes its place.
+    responses={200: {"model": Frame, "description": "Events like this one. Skip a frame of an unknown type."}},
+    openapi_extra={"responses": {"200": {"content": {EventStream.media_type: {"schema": EVENT | {"anyOf": None}}}}}},
 )
 async def stream_run(events: Annotated[AsyncIterator[bytes], Depends(_attached)]) -> EventStream:
     """Replay the run's steps, follow new ones, and close after `final`, `error` or `suspended`."""
@@ -95,8 +95,8 @@ async def list_runs(
     trigger: Filter = None,
     subject: Filter = None,
     thread_id: Annotated[str | None, Query(alias="threadId", max_length=255)] = None,
-    created_after: Annotated[AwareDatetime | None, Query(alias="createdAfter", description="Inclusive.")] = None,
-    created_before: Annotated[AwareDatetime | None, Query(alias="createdBefore", description="Exclusive.")] = None,
+    created_after: Annotated[Moment | None, Query(alias="createdAfter", description="Inclusive.")] = None,
+    created_before: Annotated[Moment | None, Query(alias="createdBefore", description="Exclusive.")] = None,
     limit: Limit = DEFAULT_PAGE_SIZE,
     cursor: Cursor = None,
 ) -> Page[Run]:
@@ -143,7 +143,7 @@ async def list_approvals(
     return _page(Approval, await access.read(access.streamer.ListApprovals, request))
 
 
-@router.get("/usage", tags=["usage"])
+@router.get("/usage")
 async def get_usage(access: CanReadReports) -> Usage:
     """The workspace's active runs and spend, beside its caps."""
     return Usage.of(await access.read(access.streamer.GetUsage, pb.GetUsageRequest()))

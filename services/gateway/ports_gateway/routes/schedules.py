@@ -2,12 +2,13 @@
 
 from typing import Annotated
 
-from fastapi import APIRouter, Query, Security
+from fastapi import APIRouter, Security
 
 from ports_common.keys import Scope
 from ports_common.paging import DEFAULT_PAGE_SIZE, Page, decode_cursor, split_page
 from ports_gateway.access import Access, CanWriteAgents, workspace_key
-from ports_gateway.parameters import Cursor, Limit, PathName
+from ports_gateway.json_bodies import JsonBody
+from ports_gateway.parameters import Cursor, Filter, Limit, PathName
 from ports_gateway.schedule_shapes import Schedule, ScheduleChanges, ScheduleRequest, ScheduleTick
 from ports_gateway.store import schedules
 from ports_protos.v1 import reports_pb2 as pb
@@ -18,14 +19,14 @@ CanRead = Annotated[Access, Security(workspace_key, scopes=[Scope.RUNS_READ, Sco
 
 
 @router.put("/{name}")
-async def put_schedule(access: CanWriteAgents, name: PathName, body: ScheduleRequest) -> Schedule:
+async def put_schedule(access: CanWriteAgents, name: PathName, body: JsonBody[ScheduleRequest]) -> Schedule:
     """Create or replace a schedule. Its history stays."""
     async with access.transaction() as connection:
         return await schedules.put_schedule(connection, name, body)
 
 
 @router.patch("/{name}")
-async def update_schedule(access: CanWriteAgents, name: PathName, body: ScheduleChanges) -> Schedule:
+async def update_schedule(access: CanWriteAgents, name: PathName, body: JsonBody[ScheduleChanges]) -> Schedule:
     """Pause a schedule, or let it go on from its next due time."""
     async with access.transaction() as connection:
         return await schedules.set_paused(connection, name, paused=body.paused)
@@ -34,7 +35,7 @@ async def update_schedule(access: CanWriteAgents, name: PathName, body: Schedule
 @router.get("")
 async def list_schedules(
     access: CanRead,
-    agent: Annotated[str | None, Query(min_length=1, max_length=255)] = None,
+    agent: Filter = None,
     limit: Limit = DEFAULT_PAGE_SIZE,
     cursor: Cursor = None,
 ) -> Page[Schedule]:

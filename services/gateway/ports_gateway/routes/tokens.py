@@ -10,6 +10,7 @@ from ports_common.keys import KeyKind, NewKey, Scope
 from ports_common.run_requests import Label, Metadata
 from ports_common.shapes import InputShape, Name, Shape
 from ports_gateway.access import CanRun
+from ports_gateway.json_bodies import JsonBody
 from ports_gateway.store import tokens
 
 router = APIRouter(prefix="/tokens", tags=["keys"])
@@ -31,7 +32,7 @@ class Token(Shape):
 
 
 @router.post("", status_code=201)
-async def create_token(access: CanRun, body: TokenRequest) -> Token:
+async def create_token(access: CanRun, body: JsonBody[TokenRequest]) -> Token:
     """Mint a token, with a workspace key that has `runs:read` too. The token dies with that key."""
     caller = access.caller
     caller.refuse_end_user("mint tokens")

@@ -8,6 +8,7 @@ from fastapi import APIRouter, Query
 
 from ports_common.paging import DEFAULT_PAGE_SIZE, Page, decode_cursor, split_page
 from ports_gateway.access import IsAdmin
+from ports_gateway.json_bodies import JsonBody
 from ports_gateway.parameters import Cursor, Limit, PathName
 from ports_gateway.store import webhooks
 from ports_gateway.webhook_shapes import (
@@ -24,7 +25,7 @@ router = APIRouter(prefix="/webhooks", tags=["webhooks"])
 
 
 @router.put("/{name}")
-async def put_webhook(access: IsAdmin, name: PathName, body: WebhookRequest) -> SavedWebhook:
+async def put_webhook(access: IsAdmin, name: PathName, body: JsonBody[WebhookRequest]) -> SavedWebhook:
     """Create or replace a webhook. Deliveries that are pending go to the new URL, signed with the new secret."""
     access.backend.egress.check_literal(body.url.host or "")
     secret = body.secret or new_secret()

@@ -10,6 +10,7 @@ from ports_common.store import api_keys, workspaces
 from ports_common.store.api_keys import CreatedApiKey
 from ports_common.store.workspaces import Workspace, WorkspaceChanges
 from ports_gateway.access import IsOperator, forwarded_authorization
+from ports_gateway.json_bodies import JsonBody
 from ports_gateway.parameters import ERASURE_SECONDS, Cursor, Limit
 from ports_gateway.routes.keys import KeyRequest
 from ports_gateway.run_shapes import Usage
@@ -17,12 +18,14 @@ from ports_protos.v1 import admission_pb2, streamer_pb2
 
 router = APIRouter(prefix="/workspaces", tags=["workspaces"])
 
-ExternalId = Annotated[str, Path(alias="externalId", max_length=255, description="Your own id for the workspace.")]
+ExternalId = Annotated[
+    str, Path(alias="externalId", min_length=1, max_length=255, description="Your own id for the workspace.")
+]
 
 
 @router.put("/{externalId}")
 async def put_workspace(
-    backend: IsOperator, external_id: ExternalId, body: WorkspaceChanges | None = None
+    backend: IsOperator, external_id: ExternalId, body: JsonBody[WorkspaceChanges | None] = None
 ) -> Workspace:
     """Create a workspace, or change its name or caps. Safe to repeat."""
     return await workspaces.put_workspace(backend.database, external_id, body or WorkspaceChanges())
@@ -65,7 +68,9 @@ async def get_workspace_usage(backend: IsOperator, external_id: ExternalId, requ
 
 
 @router.post("/{externalId}/keys", status_code=201)
-async def create_workspace_key(backend: IsOperator, external_id: ExternalId, body: KeyRequest) -> CreatedApiKey:
+async def create_workspace_key(
+    backend: IsOperator, external_id: ExternalId, body: JsonBody[KeyRequest]
+) -> CreatedApiKey:
     """Make a key for the workspace. The reply is the only place where the key itself ever appears."""
     workspace_id = await workspaces.find_workspace(backend.database, external_id)
     async with backend.database.workspace(workspace_id) as connection:

@@ -7,6 +7,7 @@ from ports_common.paging import DEFAULT_PAGE_SIZE, Page, decode_cursor, split_pa
 from ports_common.shapes import InputShape
 from ports_common.text import JsonObject
 from ports_gateway.access import CanReadData, IsAdmin
+from ports_gateway.json_bodies import JsonBody
 from ports_gateway.parameters import Cursor, Limit, PathName
 from ports_knowledge.data.connectors import ConnectorRequest, Target, connect
 from ports_knowledge.data.queries import NamedQuery, OfferedQuery, QueryDefinition, QueryResult
@@ -24,7 +25,7 @@ class QueryTrial(InputShape):
 
 
 @router.put("/connectors/{name}")
-async def put_connector(access: IsAdmin, name: PathName, body: ConnectorRequest) -> Connector:
+async def put_connector(access: IsAdmin, name: PathName, body: JsonBody[ConnectorRequest]) -> Connector:
     """Create or replace a connector. It is saved only if Ports can connect with it."""
     backend, target = access.backend, Target.of(body)
     async with connect(backend.egress, target), access.transaction() as connection:
@@ -33,6 +34,7 @@ async def put_connector(access: IsAdmin, name: PathName, body: ConnectorRequest)
 
 @router.get("/connectors")
 async def list_connectors(access: IsAdmin, limit: Limit = DEFAULT_PAGE_SIZE, cursor: Cursor = None) -> Page[Connector]:
+    """The workspace's connectors by name, without their passwords."""
     async with access.transaction(read_only=True) as connection:
         found = await connectors.list_connectors(connection, decode_cursor(cursor, str), limit + 1)
     items, next_cursor = split_page(found, limit, lambda connector: connector.name)
@@ -47,7 +49,7 @@ async def delete_connector(access: IsAdmin, name: PathName) -> None:
 
 
 @router.put("/queries/{name}")
-async def put_query(access: IsAdmin, name: PathName, body: QueryDefinition) -> NamedQuery:
+async def put_query(access: IsAdmin, name: PathName, body: JsonBody[QueryDefinition]) -> NamedQuery:
     """Create or replace a named query. Its database checks the SQL first, without running it."""
     async with access.transaction(read_only=True) as connection:
         target = await connectors.get_target(connection, access.backend.secrets, body.connector)
@@ -76,7 +78,7 @@ async def get_query(access: IsAdmin, name: PathName) -> NamedQuery:
 
 
 @router.post("/queries/{name}/try")
-async def try_query(access: IsAdmin, name: PathName, body: QueryTrial) -> QueryResult:
+async def try_query(access: IsAdmin, name: PathName, body: JsonBody[QueryTrial]) -> QueryResult:
     """Run a query as `kb_data` would."""
     backend = access.backend
     runner = QueryRunner(backend.database, backend.secrets, backend.egress, access.caller.workspace_id)
@@ -85,5 +87,6 @@ async def try_query(access: IsAdmin, name: PathName, body: QueryTrial) -> QueryR
 
 @router.delete("/queries/{name}", status_code=204)
 async def delete_query(access: IsAdmin, name: PathName) -> None:
+    """Delete a named query. Its connector stays."""
     async with access.transaction() as connection:
         await named_queries.delete_query(connection, name)

@@ -2,17 +2,20 @@
 
 import asyncio
 import json
-from typing import Annotated, Any, Literal
+from typing import Annotated, Literal
 from uuid import UUID
 
 from fastapi import APIRouter, Path, Query, Request, Response
 
 from ports_common.errors import Refusal
 from ports_common.paging import DEFAULT_PAGE_SIZE, Page, decode_cursor, split_page
+from ports_common.run_requests import MAX_INT32
 from ports_common.text import MAX_JSON_DEPTH
 from ports_gateway.access import CanReadKnowledge, CanWriteKnowledge
+from ports_gateway.json_bodies import JsonBody
+from ports_gateway.openapi import form_with_file, request_body
 from ports_gateway.parameters import Cursor, Limit
-from ports_gateway.routes.knowledge.uploads import FORM_OVERHEAD_BYTES, media_type_of, read_upload
+from ports_gateway.uploads import FORM_OVERHEAD_BYTES, media_type_of, read_upload
 from ports_knowledge.documents import Chunk, Document, DocumentDetails, DocumentLabels, Revision, StoredChunk
 from ports_knowledge.ingest import ingest
 from ports_knowledge.lineage import Lineage, trace
@@ -27,14 +30,6 @@ router = APIRouter(prefix="/documents", tags=["documents"])
 class TextDocument(DocumentDetails):
     text: str
     format: Literal["markdown", "text", "html"] = "markdown"
-
-
-def _described_body() -> dict[str, Any]:
-    details = DocumentDetails.model_json_schema()["properties"]
-    file = {"type": "string", "format": "binary", "description": "Its name is the default `path`."}
-    form = {"type": "object", "required": ["file"], "properties": {"file": file, **details}}
-    schemas = {"application/json": TextDocument.model_json_schema(), "multipart/form-data": form}
-    return {"required": True, "content": {media_type: {"schema": schema} for media_type, schema in schemas.items()}}
 
 
 async def _read_document(request: Request) -> tuple[DocumentDetails, bytes, Format]:
@@ -61,10 +56,15 @@ def _parse_json(data: bytes) -> TextDocument:
     status_code=201,
     max_body_size=MAX_FILE_BYTES + FORM_OVERHEAD_BYTES,
     responses={200: {"model": Document, "description": "The document already had this content."}},
-    openapi_extra={"requestBody": _described_body()},
+    openapi_extra=request_body(
+        {"application/json": TextDocument, "multipart/form-data": form_with_file(DocumentDetails)}
+    ),
 )
 async def add_document(access: CanWriteKnowledge, request: Request, response: Response) -> Document:
-    """Add a document, or a revision of the one at this path. It is searchable as soon as this returns."""
+    """Add a document, or a revision of the one at this path. It is searchable as soon as this returns.
+
+    A file's name is its default `path`.
+    """
     details, data, format = await _read_document(request)
     caller = access.caller
     ingested = await ingest(access.backend.database, caller.workspace_id, details, data, format, caller.identity)
@@ -94,7 +94,7 @@ async def get_document(access: CanReadKnowledge, id: UUID) -> Document:
 
 
 @router.patch("/{id}")
-async def label_document(access: CanWriteKnowledge, id: UUID, body: DocumentLabels) -> Document:
+async def label_document(access: CanWriteKnowledge, id: UUID, body: JsonBody[DocumentLabels]) -> Document:
     """Change a document's labels. This makes no revision."""
     async with access.transaction() as connection:
         await documents.set_labels(connection, id, body)
@@ -124,7 +124,7 @@ async def list_document_revisions(
 async def list_document_chunks(
     access: CanReadKnowledge,
     id: UUID,
-    revision: Annotated[int | None, Query(ge=1, description="By default the current one.")] = None,
+    revision: Annotated[int | None, Query(ge=1, le=MAX_INT32, description="By default the current one.")] = None,
     limit: Limit = DEFAULT_PAGE_SIZE,
     cursor: Cursor = None,
 ) -> Page[Chunk]:

@@ -9,8 +9,10 @@ from fastapi import APIRouter, Query, Request
 from ports_common.paging import DEFAULT_PAGE_SIZE, Page, decode_cursor, split_page
 from ports_common.shapes import Shape
 from ports_gateway.access import CanReadKnowledge, CanWriteKnowledge
+from ports_gateway.json_bodies import JsonBody
+from ports_gateway.openapi import FILE, form_with_file, request_body
 from ports_gateway.parameters import Cursor, Limit
-from ports_gateway.routes.knowledge.uploads import FORM_OVERHEAD_BYTES, read_upload
+from ports_gateway.uploads import FORM_OVERHEAD_BYTES, read_upload
 from ports_knowledge import graph_changes
 from ports_knowledge.documents import Chunk
 from ports_knowledge.entities import MAX_KEY_CHARACTERS, Entity, EntityInput, Relation, RelationInput
@@ -23,19 +25,12 @@ from ports_knowledge.writing import parsing_turns, sole_writer
 
 router = APIRouter(tags=["graph"])
 
-_FILE = {"type": "string", "format": "binary"}
+_ROWS = {"type": "array", "items": {"type": "object"}}
 _TAKES_A_TABLE: dict[str, Any] = {
     "max_body_size": MAX_TABLE_BYTES + FORM_OVERHEAD_BYTES,
-    "openapi_extra": {
-        "requestBody": {
-            "required": True,
-            "content": {
-                "text/csv": {"schema": _FILE},
-                "application/json": {"schema": {"type": "array", "items": {"type": "object"}}},
-                "multipart/form-data": {"schema": {"type": "object", "properties": {"file": _FILE}}},
-            },
-        }
-    },
+    "openapi_extra": request_body(
+        {"text/csv": FILE, "application/json": _ROWS, "multipart/form-data": form_with_file()}
+    ),
 }
 
 
@@ -51,7 +46,7 @@ async def _read_table(request: Request) -> tuple[bytes, dict[str, str]]:
 
 
 @router.post("/entities")
-async def put_entity(access: CanWriteKnowledge, body: EntityInput) -> Entity:
+async def put_entity(access: CanWriteKnowledge, body: JsonBody[EntityInput]) -> Entity:
     """Create an entity, or replace the one of this type with the same `externalId` or, without one, the same name."""
     async with sole_writer(access.backend.database, access.caller.workspace_id) as connection:
         [entity_id] = await entities.put_entities(connection, [body])
@@ -89,6 +84,7 @@ async def list_entities(
 
 @router.get("/entities/{id}")
 async def get_entity(access: CanReadKnowledge, id: UUID) -> Entity:
+    """One entity, with its aliases and attributes."""
     async with access.transaction(read_only=True) as connection:
         return await entities.get_entity(connection, id)
 
@@ -111,7 +107,7 @@ async def delete_entity(access: CanWriteKnowledge, id: UUID) -> None:
 
 
 @router.post("/relations")
-async def put_relation(access: CanWriteKnowledge, body: RelationInput) -> Relation:
+async def put_relation(access: CanWriteKnowledge, body: JsonBody[RelationInput]) -> Relation:
     """Relate two entities, or replace the attributes of their relation of this type."""
     async with sole_writer(access.backend.database, access.caller.workspace_id) as connection:
         [relation] = await relations.get_relations(connection, [await graph_changes.put_relation(connection, body)])
@@ -137,6 +133,7 @@ async def list_relations(
     limit: Limit = DEFAULT_PAGE_SIZE,
     cursor: Cursor = None,
 ) -> Page[Relation]:
+    """The workspace's relations, by id."""
     async with access.transaction(read_only=True) as connection:
         found = await relations.list_relations(connection, entity_id, decode_cursor(cursor, UUID), limit + 1)
     items, next_cursor = split_page(found, limit, lambda relation: relation.id)
@@ -145,6 +142,7 @@ async def list_relations(
 
 @router.delete("/relations/{id}", status_code=204)
 async def delete_relation(access: CanWriteKnowledge, id: UUID) -> None:
+    """Delete a relation. Its entities stay."""
     async with sole_writer(access.backend.database, access.caller.workspace_id) as connection:
         await relations.delete_relation(connection, id)
 

@@ -6,6 +6,7 @@ from fastapi import APIRouter, Query
 
 from ports_common.shapes import InputShape
 from ports_gateway.access import CanReadKnowledge, CanWriteKnowledge
+from ports_gateway.json_bodies import JsonBody
 from ports_knowledge.fields import Label
 from ports_knowledge.language import change_language
 from ports_knowledge.store import chunks, search_index
@@ -36,12 +37,13 @@ class SearchSettingsRequest(InputShape):
 
 @router.get("/settings")
 async def get_search_settings(access: CanReadKnowledge) -> SearchSettings:
+    """The workspace's language, and how many documents are not yet indexed in it."""
     async with access.transaction(read_only=True) as connection:
         return await search_index.get_settings(connection)
 
 
 @router.put("/settings")
-async def put_search_settings(access: CanWriteKnowledge, body: SearchSettingsRequest) -> SearchSettings:
+async def put_search_settings(access: CanWriteKnowledge, body: JsonBody[SearchSettingsRequest]) -> SearchSettings:
     """Set the language, and return once every document is indexed in it. Search keeps working meanwhile."""
     await change_language(access.backend.database, access.caller.workspace_id, body.language)
     return await get_search_settings(access)

@@ -29,13 +29,10 @@ class ToolDescription(Shape):
     output_schema: JsonObject
 
 
-ToolDescriptionPage = Page[ToolDescription]
-
-
 @router.get("")
 async def list_tools(
     access: KnowsAgents, limit: Limit = DEFAULT_PAGE_SIZE, cursor: Cursor = None
-) -> ToolDescriptionPage:
+) -> Page[ToolDescription]:
     """The built-in tools and those of plugins, by name."""
     access.caller.refuse_end_user("list tools")
     tools, after = access.backend.registry.tools, decode_cursor(cursor, str) or ""

@@ -11,6 +11,7 @@ from ports_common.paging import DEFAULT_PAGE_SIZE, Page, decode_cursor, split_pa
 from ports_common.shapes import InputShape
 from ports_common.text import dump_json
 from ports_gateway.access import IsAdmin
+from ports_gateway.json_bodies import JsonBody
 from ports_gateway.parameters import Cursor, Limit, PathName
 from ports_tools.store import mcp_servers
 from ports_tools.store.mcp_servers import McpServer
@@ -65,7 +66,7 @@ class McpServerRequest(InputShape):
 
 
 @router.put("/{name}")
-async def put_mcp_server(access: IsAdmin, name: PathName, body: McpServerRequest) -> McpServer:
+async def put_mcp_server(access: IsAdmin, name: PathName, body: JsonBody[McpServerRequest]) -> McpServer:
     """Register or replace a server. Agents name its tools as `{name}__{tool}` or `{name}__*`."""
     if "__" in name or name.endswith("_"):
         raise Refusal("invalid_request", "name: `__` joins a server to a tool, so it cannot hold one or end in `_`.")

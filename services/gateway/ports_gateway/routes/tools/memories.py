@@ -16,15 +16,12 @@ from ports_tools.store.memories import Memory
 
 router = APIRouter(prefix="/memories", tags=["tools"])
 
-Agent = Annotated[str | None, Query(min_length=1, description="Only this agent's.")]
-Subject = Annotated[str | None, Query(min_length=1, description="Only those about this subject.")]
+Agent = Annotated[str | None, Query(min_length=1, max_length=255, description="Only this agent's.")]
+Subject = Annotated[str | None, Query(min_length=1, max_length=255, description="Only those about this subject.")]
 
 
 class ErasedMemories(Shape):
     erased: int
-
-
-MemoryPage = Page[Memory]
 
 
 @router.get("")
@@ -34,7 +31,7 @@ async def list_memories(
     subject: Subject = None,
     limit: Limit = DEFAULT_PAGE_SIZE,
     cursor: Cursor = None,
-) -> MemoryPage:
+) -> Page[Memory]:
     """Memories, newest first."""
     before = decode_cursor(cursor, tuple[datetime, UUID])
     async with access.transaction(read_only=True) as connection:

@@ -9,22 +9,19 @@ from ports_common.paging import DEFAULT_PAGE_SIZE, Page, decode_cursor, split_pa
 from ports_common.store import tasks
 from ports_common.store.tasks import Task, TaskStatus
 from ports_gateway.access import IsAdmin
-from ports_gateway.parameters import Cursor, Limit
+from ports_gateway.parameters import Cursor, Filter, Limit
 
 router = APIRouter(prefix="/tasks", tags=["tools"])
-
-
-TaskPage = Page[Task]
 
 
 @router.get("")
 async def list_tasks(
     access: IsAdmin,
-    queue: str | None = None,
+    queue: Filter = None,
     status: TaskStatus | None = None,
     limit: Limit = DEFAULT_PAGE_SIZE,
     cursor: Cursor = None,
-) -> TaskPage:
+) -> Page[Task]:
     """Background tasks, newest first. A finished one is kept for a week."""
     before = decode_cursor(cursor, tuple[datetime, UUID])
     async with access.transaction(read_only=True) as connection:
