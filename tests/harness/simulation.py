@@ -15,7 +15,7 @@ from ports_tools.tool import Effect
 from ports_tools.toolbox import ToolOffer
 from ports_worker.guardrails import injection
 from ports_worker.guardrails.guardrail import verdict_step
-from ports_worker.loop import model_steps, tool_turn
+from ports_worker.loop import model_steps, tool_steps
 from ports_worker.loop.actions import Append, CallModel, CheckAnswer, Finish, RunTools, Suspend
 from ports_worker.loop.decision import decide
 from ports_worker.loop.prompt import compose
@@ -97,7 +97,7 @@ class Simulation:
                 self._append(self._call_model(action))
             case RunTools(calls):
                 for call in calls:
-                    step = tool_turn.succeeded(call, state, situation, _output(call))
+                    step = tool_steps.succeeded(call, state, situation, _output(call))
                     self._append(step, *injection.screen(result_text(step.output), call.id))
             case CheckAnswer(guardrail):
                 self._append(verdict_step(guardrail.name, guardrail.check(state.draft, state, situation.config)))

@@ -66,9 +66,11 @@ class Dispatcher:
                 await wait_for_event(self._wake, next_poll - time.monotonic())
                 continue
             tickets = self._tickets
-            polling = (full := await self._claim(wanted) == wanted) and polling
-            # A claim that came back short has emptied the queue, which settles every ticket from before it.
-            self._tickets -= min(wanted, tickets) if full else tickets
+            if await self._claim(wanted) == wanted:
+                self._tickets -= min(wanted, tickets)
+            else:  # the queue is empty, which ends the poll and settles every ticket from before the claim
+                self._tickets -= tickets
+                polling = False
             self._slot_freed.set()
         await self._drain()
 

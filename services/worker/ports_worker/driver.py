@@ -14,16 +14,17 @@ from ports_tools.tool import Effect
 from ports_worker import observations
 from ports_worker.guardrails import injection
 from ports_worker.guardrails.guardrail import verdict_step
-from ports_worker.journal import Journal, outlast_outage
-from ports_worker.leases import OUTAGE_RETRY_SECONDS, Lease, Signal
-from ports_worker.loop import model_steps, tool_turn
+from ports_worker.journal import Journal
+from ports_worker.leases import Lease, Signal
+from ports_worker.loop import model_steps, tool_steps
 from ports_worker.loop.actions import Action, Append, CallModel, CheckAnswer, Finish, RunTools, Suspend
 from ports_worker.loop.decision import INTERRUPTED, MAX_CRASHES, decide
 from ports_worker.loop.situation import Equipment, Situation
 from ports_worker.loop.state import Failure, OpenCall, RunState, result_text
 from ports_worker.model_calls import ModelCaller
+from ports_worker.outages import OUTAGE_RETRY_SECONDS, outlast_outage
 from ports_worker.outfitter import Outfitter, unequipped
-from ports_worker.store import claims
+from ports_worker.store.past import read_past
 from ports_worker.tool_calls import Outcome, ToolCaller
 
 log = logging.getLogger(__name__)
@@ -69,7 +70,7 @@ class Driver:
     @classmethod
     async def load(cls, workshop: Workshop, lease: Lease) -> "Driver":
         claim, journal = lease.claim, Journal(workshop.database, workshop.bus, lease)
-        past = await outlast_outage(lambda: claims.read_past(workshop.database, claim))
+        past = await outlast_outage(lambda: read_past(workshop.database, claim))
         state = RunState(claim.input, past.thread)
         for step in past.steps:
             state.apply(step)
@@ -140,9 +141,9 @@ class Driver:
                 await self._pause(0 if self._journal.intent_call_id else OUTAGE_RETRY_SECONDS)
                 return
             if outcome.status == StepStatus.OK:
-                step = tool_turn.succeeded(call, self._state, situation, outcome.output)
+                step = tool_steps.succeeded(call, self._state, situation, outcome.output)
             else:
-                step = tool_turn.failed(call, situation, str(outcome.output), outcome.status)
+                step = tool_steps.failed(call, situation, str(outcome.output), outcome.status)
             flags = injection.screen(result_text(step.output), call.id)
             self._append(step._replace(latency_ms=outcome.latency_ms), *flags)
 

@@ -4,34 +4,21 @@ Steps are staged, and go out with the next write. The driver writes before every
 the next one starts; what follows a step without any effect, such as the run's ending, shares its commit.
 """
 
-import asyncio
 import time
 from collections.abc import Awaitable, Callable
 from functools import partial
-from typing import TypeVar
 
 from ports_common.bus import Bus
 from ports_common.database import Database
-from ports_common.errors import Unavailable
 from ports_common.runs import RunStatus, Step
 from ports_common.telemetry import RUNS_ENDED
 from ports_common.text import JsonObject
-from ports_worker.leases import OUTAGE_RETRY_SECONDS, Lease, Signal
+from ports_worker.leases import Lease, Signal
 from ports_worker.loop.actions import Finish, Suspend
 from ports_worker.loop.prompt import Prompt
+from ports_worker.outages import outlast_outage
 from ports_worker.store import writes
 from ports_worker.store.writes import Progress, WriteResult
-
-Result = TypeVar("Result")
-
-
-async def outlast_outage(attempt: Callable[[], Awaitable[Result]]) -> Result:
-    """A lapsed lease is no reason to give up a result: only a changed epoch refuses it."""
-    while True:
-        try:
-            return await attempt()
-        except Unavailable:
-            await asyncio.sleep(OUTAGE_RETRY_SECONDS)
 
 
 class Journal:

@@ -15,6 +15,7 @@ from ports_common.bus import Bus
 from ports_common.database import Database, Row
 from ports_common.errors import Unavailable
 from ports_common.lifecycle import wait_for_event
+from ports_worker.outages import OUTAGE_RETRY_SECONDS
 from ports_worker.settings import WorkerSettings
 from ports_worker.store import claims
 from ports_worker.store.claims import Claim
@@ -23,7 +24,6 @@ log = logging.getLogger(__name__)
 
 RENEWALS_PER_LEASE = 4
 MIN_RENEWAL_TIMEOUT_SECONDS = 1.0
-OUTAGE_RETRY_SECONDS = 0.25
 REMEMBERED_CANCEL_HINTS = 256
 # Without NATS, renewals are what brings news of a cancel.
 UNHINTED_RENEWAL_SECONDS = 0.5

@@ -8,10 +8,10 @@ from functools import lru_cache
 from ports_models.model import Model
 from ports_tools.tool import ToolError
 from ports_tools.toolbox import Toolbox
-from ports_worker.journal import outlast_outage
 from ports_worker.loop.prompt import Prompt, compose
 from ports_worker.loop.situation import Equipment
 from ports_worker.loop.state import Failure
+from ports_worker.outages import outlast_outage
 from ports_worker.store.claims import Claim
 
 LISTING_PAUSES_SECONDS = (0.5, 2.0)

@@ -20,6 +20,7 @@ from ports_common.store import tasks
 from ports_common.store.tasks import TaskLease, Work
 from ports_common.text import clean_text, shorten
 from ports_tools.background import DeclaredTask, TaskContext, TaskError
+from ports_worker.outages import outlast_outage
 
 log = logging.getLogger(__name__)
 
@@ -163,13 +164,11 @@ class TaskRunner:
         *args: P.args,
         **kwargs: P.kwargs,
     ) -> Result:
-        """Outlast an outage, so that work which is done is not done again. Only a changed epoch refuses the write."""
-        while True:
-            try:
-                async with self._database.workspace(lease.workspace_id) as connection:
-                    return await statement(connection, lease, *args, **kwargs)
-            except Unavailable:
-                await asyncio.sleep(self._poll_seconds)
+        async def attempt() -> Result:
+            async with self._database.workspace(lease.workspace_id) as connection:
+                return await statement(connection, lease, *args, **kwargs)
+
+        return await outlast_outage(attempt)
 
 
 def _parse(task: DeclaredTask, payload: str) -> object:

@@ -8,7 +8,7 @@ from ports_worker.guardrails import ANSWER_GUARDRAILS, check_task, groundedness
 from ports_worker.guardrails.citations import resolve_citations
 from ports_worker.guardrails.guardrail import AnswerGuardrail, verdict_step
 from ports_worker.guardrails.output_schema import parsed_output
-from ports_worker.loop import budget, compaction, tool_turn
+from ports_worker.loop import budget, compaction, tool_steps, tool_turn
 from ports_worker.loop.actions import Action, Append, CallModel, CheckAnswer, Finish, Suspend
 from ports_worker.loop.records import Budget, RetryOutput, Verdict
 from ports_worker.loop.situation import Situation
@@ -34,7 +34,7 @@ def decide(state: RunState, situation: Situation) -> Action:
         call = state.open_calls[0]
         if situation.cancel_requested:
             error = "The run was cancelled, and whether this call took effect is unknown."
-            return Append((tool_turn.failed(call, situation, error, StepStatus.ERROR, outcome_unknown=True),))
+            return Append((tool_steps.failed(call, situation, error, StepStatus.ERROR, outcome_unknown=True),))
         return Suspend(call, "outcome_unknown")
     if situation.cancel_requested:
         return CANCELLED
