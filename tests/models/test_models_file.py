@@ -6,7 +6,7 @@ import pytest
 
 from ports_common.errors import StartupError
 from ports_common.settings import ModelSettings
-from ports_models.slots import read_slots
+from ports_models.models_file import read_slots
 
 CLEAN = """\
 default:
@@ -80,7 +80,7 @@ def test_other_spellings_give_the_same_slots(read, typed):
         ("default:\n  model: a\n   driver: b", "line 3"),
         ("default:\n  model: a\ndefault:\n  model: b", "line 3: default is given twice"),
         ("default: {model: a, api_base: x, apiBase: y}", "apiBase is given twice"),
-        ("default:\n  model:\xa0a\n  driver: litellm", "no-break space"),
+        ("default:\n  model:\xa0a\n  driver: litellm", "line 2: this line has a no-break space"),
         ("default:", "slot default: write its fields"),
         ("Default: a", "lower case"),
         ("my slot: a", "slot 'my slot'"),
@@ -94,7 +94,10 @@ def test_other_spellings_give_the_same_slots(read, typed):
         ("default: {model: a, apiKeyEnv: sk-hunter2}", "not the key itself"),
         ("default: {model: a, inputUsdPerMTok: 1}", "needs both"),
         ("default: {model: a, inputUsdPerMTok: -1, outputUsdPerMTok: 1}", "inputUsdPerMTok"),
-        ("default: {model: a, inputUsdPerMTok: .nan, outputUsdPerMTok: 1}", "finite"),
+        (
+            "default: {model: a, inputUsdPerMTok: .nan, outputUsdPerMTok: 1}",
+            "should be a valid decimal",
+        ),
         ("default: {model: a, inputUsdPerMTok: '1,5', outputUsdPerMTok: 1}", "inputUsdPerMTok"),
         ("default: {model: a, contextTokens: 128k}", "contextTokens"),
         ("default: {model: a, contextTokens: yes}", "contextTokens"),
@@ -103,9 +106,10 @@ def test_other_spellings_give_the_same_slots(read, typed):
         ("default: {model: a, fallbacks: [other]}", "'other' is not another slot"),
         ("default: {model: a, fallbacks: [default]}", "'default' is not another slot"),
         ("default: {model: a, extraBody: {max_tokens: 9}}", "max_tokens is set by Ports"),
-        ("default: &loop {model: a, extraBody: *loop}", "nest at most"),
-        ("default: !!python/object:os.system {}", "line 1"),
-        pytest.param("[" * 5000, "cannot be read as YAML", id="deep"),
+        ("default: &loop {model: a, extraBody: *loop}", "64 levels"),
+        ("default: !!python/object:os.system {}", "line 1: tags are not supported"),
+        ("default:\n  model: !env MODEL", "line 2: tags are not supported"),
+        pytest.param("[" * 5000, "nest at most 64 levels", id="deep"),
         pytest.param("#" * 1_000_001, "at most 1,000,000 bytes", id="long"),
         (b"default: caf\xe9", "not text in UTF-8"),
     ],

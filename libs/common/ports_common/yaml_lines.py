@@ -31,6 +31,8 @@ _HINTS = {
     "alias": "put quotes around text that starts with *",
     "unknown escape": "put single quotes, not double ones, around text with a backslash",
 }
+_NO_BREAK_SPACE_AS_SYNTAX = re.compile(rb"^ *(-|\w+:)?\xc2\xa0", re.MULTILINE)
+_UNTAGGED = {f"tag:yaml.org,2002:{kind}" for kind in ("str", "seq", "map")}
 _CUT_AT_HASH = re.compile(r"[ \t]#\w")
 
 
@@ -41,6 +43,9 @@ def read_yaml(
     try:
         documents = _compose(content)
     except yaml.MarkedYAMLError as error:
+        if pasted := _NO_BREAK_SPACE_AS_SYNTAX.search(content):
+            line = content[: pasted.end()].count(b"\n") + 1
+            raise ValueError(f"line {line}: this line has a no-break space; use ordinary spaces") from None
         hints = [hint for sign, hint in _HINTS.items() if sign in f"{error.context} {error.problem}"]
         opened = f" ({error.context} from line {error.context_mark.line + 1})" if error.context_mark else ""
         raise _fault(error.problem_mark, hints[0] if hints else f"{error.problem}{opened}") from None
@@ -75,6 +80,8 @@ class _Reader:
         self._values += 1
         if len(place) > MAX_JSON_DEPTH or self._values > MAX_VALUES:
             raise _fault(node.start_mark, f"more than {MAX_VALUES:,} values, or {MAX_JSON_DEPTH} levels of them")
+        if node.tag not in _UNTAGGED:  # ignored, `!include prompt.md` would be read as the text "prompt.md"
+            raise _fault(node.start_mark, "tags are not supported; put quotes around text that starts with !")
         if isinstance(node, yaml.MappingNode):
             return self._mapping(node, place)
         if isinstance(node, yaml.SequenceNode):

@@ -14,9 +14,10 @@ from ports_models.drivers.connections import open_session
 from ports_models.drivers.openai_compatible import OpenAICompatibleDriver
 from ports_models.extractive.driver import ExtractiveDriver
 from ports_models.model import Driver, Model
+from ports_models.models_file import read_slots
 from ports_models.price_map import KnownModel, PriceMap
 from ports_models.prices import FREE, Prices, Rates
-from ports_models.slots import EXTRACTIVE, PriceFields, Slot, read_slots
+from ports_models.slots import EXTRACTIVE, PriceFields, Slot
 
 # For a model that the price map does not know. If its window is smaller, its errors bring on compaction.
 UNKNOWN_CONTEXT_TOKENS = 128_000

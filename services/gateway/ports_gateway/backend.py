@@ -15,7 +15,7 @@ from ports_common.lifecycle import Service
 from ports_common.secret_box import SecretBox
 from ports_gateway.run_services import RunServices
 from ports_gateway.settings import GatewaySettings
-from ports_models.slots import read_slots
+from ports_models.models_file import read_slots
 from ports_tools.registry import Registry, load_registry
 from ports_tools.toolbox import Toolbox, open_toolbox
 

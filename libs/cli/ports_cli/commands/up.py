@@ -21,7 +21,8 @@ from ports_cli.stack.supervisor import Supervisor
 from ports_cli.terminal import note, print_fields, say
 from ports_common.lifecycle import in_background
 from ports_common.settings import ModelSettings
-from ports_models.slots import DEFAULT_SLOT, Slot, read_slots
+from ports_models.models_file import read_slots
+from ports_models.slots import DEFAULT_SLOT, Slot
 
 app = new_app()
 

@@ -10,7 +10,7 @@ from ports_common.settings import ModelSettings, ServiceSettings
 from ports_gateway.settings import GatewaySettings
 from ports_mcp.settings import McpSettings
 from ports_models.catalog import open_models
-from ports_models.slots import read_slots
+from ports_models.models_file import read_slots
 from ports_streamer.settings import StreamerSettings
 from ports_worker.settings import WorkerSettings
 

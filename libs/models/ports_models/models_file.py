@@ -1,0 +1,89 @@
+"""Reads the models file, as people write it, into slots."""
+
+import re
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from pydantic import ValidationError
+
+from ports_common.errors import StartupError, describe_problems
+from ports_common.settings import ModelSettings
+from ports_common.shapes import NAME_PATTERN
+from ports_common.text import shorten
+from ports_common.yaml_lines import read_yaml
+from ports_models.slots import DEFAULT_SLOT, EXTRACTIVE, LongContext, Slot
+
+MAX_FILE_BYTES = 1_000_000
+
+
+def read_slots(settings: ModelSettings) -> Mapping[str, Slot]:
+    """The configured slots. There is always a `default`: the file's, PORTS_MODEL's, or the extractive model."""
+    path = settings.models_file
+    entries = {} if path is None else _read_entries(path)
+    slots = {name: _parse_slot(f"{path}: slot {name}", entry) for name, entry in entries.items()}
+    if settings.model is not None:
+        if DEFAULT_SLOT in slots:
+            raise StartupError(f"PORTS_MODEL (--model) and {path} both set the slot default: keep one of them")
+        slots[DEFAULT_SLOT] = _parse_slot("PORTS_MODEL (--model)", settings.model)
+    slots.setdefault(DEFAULT_SLOT, Slot(model=EXTRACTIVE))
+    for name, slot in slots.items():
+        for fallback in slot.fallbacks:
+            if fallback == name or fallback not in slots:
+                raise StartupError(f"{path}: slot {name}: fallbacks: {shorten(fallback, 80)!r} is not another slot")
+    return slots
+
+
+def _plain(name: str) -> str:
+    return re.sub(r"[-_ ]", "", name).lower()
+
+
+_FIELD_NAMES = {_plain(name): field.alias for name, field in (Slot.model_fields | LongContext.model_fields).items()}
+
+
+def _respell(where: str, entry: dict[str, Any]) -> dict[str, Any]:
+    """Field names in any letter case, with or without separators. A field left empty is not set."""
+    fields: dict[str, Any] = {}
+    for written, value in entry.items():
+        name = _FIELD_NAMES.get(_plain(written)) or written
+        if name in fields:
+            raise StartupError(f"{where}: {name} is given twice")
+        if _plain(name) == "apikey":
+            raise StartupError(f"{where}: {name}: keys stay out of this file, so name a variable in apiKeyEnv")
+        if value is not None:
+            fields[name] = _respell(where, value) if name == "longContext" and isinstance(value, dict) else value
+    return fields
+
+
+def _parse_slot(where: str, entry: object) -> Slot:
+    if isinstance(entry, str):
+        entry = {"model": entry}
+    if not isinstance(entry, dict):
+        raise StartupError(f"{where}: write its fields indented below it, starting with `model: NAME`")
+    try:
+        return Slot.model_validate(_respell(where, entry))
+    except ValidationError as error:
+        raise StartupError(f"{where}: {' '.join(describe_problems(error.errors()).split())}") from None
+
+
+def _read_entries(path: Path) -> dict[str, object]:
+    try:
+        with path.expanduser().open("rb") as file:
+            content = file.read(MAX_FILE_BYTES + 1)
+        if len(content) > MAX_FILE_BYTES:
+            raise ValueError(f"a models file may have at most {MAX_FILE_BYTES:,} bytes")
+        document, _ = read_yaml(content, "models file")
+    except OSError as error:
+        raise StartupError(f"{path}: the models file cannot be read: {error.strerror}") from None
+    except ValueError as error:
+        raise StartupError(f"{path}: {error}") from None
+    if not isinstance(document, dict) or not document:
+        raise StartupError(f"{path}: expected slots, such as `default:` with `model: NAME` indented below it")
+    for name, entry in document.items():
+        if _plain(name) in _FIELD_NAMES and not isinstance(entry, dict):
+            raise StartupError(f"{path}: {name} is a field, so indent it below a slot's name, such as `default:`")
+        if not re.fullmatch(NAME_PATTERN, name):
+            raise StartupError(f"{path}: slot {shorten(name, 80)!r}: use letters, digits, '_', '.' and '-'")
+        if name != DEFAULT_SLOT and name.lower() == DEFAULT_SLOT:
+            raise StartupError(f"{path}: slot {name}: write it in lower case, as agents name it")
+    return document
