@@ -1,5 +1,9 @@
 """Workspace keys and users' keys."""
 
+import pytest
+
+from ports_common import callers
+from ports_common.errors import Refusal
 from ports_common.keys import DEFAULT_SCOPES, Scope
 from ports_common.store import users
 from tests.support.runs import ok, refused
@@ -29,6 +33,15 @@ async def test_a_missing_or_unknown_key_is_unauthenticated(stack):
         response = await stack.client(None).get("/runs", headers={"Authorization": header} if header else {})
         refused(response, 401, "unauthenticated")
         assert response.headers["www-authenticate"] == "Bearer"
+
+
+async def test_the_keys_that_a_replica_has_seen_are_not_kept(database, monkeypatch):
+    monkeypatch.setattr(callers, "CACHE_SECONDS", 0)
+    authenticator = callers.Authenticator(database)
+    for secret in ("eli_sk_one", "eli_sk_two", "eli_sk_three", "eli_sk_" + "x" * 60_000):
+        with pytest.raises(Refusal, match="unknown"):
+            await authenticator.caller(f"Bearer {secret}")
+    assert list(authenticator._cache) == ["eli_sk_three"]
 
 
 async def test_a_user_in_several_workspaces_names_one_and_has_that_ones_scopes(stack):

@@ -2,6 +2,7 @@
 
 import asyncio
 import time
+from collections import OrderedDict
 from collections.abc import Mapping
 from dataclasses import dataclass
 from uuid import UUID
@@ -16,7 +17,7 @@ from ports_common.text import load_json
 
 # A revoked key works until its entry is this old. Open streams ask again as often, which keeps the total under 5 s.
 CACHE_SECONDS = 2.0
-MAX_CACHED_KEYS = 20_000
+MAX_KEY_CHARACTERS = 200
 END_USER_REQUESTS_PER_SECOND = 100
 END_USER_SCOPES = frozenset({Scope.AGENTS_RUN, Scope.RUNS_READ})
 
@@ -66,7 +67,8 @@ class Caller:
 class Authenticator:
     def __init__(self, database: Database, requests_per_second: float = DEFAULT_REQUESTS_PER_SECOND) -> None:
         self._database = database
-        self._cache: dict[str, tuple[float, asyncio.Task[list[Caller]]]] = {}
+        # By key, oldest first: until when it may be relied on, and its lookup.
+        self._cache: OrderedDict[str, tuple[float, asyncio.Task[list[Caller]]]] = OrderedDict()
         self._key_rate = RateLimit(requests_per_second, "A key")
         self._end_user_rate = RateLimit(min(requests_per_second, END_USER_REQUESTS_PER_SECOND), "An end user")
 
@@ -84,13 +86,17 @@ class Authenticator:
         secret, now = _bearer(authorization), time.monotonic()
         fresh_until, lookup = self._cache.get(secret, (0, None))
         if lookup is None or now >= fresh_until or (lookup.done() and lookup.exception()):
-            if len(self._cache) >= MAX_CACHED_KEYS:
-                self._cache.clear()
             # One lookup serves every request that arrives with this key while it runs.
             lookup = asyncio.create_task(self._look_up(secret))
             lookup.add_done_callback(lambda done: done.cancelled() or done.exception())
+            self._forget_stale(now)
+            self._cache.pop(secret, None)
             self._cache[secret] = (now + CACHE_SECONDS, lookup)
         return _choose(lookup.result() if lookup.done() else await asyncio.shield(lookup), workspace)
+
+    def _forget_stale(self, now: float) -> None:
+        while self._cache and next(iter(self._cache.values()))[0] <= now:
+            self._cache.popitem(last=False)
 
     async def require_operator(self, authorization: str | None) -> None:
         secret = _bearer(authorization)
@@ -140,6 +146,8 @@ def _bearer(authorization: str | None) -> str:
     scheme, _, secret = (authorization or "").strip().partition(" ")
     if scheme.lower() != "bearer" or not secret:
         raise Refusal("unauthenticated", "Send a key in the header `Authorization: Bearer eli_sk_…`.")
+    if len(secret) > MAX_KEY_CHARACTERS:
+        raise _unknown_key()
     return secret.strip()
 
 

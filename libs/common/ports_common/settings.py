@@ -3,12 +3,13 @@
 from pathlib import Path
 from typing import Annotated, Literal, NamedTuple, Self
 
-from pydantic import BeforeValidator, Field, FilePath, IPvAnyNetwork, SecretStr, ValidationError
+from pydantic import AfterValidator, BeforeValidator, Field, FilePath, IPvAnyNetwork, SecretStr, ValidationError
 from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
 
 from ports_common.errors import StartupError, describe_problems
 
 DEFAULT_REQUESTS_PER_SECOND = 5000
+MIN_SECRET_KEY_CHARACTERS = 32
 
 
 class Address(NamedTuple):
@@ -66,7 +67,13 @@ class ModelSettings(Settings):
     model: str | None = None
 
 
-SecretKey = Annotated[SecretStr, Field(min_length=32)]
+def _long_enough(key: SecretStr) -> SecretStr:
+    if len(key) < MIN_SECRET_KEY_CHARACTERS:
+        raise ValueError(f"needs at least {MIN_SECRET_KEY_CHARACTERS} characters; `openssl rand -hex 32` makes one")
+    return key
+
+
+SecretKey = Annotated[SecretStr, AfterValidator(_long_enough)]
 
 
 class OutboundSettings(Settings):
@@ -86,7 +93,7 @@ class ServiceSettings(DatabaseSettings):
     requests_per_second: float = Field(default=DEFAULT_REQUESTS_PER_SECOND, gt=0)
     # Serves /livez, /readyz and /metrics.
     ops_listen: Annotated[ListenAddress | None, NoDecode] = None
-    log_level: Literal["DEBUG", "INFO", "WARNING", "ERROR"] = "INFO"
+    log_level: Annotated[Literal["DEBUG", "INFO", "WARNING", "ERROR"], BeforeValidator(str.upper)] = "INFO"
     drain_seconds: float = Field(default=20, ge=0)
 
 

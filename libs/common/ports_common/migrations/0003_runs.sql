@@ -169,7 +169,7 @@ CREATE UNIQUE INDEX one_open_gate_per_run ON run_approvals (run_id, workspace_id
 CALL isolate_by_workspace('run_approvals', 'SELECT, INSERT, UPDATE');
 CALL open_to_system('run_approvals', 'SELECT (workspace_id, id, run_id, status, expires_at)');
 
--- One row for each guardrail step, which holds the details.
+-- For an operator's own queries: one row for each guardrail step, which holds the details.
 CREATE TABLE guardrail_verdicts (
     workspace_id uuid NOT NULL DEFAULT current_workspace(),
     run_id uuid NOT NULL,
@@ -195,6 +195,8 @@ CREATE TABLE feedback (
     FOREIGN KEY (workspace_id, run_id) REFERENCES agent_runs (workspace_id, id) ON DELETE CASCADE
 );
 CREATE INDEX feedback_by_run ON feedback (workspace_id, run_id, created_at);
+-- Partial, so that only a listing can use it.
+CREATE INDEX feedback_by_time ON feedback (workspace_id, created_at, id) WHERE kind IS NOT NULL;
 ALTER TABLE feedback ALTER workspace_id SET STATISTICS 0;
 CALL isolate_by_workspace('feedback', 'SELECT, INSERT');
 

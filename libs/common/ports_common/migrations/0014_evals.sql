@@ -120,9 +120,6 @@ LEFT JOIN LATERAL (
 ) baseline ON true;
 GRANT SELECT ON compared_results TO ports_service;
 
--- Partial, so that only a listing can use it.
-CREATE INDEX feedback_by_time ON feedback (workspace_id, created_at, id) WHERE kind IS NOT NULL;
-
 SET LOCAL ROLE ports_system;
 
 CREATE FUNCTION workspaces_with_running_evals() RETURNS SETOF uuid
