@@ -1,4 +1,4 @@
-import { Link, useLocation, useParams } from "wouter";
+import { Link, useParams } from "wouter";
 
 import type { Citation } from "../../src/agents.js";
 import { path } from "../../src/client/transport.js";
@@ -8,7 +8,7 @@ import { Markdown } from "../../src/components/markdown.js";
 import { ErrorNotice, Notice } from "../../src/components/notice.js";
 import { useSession } from "../session.js";
 import type { Chunk, Document } from "../shapes.js";
-import { Confirmed } from "../ui/forms.js";
+import { DeleteButton } from "../ui/delete-button.js";
 import { Loaded, Page, When } from "../ui/page.js";
 import { useAddress, useEvery, useGet } from "../ui/reading.js";
 
@@ -31,19 +31,12 @@ export function Labels({ document: { authority, lifecycle } }: { document: Docum
 
 export function DocumentPage() {
   const route = path`/documents/${useParams().id ?? ""}`;
-  const [, navigate] = useLocation();
   const query = useGet<Document>(route);
   const document = query.data;
   const remove = useSession().can("kb:write") && document && (
-    <Confirmed
-      title="Delete this document?"
-      confirm="Delete"
-      danger
-      action={(client) => client.request("DELETE", route)}
-      onDone={() => navigate("/documents")}
-    >
-      <p>All its revisions go with it. Runs keep the passages that they retrieved.</p>
-    </Confirmed>
+    <DeleteButton name="this document" route={route} leaveFor="/documents">
+      All its revisions go with it. Runs keep the passages that they retrieved.
+    </DeleteButton>
   );
   const lead = document && (
     <>

@@ -1,6 +1,6 @@
 import { FlaskConical, ListChecks } from "lucide-react";
 import type { ReactNode } from "react";
-import { Link, useLocation, useParams } from "wouter";
+import { Link, useParams } from "wouter";
 
 import type { Json } from "../../src/agents.js";
 import { path } from "../../src/client/transport.js";
@@ -8,6 +8,7 @@ import { Badge } from "../../src/components/badge.js";
 import { counted } from "../../src/components/format.js";
 import { useSession } from "../session.js";
 import type { GoldenCase, GoldenSet } from "../shapes.js";
+import { DeleteButton } from "../ui/delete-button.js";
 import { Confirmed, Opener } from "../ui/forms.js";
 import { Empty, Facts, Loaded, Page } from "../ui/page.js";
 import { useGet } from "../ui/reading.js";
@@ -19,21 +20,14 @@ const PARENT = { href: "/golden-sets", label: "Golden sets" };
 export function GoldenSetPage() {
   const { name = "" } = useParams();
   const route = path`/golden-sets/${name}`;
-  const [, navigate] = useLocation();
   const writable = useSession().can("agents:write");
   const query = useGet<GoldenSet & { cases: GoldenCase[] }>(route);
   const set = query.data;
   const actions = writable && set && (
     <>
-      <Confirmed
-        title={`Delete ${name}?`}
-        confirm="Delete"
-        danger
-        action={(client) => client.request("DELETE", route)}
-        onDone={() => navigate(PARENT.href)}
-      >
-        <p>All its cases go with it. Its evals stay.</p>
-      </Confirmed>
+      <DeleteButton name={name} route={route} leaveFor={PARENT.href}>
+        All its cases go with it. Its evals stay.
+      </DeleteButton>
       <Opener label="Import">{(close) => <ImportDialog into={name} onDone={query.refetch} onClose={close} />}</Opener>
       <Opener label="Start an eval" icon={FlaskConical} primary>
         {(close) => <StartEvalDialog set={name} onClose={close} />}

@@ -1,6 +1,6 @@
 import { History, Pause, Play } from "lucide-react";
 import type { ReactNode } from "react";
-import { Link, useLocation, useParams } from "wouter";
+import { Link, useParams } from "wouter";
 
 import { path } from "../../src/client/transport.js";
 import { StatusBadge } from "../../src/components/badge.js";
@@ -9,7 +9,8 @@ import { ErrorNotice, Notice } from "../../src/components/notice.js";
 import { useEliMutation } from "../../src/hooks.js";
 import { useSession } from "../session.js";
 import type { Schedule, ScheduleTick } from "../shapes.js";
-import { Confirmed, Opener } from "../ui/forms.js";
+import { DeleteButton } from "../ui/delete-button.js";
+import { Opener } from "../ui/forms.js";
 import { Card, Empty, Facts, Loaded, Page, When } from "../ui/page.js";
 import { REFETCH_MS, useGet, usePaged } from "../ui/reading.js";
 import { type Column, PagedTable } from "../ui/table.js";
@@ -40,7 +41,6 @@ function inZone(time: string, timeZone: string): string {
 export function SchedulePage() {
   const { name = "" } = useParams();
   const route = path`/schedules/${name}`;
-  const [, navigate] = useLocation();
   const query = useGet<Schedule>(route, {}, { refetchMs: REFETCH_MS });
   const pausing = useEliMutation((client, paused: boolean) => client.request("PATCH", route, { body: { paused } }), {
     onSuccess: query.refetch,
@@ -48,15 +48,9 @@ export function SchedulePage() {
   const schedule = query.data;
   const actions = useSession().can("agents:write") && schedule && (
     <>
-      <Confirmed
-        title={`Delete ${name}?`}
-        confirm="Delete"
-        danger
-        action={(client) => client.request("DELETE", route)}
-        onDone={() => navigate(PARENT.href)}
-      >
-        <p>Its history goes with it. The runs that it started stay.</p>
-      </Confirmed>
+      <DeleteButton name={name} route={route} leaveFor={PARENT.href}>
+        Its history goes with it. The runs that it started stay.
+      </DeleteButton>
       <Opener label="Edit">
         {(close) => <ScheduleDialog schedule={schedule} onDone={query.refetch} onClose={close} />}
       </Opener>

@@ -1,5 +1,5 @@
 import { Send } from "lucide-react";
-import { Link, useLocation, useParams } from "wouter";
+import { Link, useParams } from "wouter";
 
 import type { Json, Page as PageOf } from "../../src/agents.js";
 import { path } from "../../src/client/transport.js";
@@ -10,7 +10,8 @@ import { JsonBlock } from "../../src/components/json-block.js";
 import { ErrorNotice } from "../../src/components/notice.js";
 import { useEliMutation } from "../../src/hooks.js";
 import type { Delivery, Webhook } from "../shapes.js";
-import { Confirmed, Opener } from "../ui/forms.js";
+import { DeleteButton } from "../ui/delete-button.js";
+import { Opener } from "../ui/forms.js";
 import { Empty, Facts, Loaded, Page, Tabs, When } from "../ui/page.js";
 import { BUSY_REFETCH_MS, REFETCH_MS, useAddress, useGet, usePaged } from "../ui/reading.js";
 import { type Column, PagedTable } from "../ui/table.js";
@@ -22,20 +23,13 @@ const VIEWS = { "": "All", pending: "Pending", failed: "Failed", delivered: "Del
 export function WebhookPage() {
   const { name = "" } = useParams();
   const route = path`/webhooks/${name}`;
-  const [, navigate] = useLocation();
   const query = useGet<Webhook>(route);
   const webhook = query.data;
   const actions = webhook && (
     <>
-      <Confirmed
-        title={`Delete ${name}?`}
-        confirm="Delete"
-        danger
-        action={(client) => client.request("DELETE", route)}
-        onDone={() => navigate(PARENT.href)}
-      >
-        <p>Its log goes with it, and what it has pending is not sent.</p>
-      </Confirmed>
+      <DeleteButton name={name} route={route} leaveFor={PARENT.href}>
+        Its log goes with it, and what it has pending is not sent.
+      </DeleteButton>
       <Opener label="Edit">
         {(close) => <WebhookDialog webhook={webhook} onDone={query.refetch} onClose={close} />}
       </Opener>

@@ -8,6 +8,7 @@ import { useLiveRun } from "../hooks/use-live-run.js";
 import { useStable } from "../hooks/use-stable.js";
 import { ApprovalPanel } from "./approval-panel.js";
 import { StatusBadge } from "./badge.js";
+import { CancelButton } from "./cancel-button.js";
 import { counted, dollars } from "./format.js";
 import { JsonBlock } from "./json-block.js";
 import { Markdown } from "./markdown.js";
@@ -46,16 +47,7 @@ export function LiveRun({ run, onEnd, citationHref, children }: Props) {
           {ending?.type === "final" &&
             ` · ${counted(ending.tokensIn + ending.tokensOut, "token")} · ${dollars(ending.costUsd)}`}
         </span>
-        {!ending && (
-          <button
-            type="button"
-            className="eli-button"
-            disabled={cancelling.pending}
-            onClick={() => cancelling.mutate()}
-          >
-            Cancel run
-          </button>
-        )}
+        {!ending && <CancelButton cancelling={cancelling} />}
       </div>
       <p className="eli-task">{run.input}</p>
       <div className="eli-events" role="log" aria-live="polite" aria-label="Run events">

@@ -8,6 +8,7 @@ import { isActive, type Run, type RunWithSteps, type Step } from "../client/type
 import { useEliMutation } from "../hooks/use-mutation.js";
 import { useEliQuery } from "../hooks/use-query.js";
 import { StatusBadge } from "./badge.js";
+import { CancelButton } from "./cancel-button.js";
 import { classes, count, counted, dollars, duration } from "./format.js";
 import { ErrorNotice, Notice } from "./notice.js";
 import { type CitationProps, Outcome } from "./outcome.js";
@@ -62,16 +63,7 @@ function RunDetail({ runId, showCancel, citationHref, children, className }: Eli
               <span className="eli-muted">
                 {run.agent} v{run.agentVersion}
               </span>
-              {showCancel && isActive(run.status) && (
-                <button
-                  type="button"
-                  className="eli-button"
-                  disabled={cancelling.pending}
-                  onClick={() => cancelling.mutate()}
-                >
-                  Cancel run
-                </button>
-              )}
+              {showCancel && isActive(run.status) && <CancelButton cancelling={cancelling} />}
             </div>
             <p className="eli-task">{run.input}</p>
             <ErrorNotice error={cancelling.error} />
