@@ -6,6 +6,7 @@ import pytest
 
 from tests.support.cluster import Cluster
 from tests.support.processes import WATCHED
+from tests.support.runs import Api, ok
 from tests.support.servers import Servers, new_workspace, open_database
 
 LOG_LINES_SHOWN = 40
@@ -61,6 +62,21 @@ async def tenant(stack):
     tenant = await stack.tenant()
     yield tenant
     await tenant.http.aclose()
+
+
+@pytest.fixture
+def api(tenant):
+    return Api(tenant.http)
+
+
+@pytest.fixture
+async def shop(tenant):
+    """The workspace's MCP server `shop`, with `lookup` (read-only), `upsert` (idempotent) and `refund`."""
+    from tests.support.tool_server import ToolServer
+
+    async with ToolServer() as server:
+        ok(await tenant.http.put("/mcp-servers/shop", json=server.registration()))
+        yield server
 
 
 @pytest.hookimpl(wrapper=True)

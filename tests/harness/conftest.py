@@ -2,8 +2,6 @@ import pytest
 
 from tests.harness.runs import ATTEMPTS, SERVICES, direct_slots
 from tests.support.cluster import Cluster
-from tests.support.runs import Api, ok
-from tests.support.tool_server import ToolServer
 
 
 @pytest.fixture(scope="package")
@@ -21,16 +19,3 @@ async def tenant(cluster, model):
     yield tenant
     await tenant.http.aclose()
     assert model.rejections[before:] == []
-
-
-@pytest.fixture
-def api(tenant):
-    return Api(tenant.http)
-
-
-@pytest.fixture
-async def shop(tenant):
-    """The workspace's MCP server `shop`, with `lookup` (read-only), `upsert` (idempotent) and `refund`."""
-    async with ToolServer() as server:
-        ok(await tenant.http.put("/mcp-servers/shop", json=server.registration()))
-        yield server
