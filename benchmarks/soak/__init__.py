@@ -1,0 +1,1 @@
+"""Whether memory, connections and tasks level off under a steady, mixed load."""

@@ -1,0 +1,44 @@
+"""One reading of everything that could leak, as {"process: gauge": value}."""
+
+import aiohttp
+import psutil
+from prometheus_client.parser import text_string_to_metric_families
+
+from benchmarks.testbed import connected
+from ports_cli.stack.loopback import HOST
+from ports_common.schema import SERVICE_ROLE
+from tests.support.cluster import SERVICES, Cluster
+
+Reading = dict[str, float]
+
+
+async def monitor_nats(cluster: Cluster, port: int) -> str:
+    """Restart NATS with its monitoring endpoint, and return the URL of its counts."""
+    cluster.nats.child.command = [*cluster.nats.child.command, "--http_port", str(port)]
+    await cluster.nats.restart()
+    return f"http://{HOST}:{port}/varz"
+
+
+async def read_gauges(cluster: Cluster, nats_counts_url: str) -> Reading:
+    reading = {}
+    for service in SERVICES:
+        process = psutil.Process(cluster.process(service).pid)
+        reading |= {
+            f"{service}: MB": process.memory_info().rss / 2**20,
+            f"{service}: files and sockets": process.num_fds(),
+            f"{service}: threads": process.num_threads(),
+            f"{service}: tasks": await _asyncio_tasks(cluster.process(service).ops_url),
+        }
+    async with connected(cluster.urls.admin) as admin:
+        count = "SELECT count(*) FROM pg_stat_activity WHERE usename = $1"
+        reading["postgres: connections"] = await admin.fetchval(count, SERVICE_ROLE)
+    async with aiohttp.request("GET", nats_counts_url, raise_for_status=True) as response:
+        counts = await response.json()
+    return reading | {f"nats: {name}": counts[name] for name in ("connections", "subscriptions")}
+
+
+async def _asyncio_tasks(ops_url: str) -> float:
+    async with aiohttp.request("GET", f"{ops_url}/metrics", raise_for_status=True) as response:
+        families = text_string_to_metric_families(await response.text())
+    [tasks] = [family.samples[0].value for family in families if family.name == "ports_asyncio_tasks"]
+    return tasks
