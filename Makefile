@@ -6,10 +6,13 @@
 #   make test-all   the slow ones too, and those of the React library and the console
 #   make chaos      1,200 runs under random faults, then a check of the invariants
 #   make bench      Ports beside its peers (ARGS goes to benchmarks.peers)
+#   make soak       20 minutes of mixed load, in which memory, connections and tasks must level off
 #   make lint       lint-python (ruff, mypy, import rules, current gRPC stubs) and lint-react (tsc, ESLint, a current bundle)
 #   make console    rebuild the console's bundle
 #   make protos     regenerate the gRPC stubs
+#   make openapi    regenerate openapi.json
 #   make lock       lock the dependencies of pyproject.toml (ARGS=--upgrade for newer versions)
+#   make release-baseline   record what later releases must stay compatible with (see docs/releasing.md)
 
 PYTHON ?= python3
 PORTS_DATA_DIR ?= .ports
@@ -27,7 +30,7 @@ protoc = PATH="$(CURDIR)/$(BIN):$$PATH" $(BIN)/python -m grpc_tools.protoc -I pr
 # Without cached bytecode, every start of a service would compile the source again.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: run install test test-all chaos bench lint lint-python lint-react console protos lock
+.PHONY: run install test test-all chaos bench soak lint lint-python lint-react console protos openapi lock release-baseline
 
 run: .venv/.runtime
 	@exec $(BIN)/ports up --demo --data-dir "$(PORTS_DATA_DIR)" $(ARGS)
@@ -45,6 +48,9 @@ chaos: .venv/.dev
 
 bench: .venv/.dev
 	$(BIN)/python -m benchmarks.peers $(ARGS)
+
+soak: .venv/.dev
+	$(BIN)/python -m benchmarks.soak $(ARGS)
 
 lint: lint-python lint-react
 
@@ -67,6 +73,12 @@ console: $(NODE_MODULES)
 
 protos: .venv/.dev
 	$(call protoc,protos)
+
+openapi: .venv/.dev
+	$(BIN)/python -m tests.contract.openapi_document
+
+release-baseline: .venv/.dev
+	$(BIN)/python -m tests.contract.record $(ARGS)
 
 lock: .venv/.bootstrap
 	$(LOCK) pyproject.toml --extra dev --output-file requirements-dev.lock

@@ -1,0 +1,163 @@
+"""The database of every release migrates, reads as it did, and finishes the work that it holds."""
+
+import json
+import tempfile
+from contextlib import suppress
+from datetime import UTC, datetime
+from pathlib import Path
+
+import pytest
+from standardwebhooks import Webhook
+
+from ports_cli.backup.restoring import restore
+from ports_cli.stack import binaries
+from ports_common import schema
+from tests.contract import database_fixture, sample
+from tests.contract.losses import losses
+from tests.contract.releases import every_release
+from tests.support.cluster import Cluster
+from tests.support.model_server import ModelServer
+from tests.support.receiver import Receiver
+from tests.support.runs import Api, ok, refused, steps_of
+from tests.support.servers import local_postgres
+from tests.support.tool_server import ToolServer
+from tests.support.unattended import items
+from tests.support.waiting import eventually
+
+pytestmark = pytest.mark.slow
+
+
+class OldDatabase:
+    """A release's database, with the addresses of this test's servers in it. A `Cluster` takes it as its servers."""
+
+    def __init__(self, release, admin_url, shop, receiver):
+        self._migrations, self._admin_url = release.json("migrations.json"), admin_url
+        self._sql, facts = (
+            release.text(name)
+            .replace(database_fixture.SHOP_URL, shop.url)
+            .replace(database_fixture.RECEIVER_URL, receiver.url)
+            for name in ("database.sql", "database.json")
+        )
+        self.facts = json.loads(facts)
+        self.runs = {name: self.facts["replies"][f"/runs/{run}"] for name, run in self.facts["runs"].items()}
+        self._age = datetime.now(UTC) - datetime.fromisoformat(self.facts["recordedAt"])
+
+    async def new_database(self):
+        urls = await schema.provision(self._admin_url, "ports", owner_password="owner", service_password="service")
+        await database_fixture.load(urls.owner, self._migrations, self._sql, self._age)
+        await schema.migrate(urls.owner)
+        return urls
+
+    def same(self, old, new):
+        with suppress(TypeError, ValueError):
+            return old == new or datetime.fromisoformat(new) - datetime.fromisoformat(old) == self._age
+        return False
+
+
+@pytest.fixture(params=[15, binaries.POSTGRES_MAJOR], ids="postgres-{}".format)
+async def admin_url(request, monkeypatch):
+    monkeypatch.setattr(binaries, "POSTGRES_MAJOR", request.param)
+    with tempfile.TemporaryDirectory(prefix="ports-upgrade-") as folder:
+        Path(folder).chmod(0o711)  # under root, Postgres runs as another user
+        async with local_postgres(Path(folder)) as (_, url):
+            yield url
+
+
+@every_release
+async def test_the_database_of_a_release_is_migrated_read_back_and_finished(release, admin_url):
+    async with ModelServer() as model, ToolServer() as shop, Receiver() as receiver:
+        old, services = OldDatabase(release, admin_url, shop, receiver), ("gateway", "admission", "streamer")
+        async with Cluster(old, services, slots=sample.slots(model), env=sample.CLUSTER_ENV) as cluster:
+            api = Api(cluster.client(old.facts["keys"]["admin"]))
+            await everything_reads_as_it_did(api, old)
+            await keys_open_what_they_did(cluster, old)
+            await repeated_requests_change_nothing(api, old)
+            await cluster.add("worker")
+            await the_suspended_run_is_approved_and_finishes(api, old, shop)
+            await the_other_active_runs_finish(api, old, shop)
+            await the_thread_and_its_memory_go_on(api, old, model)
+            await an_old_run_can_be_forked(api, old)
+            await the_pending_delivery_arrives_signed(old, receiver)
+        assert model.rejections == []
+
+
+async def everything_reads_as_it_did(api, old):
+    lost = []
+    for path, reply in old.facts["replies"].items():
+        lost += losses(reply, ok(await api.http.get(path)), path, old.same)
+    assert not lost, "\n".join(lost)
+    frames = await api.frames(old.runs["ended"])
+    assert [frame["type"] for frame in frames] == ["model_call", "tool_call", "model_call", "final"]
+
+
+async def keys_open_what_they_did(cluster, old):
+    holder = {name: cluster.client(key) for name, key in old.facts["keys"].items()}
+    assert {run["id"] for run in await items(holder["user"], "/runs")} >= set(old.facts["runs"].values())
+    assert {run["subject"] for run in await items(holder["endUser"], "/runs")} == {sample.SUBJECT}
+    assert len(await items(holder["operator"], "/workspaces")) == 1
+    refused(await holder["revoked"].get("/runs"), 401, "unauthenticated")
+
+
+async def repeated_requests_change_nothing(api, old):
+    ended = old.runs["ended"]
+    again = await api.start(ended["input"], metadata=ended["metadata"], headers={"Idempotency-Key": "ticket-1"})
+    assert again["id"] == ended["id"]
+    agent = await api.agent(**old.facts["agent"])
+    assert (agent["version"], agent["configHash"]) == (ended["agentVersion"], ended["configHash"])
+    assert ok(await api.http.post("/documents", json={"path": "refunds.md", "text": sample.HANDBOOK}), 200)
+
+
+async def the_suspended_run_is_approved_and_finishes(api, old, shop):
+    before = old.runs["suspended"]
+    run = await api.approve(before, "allow")
+    assert (run["status"], run["answer"]) == ("succeeded", sample.TURNS[sample.REFUND][-1])
+    assert [citation["title"] for citation in run["citations"]] == ["Refunds"]
+    assert not list(losses(before["steps"], run["steps"][: len(before["steps"])], same=old.same))
+    [refund] = shop.calls  # the lookup was recorded, and is not made again
+    assert (refund.name, refund.arguments) == ("refund", before["pendingApproval"]["input"])
+    assert refund.context["approval"]["id"] == before["pendingApproval"]["id"]
+    assert sample.SHOP_HEADERS.items() <= refund.headers.items()
+
+
+async def the_other_active_runs_finish(api, old, shop):
+    assert (await api.wait(old.runs["queued"]))["answer"] == old.runs["ended"]["answer"]
+    crashed = await api.wait(old.runs["crashed"])
+    assert crashed["pendingApproval"]["reason"] == "outcome_unknown"
+    assert (await api.approve(crashed, "resolve", output="It went through."))["status"] == "succeeded"
+    assert len(shop.calls) == 1
+
+
+async def the_thread_and_its_memory_go_on(api, old, model):
+    earlier = old.runs["inThread"]
+    run = await api.run(sample.RECALL, subject=earlier["subject"], threadId=earlier["threadId"])
+    heard = [message.text for message in model.requests[-1].messages]
+    assert heard[:3] == [earlier["input"], earlier["answer"], sample.RECALL]
+    assert "Her name is Zoë." in str(steps_of(run, "tool_call")[0]["output"])
+
+
+async def an_old_run_can_be_forked(api, old):
+    ended = old.runs["ended"]
+    start = {"fromStep": steps_of(ended, "model_call")[-1]["index"]}
+    fork = await api.wait(ok(await api.http.post(f"/runs/{ended['id']}/fork", json=start)))
+    assert (fork["answer"], fork["citations"]) == (ended["answer"], ended["citations"])
+
+
+async def the_pending_delivery_arrives_signed(old, receiver):
+    cancelled = old.runs["cancelled"]["id"]
+    post, *_ = await eventually(
+        lambda: [each for each in receiver.posts if each.event["data"]["run"]["id"] == cancelled]
+    )
+    assert Webhook(old.facts["webhookSecret"]).verify(post.body, post.headers)["type"] == "run.ended"
+
+
+@every_release
+async def test_the_backup_of_a_release_is_restored(release, servers):
+    urls, facts = await servers.new_database(migrated=False), release.json("database.json")
+    await restore(urls.owner, release.folder / "backup.zip")
+    admin = await schema.connect_to(urls.admin)
+    try:
+        statuses = dict(await admin.fetch("SELECT id::text, status FROM agent_runs"))
+    finally:
+        await admin.close()
+    assert statuses[facts["runs"]["suspended"]] == "suspended"
+    assert statuses.keys() >= set(facts["runs"].values())
