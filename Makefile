@@ -92,7 +92,8 @@ $(NODE_MODULES): $(REACT)/package-lock.json
 # An environment that exists is only ever added to.
 $(BIN)/python:
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Ports needs Python 3.11 or newer: set PYTHON")'
-	$(PYTHON) -m venv .venv || { rm -rf .venv; exit 1; }
+	@echo "Creating .venv"
+	@$(PYTHON) -m venv .venv || { rm -rf .venv; exit 1; }
 
 .venv/.bootstrap: requirements-bootstrap.lock | $(BIN)/python
 	@$(BIN)/python -m pip install --quiet --disable-pip-version-check --require-hashes --requirement $<
@@ -101,7 +102,7 @@ $(BIN)/python:
 .venv/.runtime: requirements.lock
 .venv/.dev: requirements-dev.lock
 .venv/.runtime .venv/.dev: pyproject.toml .venv/.bootstrap
-	@echo "Installing $(filter %.lock,$^) into .venv"
+	@echo "Installing $(filter %.lock,$^) into .venv (a minute or two, only this once)"
 	@$(INSTALL) --require-hashes --requirements $(filter %.lock,$^)
 	@$(INSTALL) --no-deps --no-build-isolation --editable .
 	@touch $@

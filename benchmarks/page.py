@@ -1,4 +1,4 @@
-"""Writes the latest results into docs/performance.md, between its markers, and draws its chart."""
+"""Writes the latest results into docs/performance.md, between its markers. A benchmark with none keeps its figures."""
 
 import argparse
 import re
@@ -11,11 +11,13 @@ from benchmarks.markdown import Cell, table
 from benchmarks.peers import tables as peer_tables
 from benchmarks.results import Figures
 from benchmarks.scale import tables as scale_tables
+from benchmarks.soak import levels
 
 DOCS = Path(__file__).parent.parent / "docs"
 NEEDED = {
     "peers": [f"{engine}/{client}" for engine in peer_tables.NAMES for client in ("aiohttp", "litellm")],
     "scale": ["idle", "waiting", "streams", "readers", "stored"],
+    "soak": ["soak"],
 }
 PLANNED_RUNS_PER_SECOND = 1000
 
@@ -38,30 +40,43 @@ def capacity_table(direct: Figures, through_litellm: Figures) -> str:
     )
 
 
-def refresh(peers: Mapping[str, Figures], scale: Mapping[str, Figures], docs: Path) -> None:
-    blocks = {
-        "peers": [conditions(peers), "![Ports beside its peers](performance.svg)", peer_tables.figures_table(peers)],
-        "targets": [peer_tables.targets_table(peers)],
-        "processes": [peer_tables.cpu_table(peers)],
-        "scale": [conditions(scale), scale_tables.targets_table(scale)],
-        "capacity": [capacity_table(peers["ports/aiohttp"], peers["ports/litellm"])],
-    }
+def blocks_of(found: Mapping[str, Mapping[str, Figures]]) -> dict[str, list[str]]:
+    """The paragraphs to put between each pair of markers."""
+    blocks = {}
+    if peers := found["peers"]:
+        blocks |= {
+            "peers": [conditions(peers), "![Ports beside its peers](performance.svg)", peer_tables.figures_table(peers)],
+            "targets": [peer_tables.targets_table(peers)],
+            "processes": [peer_tables.cpu_table(peers)],
+            "capacity": [capacity_table(peers["ports/aiohttp"], peers["ports/litellm"])],
+        }
+    if scale := found["scale"]:
+        blocks["scale"] = [conditions(scale), scale_tables.targets_table(scale)]
+    if soak := found["soak"]:
+        blocks["soak"] = [conditions(soak), levels.summary(soak["soak"]), levels.levels_table(soak["soak"])]
+    return blocks
+
+
+def refresh(found: Mapping[str, Mapping[str, Figures]], docs: Path) -> None:
     text = (docs / "performance.md").read_text()
-    for name, parts in blocks.items():
+    for name, parts in blocks_of(found).items():
         start, end = f"<!-- {name} -->", f"<!-- /{name} -->"
         before, after = re.split(f"{start}.*{end}", text, flags=re.DOTALL)
         text = before + "\n\n".join([start, *parts, end]) + after
-    (docs / "performance.svg").write_text(chart(peers))
     (docs / "performance.md").write_text(text)
+    if found["peers"]:
+        (docs / "performance.svg").write_text(chart(found["peers"]))
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(prog="python -m benchmarks.page", description=__doc__)
-    parser.add_argument("--results", type=Path, default=results.FOLDER, help="the folder of peers.json and scale.json")
+    parser.add_argument("--results", type=Path, default=results.FOLDER, help="the folder of the results' JSON files")
     parser.add_argument("--docs", type=Path, default=DOCS, help="the folder of performance.md")
     options = parser.parse_args()
     found = {name: results.read(options.results / f"{name}.json") for name in NEEDED}
+    if not any(found.values()):
+        parser.error(f"{options.results} holds no results: run a benchmark first")
     for name, entries in NEEDED.items():
-        if missing := [entry for entry in entries if entry not in found[name]]:
+        if found[name] and (missing := [entry for entry in entries if entry not in found[name]]):
             parser.error(f"there is no result for {', '.join(missing)}: run python -m benchmarks.{name}")
-    refresh(found["peers"], found["scale"], options.docs)
+    refresh(found, options.docs)

@@ -44,7 +44,7 @@ def summary(soak: Figures) -> str:
         f"In {soak['minutes']:g} minutes there were {sum(soak['visits'].values()):,} visits, of which"
         f" {len(soak['failures']):,} failed. They made {soak['model_calls']:,} model calls,"
         f" {soak['tool_calls']:,} calls to an MCP server and {soak['deliveries']:,} webhook deliveries."
-        f" That took {soak['cores']:.2f} cores, and other work on the machine took {soak['other_cores']:.2f}."
+        f" That took {soak['cores']:.2f} cores."
     )
 
 

@@ -5,6 +5,8 @@ comparers on PyPI and npm do not look inside an event stream, which is where a r
 """
 
 import math
+from functools import reduce
+from operator import getitem
 
 from tests.contract.losses import losses
 
@@ -33,16 +35,11 @@ def breaks(old, new):
 
 
 def _access(before, after, where):
-    """Any one of a scheme's listed scopes will do, and an empty list asks for none."""
-    old, new = (
-        {scheme: set(scopes) for choice in operation.get("security", []) for scheme, scopes in choice.items()}
-        for operation in (before, after)
-    )
-    if new and not old:
-        yield f"{where} now needs a key"
-    for scheme, scopes in old.items():
-        if new and (scheme not in new or (new[scheme] and not (scopes and scopes <= new[scheme]))):
-            yield f"{where} no longer admits every {scheme} that it did"
+    """Any one entry will do, and each needs all the scopes that it lists."""
+    olds, news = (operation.get("security") or [{}] for operation in (before, after))
+    for old in olds:
+        if not any(all(scheme in old and set(new[scheme]) <= set(old[scheme]) for scheme in new) for new in news):
+            yield f"{where} no longer admits {old or 'a caller without a key'}"
 
 
 class _Comparison:
@@ -127,6 +124,7 @@ class _Replies(_Comparison):
             if (new := after["responses"].get(status)) is None:
                 yield f"{where} {status} is gone"
                 continue
+            old, new = _resolved(old, self._old), _resolved(new, self._new)
             for header in old.get("headers", {}).keys() - new.get("headers", {}).keys():
                 yield f"{where} {status} header {header} is gone"
             yield from self.content(old, new, f"{where} {status}")
@@ -157,11 +155,15 @@ def _parameters(operation):
     }
 
 
+def _resolved(part, document):
+    return reduce(getitem, part["$ref"].split("/")[1:], document) if "$ref" in part else part
+
+
 def _alternatives(schema, document):
     """A schema as plain ones, with no reference, union or constant at their top."""
     rest = {} if schema is True else dict(schema)
     if reference := rest.pop("$ref", None):
-        choices = [document["components"]["schemas"][reference.rpartition("/")[2]]]
+        choices = [_resolved({"$ref": reference}, document)]
     elif isinstance(rest.get("type"), list):
         choices = [{"type": name} for name in rest.pop("type")]
     else:

@@ -78,7 +78,7 @@ def breaks_of(path, change):
 BREAKS = {
     "runs is gone": (("paths", CREATE), GONE),
     "operationId was 'createAgentRun'": (create("operationId"), "startRun"),
-    "no longer admits every key": (create("security"), [{"key": ["admin"]}]),
+    "no longer admits {'key': ['agents:run']}": (create("security"), [{"key": ["admin"]}]),
     "query wait is gone": (create("parameters"), lambda items: [each for each in items if each["name"] != "wait"]),
     "query tenant is now required": (create("parameters"), plus(query("tenant", required=True))),
     "body as application/json is gone": (create("requestBody", "content", "application/json"), GONE),
@@ -94,6 +94,7 @@ BREAKS = {
     "body.deltas default was False": (field("NewRun", "deltas", "default"), True),
     "body.config.modelSlot default was 'default'": (field("AgentConfig", "modelSlot", "default"), "small"),
     "202 is gone": (create("responses"), lambda replies: {"200": replies.pop("202"), **replies}),
+    "4XX.code is gone": (field("Problem", "code"), GONE),
     "202.answer is gone": (field("Run", "answer"), GONE),
     "202.agent may now be missing": (schema("Run", "required"), without("agent")),
     "202.agent may now be null": (field("Run", "agent"), {"anyOf": [TEXT, NULL]}),
@@ -107,7 +108,7 @@ BREAKS = {
 
 ADDITIONS = {
     "a route": (("paths", "/api/v1/new"), {"get": {"operationId": "new", "responses": {}}}),
-    "another scope that will do": (create("security", 0, "key"), plus("agents:write")),
+    "another scope that will do": (create("security"), plus({"key": ["agents:write"]})),
     "an optional parameter": (create("parameters"), plus(query("priority"))),
     "an optional request field": (field("NewRun", "priority"), TEXT),
     "a field that becomes optional": (schema("NewRun", "required"), without("input")),
