@@ -45,7 +45,11 @@ def blocks_of(found: Mapping[str, Mapping[str, Figures]]) -> dict[str, list[str]
     blocks = {}
     if peers := found["peers"]:
         blocks |= {
-            "peers": [conditions(peers), "![Ports beside its peers](performance.svg)", peer_tables.figures_table(peers)],
+            "peers": [
+                conditions(peers),
+                "![Ports beside its peers](performance.svg)",
+                peer_tables.figures_table(peers),
+            ],
             "targets": [peer_tables.targets_table(peers)],
             "processes": [peer_tables.cpu_table(peers)],
             "capacity": [capacity_table(peers["ports/aiohttp"], peers["ports/litellm"])],

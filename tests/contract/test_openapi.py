@@ -45,7 +45,7 @@ def create(*path):
 
 
 def frames(*path):
-    events = "paths", STREAM, "get", "responses", "200", "content", "text/event-stream", "itemSchema"
+    events = "paths", STREAM, "get", "responses", "200", "content", "text/event-stream", "schema"
     return *events, "properties", "data", "contentSchema", "anyOf", *path
 
 
@@ -119,7 +119,7 @@ ADDITIONS = {
     "a reply field": (field("Run", "priority"), TEXT),
     "a reply field that is never null any more": (field("Run", "answer"), TEXT),
     "a frame type": (frames(), plus({"type": "object", "properties": {"type": {"const": "note", **TEXT}}})),
-    "another status": (create("responses", "500"), {"description": "A fault."}),
+    "another status": (create("responses", "502"), {"description": "A proxy failed."}),
     "new prose": (field("Run", "answer", "description"), "In other words."),
 }
 
