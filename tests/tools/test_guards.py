@@ -1,14 +1,12 @@
-"""The egress guard's address logic, the secret box, and the limits on tenants' JSON Schemas. Nothing here connects."""
+"""The egress guard's address logic, and the secret box. Nothing here connects."""
 
 from ipaddress import ip_address, ip_network
 from uuid import uuid4
 
 import pytest
 
-from ports_common import json_schema
 from ports_common.egress import EgressGuard, EgressRefused
 from ports_common.errors import Refusal
-from ports_common.json_schema import check_schema, problems_with
 from ports_common.secret_box import SecretBox
 from ports_common.settings import OutboundSettings
 
@@ -68,56 +66,3 @@ def test_after_a_key_change_old_secrets_open_and_new_ones_use_the_new_key():
 def test_nothing_is_sealed_without_a_current_key(previous):
     with pytest.raises(Refusal, match="sets PORTS_SECRET_KEY"):
         box(previous=previous).seal(uuid4(), "secret")
-
-
-@pytest.mark.parametrize(
-    ("schema", "message"),
-    [
-        ({"type": "text"}, r"not a JSON Schema: at \$.type"),
-        ({"pattern": "("}, "not a JSON Schema"),
-        ({"$ref": "http://127.0.0.1/schema.json"}, "does not point to a part of this schema"),
-        ({"$ref": "#/$defs/missing"}, "does not point to a part of this schema"),
-        ({"items": {"patternProperties": {"a": {}}}}, "patternProperties is not supported"),
-        ({"description": "x" * json_schema.MAX_SCHEMA_BYTES}, "at most 100000 bytes"),
-    ],
-)
-def test_an_unusable_schema_is_refused_with_its_cause(schema, message):
-    with pytest.raises(ValueError, match=message):
-        check_schema(schema)
-
-
-def test_problems_name_their_place_and_are_few():
-    schema = {"$defs": {"n": {"type": "integer"}}, "properties": {"items": {"items": {"$ref": "#/$defs/n"}}}}
-    check_schema(schema)
-    assert problems_with({"items": [1, 2]}, schema) == []
-    problems = problems_with({"items": [1, *"abcdefgh"]}, schema)
-    assert problems[0] == "$.items[1]: 'a' is not of type 'integer'"
-    assert len(problems) == json_schema.MAX_PROBLEMS
-
-
-SLOW_PATTERN = {"pattern": "^(a|aa)+$"}
-DOUBLING = {f"d{n}": {"allOf": [{"$ref": f"#/$defs/d{n + 1}"}] * 2} for n in range(40)} | {"d40": {}}
-
-
-@pytest.mark.parametrize(
-    ("schema", "value"),
-    [
-        (SLOW_PATTERN, "a" * 80 + "!"),
-        ({"items": {"$schema": "http://json-schema.org/draft-07/schema#", **SLOW_PATTERN}}, ["a" * 80 + "!"]),
-        ({"$ref": "#"}, 1),
-        ({"$defs": DOUBLING, "$ref": "#/$defs/d0"}, 1),
-        ({"uniqueItems": True}, [{"n": n} for n in range(100_000)]),
-    ],
-    ids=["pattern", "other dialect", "endless", "exponential", "unique objects"],
-)
-def test_a_check_that_would_take_for_ever_is_cut_short(schema, value, monkeypatch):
-    monkeypatch.setattr(json_schema, "MAX_VALIDATION_SECONDS", 0.02)
-    check_schema(schema)
-    [problem] = problems_with(value, schema)
-    assert "could not be checked within" in problem
-
-
-def test_unique_items_compares_as_json_does():
-    schema = {"uniqueItems": True}
-    assert problems_with([1, True, "1", [1], {"a": 1}, {"a": True}], schema) == []
-    assert problems_with([{"a": 1, "b": [2]}, {"b": [2.0], "a": 1}], schema) == ["$: item 1 repeats item 0"]

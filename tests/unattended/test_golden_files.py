@@ -67,7 +67,7 @@ BAD = {
     "repeat": (
         "yaml",
         YAML.replace("\\d+ days", "(a{999}){999}"),
-        "line 8, case 1: expect.matches: the counted repeat",
+        "line 8, case 1: expect.matches: the repeat at",
     ),
     "recursion": ("yaml", YAML.replace("\\d+ days", "(?R)"), "line 8, case 1: expect.matches: recursion"),
     "escape": ("yaml", YAML.replace("\\d+ days", '"\\d+"'), "line 8: put single quotes"),
@@ -123,7 +123,7 @@ def test_patterns_in_real_use_are_taken_and_a_schema_is_guarded_too():
     uuid = r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}"
     patterns = [f"{uuid} {uuid}", r"\(?1\)?(\d{1,3}\.){3}\d{1,3}", r"(?is)^.{200,100000}\p{L}"]
     assert Expectations(matches=patterns).matches == patterns
-    with pytest.raises(ValueError, match="counted repeat at character 9"):
+    with pytest.raises(ValueError, match="repeat at character 9"):
         check_schema({"properties": {"a": {"pattern": "(a{999}){999}"}}})
 
 

@@ -1,79 +1,160 @@
 """Validation against JSON Schemas that tenants write. None of them can fetch a URL or run for long."""
 
-import time
-from collections.abc import Callable, Hashable, Iterator
-from contextvars import ContextVar
+from collections.abc import Iterator
+from functools import cache, lru_cache
+from graphlib import CycleError, TopologicalSorter
 from itertools import islice
 from typing import Any
 
-import regex
-from jsonschema import Draft202012Validator, SchemaError, ValidationError, validators
+from jsonschema import ValidationError
+from jsonschema_specifications import REGISTRY as SPECIFICATIONS  # type: ignore[import-untyped]
 from pydantic import JsonValue
 from referencing import Registry
 from referencing.exceptions import Unresolvable
 from referencing.jsonschema import DRAFT202012
 
-from ports_common.patterns import check_cost, search
-from ports_common.text import JsonObject, dump_json, shorten
+from ports_common.bounded_validator import BoundedValidator, allow_seconds, seconds_left
+from ports_common.patterns import check_pattern
+from ports_common.text import JsonObject, dump_json, load_json, shorten
+from ports_common.text import comparable as comparable
 
 MAX_SCHEMA_BYTES = 100_000
+MAX_CHECK_SECONDS = 2.0
 MAX_VALIDATION_SECONDS = 1.0
+QUICK_SECONDS = 0.05
 MAX_PROBLEMS = 5
 MAX_PROBLEM_CHARACTERS = 300
+REMEMBERED_SCHEMAS = 128
 
-_deadline: ContextVar[float] = ContextVar("validation_deadline")
+# The library applies these in ways that no deadline can stop.
+_UNSUPPORTED = {
+    "patternProperties": "propertyNames with additionalProperties",
+    "unevaluatedProperties": "additionalProperties",
+    "unevaluatedItems": "items",
+    "$dynamicRef": "$ref",
+}
 
 
 def check_schema(schema: JsonObject) -> None:
     """Raise ValueError, naming the cause, for a schema that `problems_with` cannot apply."""
-    if len(dump_json(schema)) > MAX_SCHEMA_BYTES:
-        raise ValueError(f"a JSON Schema may be at most {MAX_SCHEMA_BYTES} bytes")
+    allow_seconds(MAX_CHECK_SECONDS)
     try:
-        Draft202012Validator.check_schema(schema)
-    except SchemaError as error:
-        raise ValueError(f"not a JSON Schema: at {_describe(error)}") from None
-    except (OverflowError, RecursionError):
-        raise ValueError("a pattern repeats or nests too much") from None
-    resolver = Registry().resolver_with_root(DRAFT202012.create_resource(_without_dialects(schema)))
-    for part in _objects(schema):
-        # The library matches these with `re`, which has no time limit.
-        if "patternProperties" in part:
-            raise ValueError("patternProperties is not supported; use propertyNames with additionalProperties")
-        if isinstance(pattern := part.get("pattern"), str):
-            try:
-                check_cost(pattern)
-            except ValueError as error:
-                raise ValueError(f"the pattern {shorten(pattern, 80)!r}: {error}") from None
-        if isinstance(reference := part.get("$ref"), str):
-            try:
-                target = resolver.lookup(reference).contents
-            except (Unresolvable, AttributeError, TypeError, ValueError):
-                target = None
-            if not isinstance(target, dict | bool):
-                raise ValueError(f"$ref {shorten(reference, 80)!r} does not point to a part of this schema")
+        _validator_for(dump_json(schema))
+    except TimeoutError:
+        raise ValueError(f"it could not be checked within {MAX_CHECK_SECONDS:g} s; simplify it") from None
 
 
 def problems_with(value: JsonValue, schema: JsonObject) -> list[str]:
-    """What is wrong with `value`, each with its place. `schema` must have passed `check_schema`."""
-    _deadline.set(time.thread_time() + MAX_VALIDATION_SECONDS)
-    validator = _BoundedValidator(_without_dialects(schema), registry=Registry())
+    """What is wrong with `value`, each with its place. A schema that `check_schema` refuses finds nothing wrong."""
     try:
-        return [_describe(error) for error in islice(validator.iter_errors(value), MAX_PROBLEMS)]
+        # This machine may be slower than the one that accepted the schema.
+        return _problems(value, schema, 3 * MAX_CHECK_SECONDS, MAX_VALIDATION_SECONDS)
     except (TimeoutError, RecursionError):
         return [f"$: the schema could not be checked within {MAX_VALIDATION_SECONDS:g} s; simplify it"]
-    except (Unresolvable, regex.error, AttributeError, TypeError):
-        return ["$: the schema holds a reference or a pattern that cannot be applied"]
 
 
-def _describe(error: ValidationError | SchemaError) -> str:
+def quick_problems_with(value: JsonValue, schema: JsonObject) -> list[str]:
+    """For an event loop, when someone else will check again: what would take more than a moment is let through."""
+    try:
+        return _problems(value, schema, QUICK_SECONDS, QUICK_SECONDS)
+    except (TimeoutError, RecursionError):
+        return []
+
+
+def _problems(value: JsonValue, schema: JsonObject, check_seconds: float, seconds: float) -> list[str]:
+    allow_seconds(check_seconds)
+    try:
+        validator = _validator_for(dump_json(schema))
+    except ValueError:
+        return []
+    allow_seconds(seconds)
+    return [_describe(error) for error in islice(validator.iter_errors(value), MAX_PROBLEMS)]
+
+
+@lru_cache(maxsize=REMEMBERED_SCHEMAS)
+def _validator_for(text: str) -> Any:
+    if len(text.encode()) > MAX_SCHEMA_BYTES:
+        raise ValueError(f"a JSON Schema may be at most {MAX_SCHEMA_BYTES} bytes")
+    schema = _without_dialects(load_json(text))
+    _check_form(schema)
+    # For each part, those that apply to the same value and not to something inside it.
+    beside: dict[int, list[int]] = {}
+    for part, target in _parts(schema):
+        for keyword in _UNSUPPORTED.keys() & part.keys():
+            raise ValueError(f"{keyword} is not supported; use {_UNSUPPORTED[keyword]}")
+        beside[id(part)] = [id(other) for other in (target, *_applied_in_place(part)) if isinstance(other, dict)]
+        if "pattern" in part:
+            _check_pattern(part["pattern"])
+    try:
+        TopologicalSorter(beside).prepare()
+    except CycleError:
+        raise ValueError("a $ref leads back to itself without going into a property or an item") from None
+    return BoundedValidator(schema, registry=Registry())
+
+
+def _check_form(schema: Any) -> None:
+    for error in _metaschema().iter_errors(schema):
+        raise ValueError(f"not a JSON Schema: at {_describe(error)}")
+
+
+def _parts(schema: JsonObject) -> Iterator[tuple[Any, Any]]:
+    """Each schema that validating could reach, with the one that its `$ref` points to."""
+    waiting, seen = [(schema, Registry().resolver_with_root(DRAFT202012.create_resource(schema)), True)], set()
+    while waiting:
+        part, resolver, checked = waiting.pop()
+        if not isinstance(part, dict) or id(part) in seen:
+            continue
+        seconds_left()
+        seen.add(id(part))
+        if not checked:
+            _check_form(part)
+        target = None
+        if "$ref" in part:
+            target = _follow(resolver, part["$ref"])
+            # It can point anywhere, as into a `const`. Last, so that what has a place of its own is seen there first.
+            waiting.insert(0, (target.contents, target.resolver, False))
+        for inner in DRAFT202012.create_resource(part).subresources():
+            waiting.append((inner.contents, resolver.in_subresource(inner), True))
+        yield part, target and target.contents
+
+
+def _follow(resolver: Any, reference: str) -> Any:
+    try:
+        target = resolver.lookup(reference)
+    except (Unresolvable, AttributeError, TypeError, ValueError):
+        target = None
+    if target is None or not isinstance(target.contents, dict | bool):
+        raise ValueError(f"$ref {shorten(reference, 80)!r} does not point to a part of this schema")
+    return target
+
+
+def _applied_in_place(part: Any) -> Iterator[Any]:
+    yield from (part.get(keyword) for keyword in ("not", "if", "then", "else"))
+    yield from (option for keyword in ("allOf", "anyOf", "oneOf") for option in part.get(keyword, ()))
+    yield from part.get("dependentSchemas", {}).values()
+
+
+def _check_pattern(pattern: str) -> None:
+    try:
+        check_pattern(pattern)
+    except ValueError as error:
+        raise ValueError(f"the pattern {shorten(pattern, 80)!r}: {error}") from None
+
+
+@cache
+def _metaschema() -> Any:
+    """Its vocabularies as one schema, which is many times quicker to apply, and has a deadline like any other."""
+    base = "https://json-schema.org/draft/2020-12/"
+    merged: Any = {"type": ["object", "boolean"], "properties": {}, "$defs": {}}
+    for vocabulary in SPECIFICATIONS.contents(f"{base}schema")["allOf"]:
+        for section in ("properties", "$defs"):
+            merged[section] |= SPECIFICATIONS.contents(base + vocabulary["$ref"]).get(section, {})
+    merged["properties"]["definitions"] = merged["properties"]["$defs"]
+    return BoundedValidator(load_json(dump_json(merged).replace('"$dynamicRef":"#meta"', '"$ref":"#"')))
+
+
+def _describe(error: ValidationError) -> str:
     return shorten(f"{error.json_path}: {error.message}", MAX_PROBLEM_CHARACTERS)
-
-
-def _objects(value: JsonValue) -> Iterator[JsonObject]:
-    if isinstance(value, dict):
-        yield value
-    for child in value.values() if isinstance(value, dict) else value if isinstance(value, list) else ():
-        yield from _objects(child)
 
 
 def _without_dialects(value: Any) -> Any:
@@ -81,45 +162,3 @@ def _without_dialects(value: Any) -> Any:
     if isinstance(value, dict):
         return {k: _without_dialects(v) for k, v in value.items() if not (k == "$schema" and isinstance(v, str))}
     return [_without_dialects(item) for item in value] if isinstance(value, list) else value
-
-
-def _seconds_left() -> float:
-    left = _deadline.get() - time.thread_time()
-    if left <= 0:
-        raise TimeoutError
-    return left
-
-
-def _pattern(validator: Any, pattern: str, instance: Any, _: Any) -> Iterator[ValidationError]:
-    if validator.is_type(instance, "string") and not search(pattern, instance, _seconds_left()):
-        yield ValidationError(f"{instance!r} does not match {pattern!r}")
-
-
-def _unique_items(validator: Any, unique: bool, instance: Any, _: Any) -> Iterator[ValidationError]:
-    """The library compares every pair of objects, with no chance to stop."""
-    seen: dict[Hashable, int] = {}
-    for index, item in enumerate(instance if unique and validator.is_type(instance, "array") else ()):
-        _seconds_left()
-        if (first := seen.setdefault(comparable(item), index)) != index:
-            yield ValidationError(f"item {index} repeats item {first}")
-
-
-def comparable(value: JsonValue) -> Hashable:
-    if isinstance(value, dict):
-        return frozenset((key, comparable(item)) for key, item in value.items())
-    if isinstance(value, list):
-        return tuple(map(comparable, value))
-    return (bool, value) if isinstance(value, bool) else value  # in JSON, true is not 1
-
-
-def _bounded(keyword: Callable[..., Any]) -> Callable[..., Any]:
-    def check(*arguments: Any) -> Any:
-        _seconds_left()
-        return keyword(*arguments)
-
-    return check
-
-
-_KEYWORDS = {name: _bounded(keyword) for name, keyword in Draft202012Validator.VALIDATORS.items()}
-_KEYWORDS |= {"pattern": _pattern, "uniqueItems": _unique_items}
-_BoundedValidator = validators.extend(Draft202012Validator, _KEYWORDS)  # type: ignore[no-untyped-call]

@@ -1,46 +1,86 @@
-"""Regular expressions that tenants write. None of them can take long to compile or to match."""
+"""Regular expressions that tenants write. None of them can take long to compile or to match.
+
+The `regex` library has a time limit for matching and none for compiling, so what compiling would cost is checked first.
+"""
 
 import re
+from functools import lru_cache
 
 import regex
 
-# The compiler writes a counted repeat out in full, with no time limit.
-MAX_GROWTH = 20_000
+# Preparing to search for a long literal takes cubic time.
+MAX_PATTERN_CHARACTERS = 1000
+# The compiler writes out a copy of a repeated part for each time that it must match, and one more.
+MAX_COPIED_PARTS = 20_000
+REMEMBERED_PATTERNS = 32
 
-_ESCAPE = re.compile(r"\\.", re.DOTALL)
-_COUNT = re.compile(r"(\)?)\{0*(\d{1,12})")
-# Recursion can fill memory before its time is up, and verbose mode could hide a count among spaces and comments.
-_UNSUPPORTED = re.compile(r"\(\?(?:[R&]|[-+]?\d|P[>&]|[a-zA-Z01]*x)")
+_TOKEN = re.compile(
+    r"""
+      (?P<escape>\\(?:[pPN]\{[\w =^:&.-]*\}|.))
+    | (?P<set>\[\^?\]?(?:\\.|\[:\^?\w+:\]|(?!\[:)[^\]\\])*\])
+    | (?P<open>\((?:\?(?:[:=!>|]|<|P[<=]|[imsau-]+[:)])|(?![?*])))
+    | (?P<unsupported>\(|\[(?=.*\[:))
+    | (?P<close>\))
+    | (?P<repeat>\{(?P<least>\d+)|\+)
+    | .
+    """,
+    re.VERBOSE | re.DOTALL,
+)
 
 
 def check_cost(*patterns: str) -> None:
-    """Raises ValueError for patterns that a time limit on matching would not contain."""
-    growth = 0
+    """Raises ValueError for patterns that, together, would take long to compile."""
+    room = MAX_COPIED_PARTS
     for pattern in patterns:
-        plain, before = _ESCAPE.sub("__", pattern), growth
-        if found := _UNSUPPORTED.search(plain):
-            raise ValueError(f"recursion and verbose mode are not supported, at character {found.start() + 1}")
-        for repeat in _COUNT.finditer(plain):
-            # A group is no larger than all that comes before its end.
-            size = repeat.start() + growth - before if repeat[1] else 1
-            growth += size * max(int(repeat[2]) - 1, 0)
-            if growth > MAX_GROWTH:
-                raise ValueError(f"the counted repeat at character {repeat.start(2)} is too large; use * or +")
+        if len(pattern) > MAX_PATTERN_CHARACTERS:
+            raise ValueError(f"a pattern may have at most {MAX_PATTERN_CHARACTERS} characters")
+        room -= _copied_parts(pattern, room)
+
+
+def _copied_parts(pattern: str, room: int) -> int:
+    size = copied = last = 0
+    starts: list[int] = []  # the size at which each open group began
+    for token in _TOKEN.finditer(pattern):
+        if token["unsupported"]:
+            # Recursion can fill memory in time, and the others could hide a repeat or multiply the size of a part.
+            raise ValueError(
+                f"recursion, comments and flags other than a, i, m, s and u are not supported, at character"
+                f" {token.start() + 1}"
+            )
+        if token["repeat"]:
+            copies = last * int(token["least"] or 1)
+            size, copied, last = size + copies, copied + copies, last + copies
+            if copied > room:
+                raise ValueError(f"the repeat at character {token.start() + 1} is too large or too deeply nested")
+        elif token["open"]:
+            starts += [] if token[0].endswith(")") else [size]
+        elif token["close"]:
+            last = size - (starts.pop() if starts else 0) + 1
+            size += 1
+        else:
+            last = 10 if token[0] in (r"\X", r"\R") else 1 + len(token[0]) // 4
+            size += last
+    return copied
 
 
 def check_pattern(pattern: str) -> str:
     """Raises ValueError, naming the place, for a pattern that `search` cannot apply."""
-    check_cost(pattern)
-    try:
-        regex.compile(pattern, cache_pattern=False)
-    except regex.error as error:
-        place = "" if error.pos is None else f" at character {error.pos + 1}"  # type: ignore[attr-defined]
-        raise ValueError(f"not a regular expression: {error.msg}{place}") from None  # type: ignore[attr-defined]
-    except (RecursionError, OverflowError, KeyError):
-        raise ValueError("it nests too deeply, or its flags contradict each other") from None
+    _compiled(pattern)
     return pattern
 
 
 def search(pattern: str, text: str, seconds: float) -> bool:
     """Raises TimeoutError."""
-    return regex.search(pattern, text, timeout=seconds) is not None
+    return _compiled(pattern).search(text, timeout=seconds) is not None
+
+
+@lru_cache(maxsize=REMEMBERED_PATTERNS)
+def _compiled(pattern: str) -> "regex.Pattern[str]":
+    check_cost(pattern)
+    try:
+        return regex.compile(pattern, cache_pattern=False)
+    except regex.error as error:
+        place = "" if error.pos is None else f" at character {error.pos + 1}"  # type: ignore[attr-defined]
+        raise ValueError(f"not a regular expression: {error.msg}{place}") from None  # type: ignore[attr-defined]
+    except (RecursionError, OverflowError, KeyError):
+        raise ValueError("it nests too deeply, or its flags contradict each other") from None

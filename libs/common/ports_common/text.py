@@ -2,6 +2,7 @@
 
 import math
 import re
+from collections.abc import Hashable
 from typing import Any, TypeAlias
 
 import pydantic_core
@@ -51,6 +52,15 @@ def dump_json(value: object) -> str:
 def load_json(text: str | bytes) -> Any:
     """Parse strict JSON. Raises ValueError with the line and column of the fault."""
     return pydantic_core.from_json(text, allow_inf_nan=False)
+
+
+def comparable(value: JsonValue) -> Hashable:
+    """Equal for values that are equal as JSON, where true is not 1 and keys have no order."""
+    if isinstance(value, dict):
+        return frozenset((key, comparable(item)) for key, item in value.items())
+    if isinstance(value, list):
+        return tuple(map(comparable, value))
+    return (bool, value) if isinstance(value, bool) else value
 
 
 def shorten(text: str, max_characters: int) -> str:

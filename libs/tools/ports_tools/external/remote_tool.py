@@ -3,12 +3,11 @@
 from collections.abc import Iterable
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
-from functools import cached_property
 
 from pydantic import JsonValue
 
 from ports_common.agent_config import SERVER_SEPARATOR, Area
-from ports_common.json_schema import check_schema, problems_with
+from ports_common.json_schema import quick_problems_with
 from ports_common.text import JsonObject
 from ports_tools.external.client import ExternalClient
 from ports_tools.store.mcp_servers import McpServer
@@ -42,9 +41,8 @@ class RemoteTool:
         return self.server.timeout_seconds
 
     def problem_with(self, arguments: JsonObject) -> str | None:
-        if not self._checkable:
-            return None  # a schema that Ports cannot apply safely is left to the server
-        return "; ".join(problems_with(arguments, self.input_schema)) or None
+        """A schema that Ports cannot apply safely and quickly is left to the server."""
+        return "; ".join(quick_problems_with(arguments, self.input_schema)) or None
 
     def needs_approval(self, arguments: JsonObject) -> bool:
         return self.gated
@@ -54,14 +52,6 @@ class RemoteTool:
         return await self.client.call_tool(
             context.workspace_id, self.server, self.remote_name, self.input_schema, arguments, meta
         )
-
-    @cached_property
-    def _checkable(self) -> bool:
-        try:
-            check_schema(self.input_schema)
-        except ValueError:
-            return False
-        return True
 
     def _among(self, patterns: Iterable[str]) -> bool:
         prefix = self.server.name + SERVER_SEPARATOR
