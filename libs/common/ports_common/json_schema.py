@@ -97,7 +97,7 @@ def _check_form(schema: Any) -> None:
         raise ValueError(f"not a JSON Schema: at {_describe(error)}")
 
 
-def _parts(schema: JsonObject) -> Iterator[tuple[Any, Any]]:
+def _parts(schema: Any) -> Iterator[tuple[Any, Any]]:
     """Each schema that validating could reach, with the one that its `$ref` points to."""
     waiting, seen = [(schema, Registry().resolver_with_root(DRAFT202012.create_resource(schema)), True)], set()
     while waiting:

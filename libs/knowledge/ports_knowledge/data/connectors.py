@@ -3,9 +3,9 @@
 import asyncio
 import ssl
 from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager, suppress
+from contextlib import asynccontextmanager
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any, Literal, Self, TypeAlias, cast, get_args
+from typing import TYPE_CHECKING, Literal, Self, TypeAlias, cast, get_args
 from urllib.parse import parse_qsl, unquote, urlsplit
 
 import asyncpg
@@ -16,6 +16,7 @@ from ports_common.egress import EgressGuard
 from ports_common.errors import Refusal
 from ports_common.shapes import InputShape
 from ports_common.text import clean_text, shorten
+from ports_knowledge.data.screen import ScreeningLoop
 
 if TYPE_CHECKING:
     Session: TypeAlias = asyncpg.Connection[asyncpg.Record]
@@ -25,7 +26,6 @@ SslMode = Literal["disable", "prefer", "require", "verify-full"]
 CONNECT_TIMEOUT_SECONDS = 10
 DEFAULT_PORT = 5432
 MAX_MESSAGE_CHARACTERS = 500
-DRIVER_ERRORS = (OSError, asyncpg.PostgresError, asyncpg.InterfaceError, asyncpg.InternalClientError)
 
 
 class ConnectorRequest(InputShape):
@@ -77,19 +77,8 @@ def _bad_url(problem: str) -> Refusal:
     return Refusal("invalid_request", f"url: {problem}.")
 
 
-class _NamedHostContext(ssl.SSLContext):
-    """The connection goes to the address that the guard resolved, but the certificate must be the host's."""
-
-    host: str
-
-    def wrap_bio(self, incoming: ssl.MemoryBIO, outgoing: ssl.MemoryBIO, *_: Any, **__: Any) -> ssl.SSLObject:
-        return super().wrap_bio(incoming, outgoing, server_hostname=self.host)
-
-
 def _tls_context(target: Target) -> ssl.SSLContext:
-    """Given a mode's name instead of a context, the driver would offer this process's own client certificate."""
-    context = _NamedHostContext(ssl.PROTOCOL_TLS_CLIENT)
-    context.host = target.host
+    context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
     if target.ssl_mode != "verify-full":
         context.check_hostname, context.verify_mode = False, ssl.CERT_NONE
     elif target.ca_certificate:
@@ -104,48 +93,42 @@ def _tls_context(target: Target) -> ssl.SSLContext:
 
 @asynccontextmanager
 async def connect(egress: EgressGuard, target: Target) -> AsyncIterator["Session"]:
-    """Every failure of the tenant's database, within the block too, is a Refusal: it is no outage of Ports."""
+    """Every failure, within the block too, is a Refusal. Given nonsense, the driver raises errors of every kind."""
+    tls = None if target.ssl_mode == "disable" else await asyncio.to_thread(_tls_context, target)
+    loop = ScreeningLoop(target.host, tls, tls_required=target.ssl_mode != "prefer")
+    session = None
     try:
         async with asyncio.timeout(CONNECT_TIMEOUT_SECONDS):
-            session = await _open(egress, target)
-    except DRIVER_ERRORS as error:
-        raise Refusal("invalid_request", f"Cannot connect to the database: {_describe(error)}") from None
-    try:
+            session = await _open(loop, await egress.resolve(target.host, target.port), target)
         yield session
-    except DRIVER_ERRORS as error:
-        raise Refusal("invalid_request", f"The query failed: {_describe(error)}") from None
+    except Refusal:
+        raise
+    except Exception as error:
+        what = "Cannot connect to the database" if session is None else "The query failed"
+        raise Refusal("invalid_request", f"{what}: {loop.fault or _describe(error)}") from None
     finally:
-        session.terminate()
+        if session is not None:
+            session.terminate()
+        loop.disconnect()
 
 
-async def _open(egress: EgressGuard, target: Target) -> "Session":
-    addresses = await egress.resolve(target.host, target.port)
-
-    async def attempt(tls: ssl.SSLContext | bool) -> "Session":
-        # The driver reads a PG* variable, or a file in the home folder, for each of these that is left out.
-        return await asyncpg.connect(
-            host=addresses,
-            port=target.port,
-            user=target.username,
-            password=target.password,
-            database=target.database,
-            ssl=tls,
-            direct_tls=False,
-            target_session_attrs=SessionAttribute.any,
-            krbsrvname="postgres",
-            gsslib="gssapi",
-            statement_cache_size=0,
-            server_settings={"application_name": "ports"},
-        )
-
-    if target.ssl_mode == "disable":
-        return await attempt(False)
-    context = await asyncio.to_thread(_tls_context, target)
-    if target.ssl_mode != "prefer":
-        return await attempt(context)
-    with suppress(ConnectionError):
-        return await attempt(context)
-    return await attempt(False)
+async def _open(loop: ScreeningLoop, addresses: list[str], target: Target) -> "Session":
+    # The driver reads a PG* variable, or a file in the home folder, for each of these that is left out.
+    return await asyncpg.connect(
+        loop=cast(asyncio.AbstractEventLoop, loop),
+        host=addresses,
+        port=target.port,
+        user=target.username,
+        password=target.password,
+        database=target.database,
+        ssl=False,
+        direct_tls=False,
+        target_session_attrs=SessionAttribute.any,
+        krbsrvname="postgres",
+        gsslib="gssapi",
+        statement_cache_size=0,
+        server_settings={"application_name": "ports"},
+    )
 
 
 def _describe(error: Exception) -> str:

@@ -18,7 +18,7 @@ if TYPE_CHECKING:
     from ports_knowledge.data.connectors import Session
 
 MAX_RESULT_CHARACTERS = 100_000
-ROWS_PER_FETCH = 50
+ROWS_PER_FETCH = 20
 # How long past the query's own limit to wait for a server that does not enforce it.
 GRACE_SECONDS = 3
 

@@ -28,7 +28,9 @@ class QueryTrial(InputShape):
 async def put_connector(access: IsAdmin, name: PathName, body: JsonBody[ConnectorRequest]) -> Connector:
     """Create or replace a connector. It is saved only if Ports can connect with it."""
     backend, target = access.backend, Target.of(body)
-    async with connect(backend.egress, target), access.transaction() as connection:
+    async with connect(backend.egress, target):
+        pass
+    async with access.transaction() as connection:
         return await connectors.put_connector(connection, backend.secrets, access.caller.workspace_id, name, target)
 
 
