@@ -12,6 +12,7 @@ from uuid import UUID
 
 import grpc
 from google.protobuf.duration_pb2 import Duration
+from google.protobuf.message import DecodeError
 from google.rpc.error_details_pb2 import ErrorInfo, RetryInfo  # type: ignore[import-untyped]
 from google.rpc.status_pb2 import Status  # type: ignore[import-untyped]
 from grpc_health.v1 import health, health_pb2, health_pb2_grpc
@@ -98,6 +99,8 @@ def rpc(method: "Method[Servicer, Arguments, Reply]") -> "Method[Servicer, Argum
         name = f"ports.v1.{type(self).__name__.removesuffix('Servicer')}/{method.__name__}"
         with span(name, SpanKind.SERVER, {"rpc.system": "grpc"}, metadata_of(context).get(TRACEPARENT)) as current:
             try:
+                if isinstance(arguments[0], DecodeError):
+                    raise Refusal("invalid_request", f"These bytes are not a valid request to {name}.")
                 return await method(self, *arguments, **keywords)
             except Refusal as error:
                 refusal = error
@@ -112,6 +115,28 @@ def rpc(method: "Method[Servicer, Arguments, Reply]") -> "Method[Servicer, Argum
         raise refusal  # not reached: aborting raises
 
     return guarded
+
+
+class _KeepUndecodable(grpc.aio.ServerInterceptor):  # type: ignore[type-arg]
+    """Hands `rpc` the error in place of a request that cannot be decoded. gRPC itself would answer UNKNOWN."""
+
+    def __init__(self, service: str) -> None:
+        self._prefix = f"/{service}/"
+
+    async def intercept_service(self, continuation: Any, handler_call_details: Any) -> Any:
+        handler = await continuation(handler_call_details)
+        return _keeping_errors(handler) if handler and handler_call_details.method.startswith(self._prefix) else handler
+
+
+@functools.cache
+def _keeping_errors(handler: Any) -> Any:
+    def decode(data: bytes) -> object:
+        try:
+            return handler.request_deserializer(data)
+        except DecodeError as error:
+            return error
+
+    return handler._replace(request_deserializer=decode)
 
 
 async def _abort(context: Context, refusal: Refusal) -> NoReturn:
@@ -177,7 +202,7 @@ async def grpc_server(
     service: Service, settings: GrpcServerSettings, name: str, register: Callable[[grpc.aio.Server], None]
 ) -> AsyncIterator[None]:
     """Serve the gRPC service `name`, with health checks and reflection, until the block ends."""
-    server = grpc.aio.server(options=_SERVER_OPTIONS)
+    server = grpc.aio.server(interceptors=[_KeepUndecodable(name)], options=_SERVER_OPTIONS)
     register(server)
     checks = health.aio.HealthServicer()
     health_pb2_grpc.add_HealthServicer_to_server(checks, server)
