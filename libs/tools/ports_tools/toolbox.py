@@ -18,7 +18,7 @@ from ports_common.settings import OutboundSettings
 from ports_common.shapes import Shape
 from ports_common.text import JsonObject, dump_json
 from ports_tools.declared import TOOL_NAME
-from ports_tools.external.client import ExternalClient
+from ports_tools.external.lazy_client import LazyClient
 from ports_tools.external.listings import ListedTool, Listings
 from ports_tools.external.remote_tool import RemoteTool
 from ports_tools.lock import allows, external_names, reachable_tools, suggest
@@ -54,7 +54,7 @@ class Toolbox:
         self.egress = EgressGuard(settings.egress_allow)
         self._database = database
         self._registry = registry
-        self._client = ExternalClient(self.secrets, self.egress)
+        self._client = LazyClient(self.secrets, self.egress)
         self._listings = Listings(self._client)
         self._offers = {
             name: ToolOffer(
@@ -114,7 +114,7 @@ class Toolbox:
                     offer.input_schema,
                     remote_name,
                     servers[server],
-                    self._client,
+                    await self._client.get(),
                     offer.gated,
                 )
         return bound

@@ -22,6 +22,9 @@ Credentials: TypeAlias = Sequence[tuple[str, str]]
 Reply = TypeVar("Reply")
 
 CALL_SECONDS = 20.0
+# Longer than a channel's longest pause between attempts to connect, so that a service which is back is found.
+CONNECT_SECONDS = 1.5
+CONNECT_POLL_SECONDS = 0.02
 # A read that met a dying replica is tried on another.
 READ_ATTEMPTS = 3
 RETRY_SECONDS = 0.1
@@ -35,6 +38,7 @@ class RunServices:
     def __init__(self, admission: grpc.aio.Channel, streamer: grpc.aio.Channel, stopping: asyncio.Event) -> None:
         self.admission = AdmissionStub(admission)
         self.streamer = StreamerStub(streamer)
+        self._admission_channel, self._streamer_channel = admission, streamer
         self._stopping = stopping
         self._long_calls: set[grpc.aio.Call] = set()
 
@@ -57,12 +61,14 @@ class RunServices:
         timeout: float = CALL_SECONDS,
     ) -> Reply:
         """Sent once. Only the caller knows whether repeating it is safe."""
+        await _connected(self._admission_channel)
         try:
             return await method(request, metadata=credentials, timeout=timeout)
         except grpc.aio.AioRpcError as error:
             raise refusal_from(error, "admission") from None
 
     async def read(self, method: Callable[..., Awaitable[Reply]], request: object, credentials: Credentials) -> Reply:
+        await _connected(self._streamer_channel)
         return await _retrying(lambda: method(request, metadata=credentials, timeout=CALL_SECONDS))
 
     async def get_run(self, request: pb.GetRunRequest, credentials: Credentials) -> pb.GetRunResponse:
@@ -79,6 +85,7 @@ class RunServices:
             with self._long(call):
                 return await call
 
+        await _connected(self._streamer_channel)
         return await _retrying(attempt)
 
     async def stream(self, request: pb.StreamRunRequest, credentials: Credentials) -> AsyncGenerator[bytes]:
@@ -87,6 +94,7 @@ class RunServices:
         When a streamer goes away this carries on from its cursor on another, so the client sees no gap.
         """
         attached, lost_at, last_gate = False, None, None
+        await _connected(self._streamer_channel)
         while not self._stopping.is_set() and (lost_at is None or time.monotonic() - lost_at < REATTACH_SECONDS):
             call = self.streamer.StreamRun(request, metadata=tuple(credentials))
             try:
@@ -140,6 +148,15 @@ class RunServices:
         await self._stopping.wait()
         for call in list(self._long_calls):
             call.cancel()
+
+
+async def _connected(channel: grpc.aio.Channel) -> None:
+    """Wait a moment at most. gRPC's own `wait_for_ready` would hold a call until its deadline."""
+    deadline = time.monotonic() + CONNECT_SECONDS
+    while channel.get_state(try_to_connect=True) is not grpc.ChannelConnectivity.READY:
+        if time.monotonic() > deadline:
+            return
+        await asyncio.sleep(CONNECT_POLL_SECONDS)
 
 
 async def _attach(call: "grpc.aio.UnaryStreamCall[Any, pb.Frame]") -> None:

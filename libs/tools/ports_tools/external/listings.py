@@ -3,14 +3,16 @@
 import asyncio
 from dataclasses import dataclass
 from datetime import datetime
+from typing import TYPE_CHECKING
 from uuid import UUID
 
-from mcp import types
-
 from ports_common.text import JsonObject, clean_json, clean_text, shorten
-from ports_tools.external.client import ExternalClient
+from ports_tools.external.lazy_client import LazyClient
 from ports_tools.store.mcp_servers import McpServer
 from ports_tools.tool import ToolError
+
+if TYPE_CHECKING:
+    from mcp import types
 
 CACHE_SECONDS = 2.0
 MAX_DESCRIPTION_CHARACTERS = 10_000
@@ -27,7 +29,7 @@ _Key = tuple[UUID, str, datetime]
 
 
 class Listings:
-    def __init__(self, client: ExternalClient) -> None:
+    def __init__(self, client: LazyClient) -> None:
         self._client = client
         self._lookups: dict[_Key, asyncio.Task[dict[str, ListedTool]]] = {}
 
@@ -52,14 +54,14 @@ class Listings:
             asyncio.get_running_loop().call_later(CACHE_SECONDS, self._lookups.pop, key)
 
     async def _list(self, workspace_id: UUID, server: McpServer) -> dict[str, ListedTool]:
-        tools = await self._client.list_tools(workspace_id, server)
+        tools = await (await self._client.get()).list_tools(workspace_id, server)
         try:
             return {clean_text(tool.name): _listed(tool) for tool in tools}
         except ValueError as error:
             raise ToolError(f"The MCP server {server.name} lists a tool with an unusable schema: {error}.") from None
 
 
-def _listed(tool: types.Tool) -> ListedTool:
+def _listed(tool: "types.Tool") -> ListedTool:
     description = shorten(clean_text(tool.description or tool.title or tool.name), MAX_DESCRIPTION_CHARACTERS)
     # Some providers refuse an object schema without properties.
     return ListedTool(description, clean_json({"type": "object", "properties": {}, **tool.input_schema}))

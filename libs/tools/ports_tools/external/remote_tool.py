@@ -3,15 +3,18 @@
 from collections.abc import Iterable
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
+from typing import TYPE_CHECKING
 
 from pydantic import JsonValue
 
 from ports_common.agent_config import SERVER_SEPARATOR, Area
 from ports_common.json_schema import quick_problems_with
 from ports_common.text import JsonObject
-from ports_tools.external.client import ExternalClient
 from ports_tools.store.mcp_servers import McpServer
 from ports_tools.tool import Effect, ToolContext
+
+if TYPE_CHECKING:
+    from ports_tools.external.client import ExternalClient
 
 CONTEXT_KEY = "ports/context"
 
@@ -24,7 +27,7 @@ class RemoteTool:
     # As the server spells it.
     remote_name: str
     server: McpServer
-    client: ExternalClient
+    client: "ExternalClient"
     gated: bool
     area: Area = Area.EXTERNAL
     cites: bool = False
