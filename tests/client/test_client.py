@@ -7,6 +7,7 @@ import sys
 import time
 from collections.abc import Iterator
 from pathlib import Path
+from types import MappingProxyType
 from uuid import uuid4
 
 import pytest
@@ -76,6 +77,17 @@ async def test_a_run_streams_typed_frames_and_ends_with_its_cited_answer(ports, 
     assert [each.id async for each in ports.list_runs(metadata={"a b": "c&d"})] == [run.id]
     await ports.delete_run(run.id)
     assert [each async for each in ports.list_runs()] == []
+
+
+async def test_creating_a_run_can_wait_for_its_end_or_its_gate(ports, model):
+    metadata = MappingProxyType({"plan": "pro"})
+    run = await ports.create_run("helper", model.script("Done.").task, metadata=metadata, wait=60)
+    assert (run.answer, run.metadata, run.budgets.max_steps) == ("Done.", metadata, 20)
+    gated = await ports.create_run("gated", model.script(SEARCH).task, subject="a/b?c", wait=60)
+    assert [each.id async for each in ports.list_approvals(subject="a/b?c")] == [gated.pending_approval.id]
+    assert [each async for each in ports.list_approvals(subject="a")] == []
+    await ports.erase_subject("a/b?c")
+    assert [each.id async for each in ports.list_runs()] == [run.id]
 
 
 async def test_a_lost_reply_does_not_start_a_second_run(ports, network, model):

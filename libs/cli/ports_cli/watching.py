@@ -11,8 +11,7 @@ from ports_cli.approval_prompt import ask_for_decision, show_gate
 from ports_cli.safe_text import printable
 from ports_cli.terminal import note, print_json, say
 from ports_cli.trace import answer_text, ending, show_outcome, show_trace
-from ports_client import Frame, Ports, Run, SuspendedFrame
-from ports_client.frames import StepFrame
+from ports_client import Frame, Ports, Run, StepFrame, SuspendedFrame
 
 # 1 is a refused command and 2 a mistyped one.
 EXIT_CODES = {"succeeded": 0, "failed": 3, "budget_exceeded": 4, "cancelled": 5, "interrupted": 6, "suspended": 7}

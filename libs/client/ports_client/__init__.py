@@ -1,8 +1,13 @@
-"""The Python client of Ports, blocking and async. It speaks HTTP only."""
+"""The Python client of Ports, blocking and async. It speaks HTTP only.
 
+The names here are its public ones. The modules that they come from may change.
+"""
+
+from ports_client.agents import Agent, AgentVersion
 from ports_client.clients import AsyncPorts, Ports
 from ports_client.errors import PortsError
 from ports_client.evals import (
+    Check,
     Eval,
     EvalCase,
     EvalResult,
@@ -19,21 +24,35 @@ from ports_client.frames import (
     Frame,
     LiveText,
     ModelCallFrame,
+    StepFrame,
     SuspendedFrame,
+    ToolCall,
     ToolCallFrame,
 )
-from ports_client.shapes import Agent, AgentVersion, Approval, Citation, Document, Feedback, Run, Step
-from ports_client.unattended import Delivery, Schedule, ScheduleTick, Webhook
+from ports_client.knowledge import Document, Entity, Imported, Passage, Relation
+from ports_client.mcp_servers import McpServer
+from ports_client.runs import Approval, Budgets, Feedback, PendingApproval, Run, Step
+from ports_client.schedules import Retrying, Schedule, ScheduleTick
+from ports_client.shapes import Citation, RunError
+from ports_client.webhooks import Delivery, DeliveryAttempt, Webhook
+from ports_client.workspace import ApiKey, CreatedApiKey, EndUserToken, MonthSpend, Usage
 
 __all__ = [
     "Agent",
     "AgentVersion",
+    "ApiKey",
     "Approval",
     "AsyncPorts",
+    "Budgets",
+    "Check",
     "Citation",
+    "CreatedApiKey",
     "Delivery",
+    "DeliveryAttempt",
     "DeltaFrame",
     "Document",
+    "EndUserToken",
+    "Entity",
     "ErrorFrame",
     "Eval",
     "EvalCase",
@@ -46,15 +65,26 @@ __all__ = [
     "Frame",
     "GoldenCase",
     "GoldenSet",
+    "Imported",
     "LiveText",
+    "McpServer",
     "ModelCallFrame",
+    "MonthSpend",
+    "Passage",
+    "PendingApproval",
     "Ports",
     "PortsError",
+    "Relation",
+    "Retrying",
     "Run",
+    "RunError",
     "Schedule",
     "ScheduleTick",
     "Step",
+    "StepFrame",
     "SuspendedFrame",
+    "ToolCall",
     "ToolCallFrame",
+    "Usage",
     "Webhook",
 ]

@@ -7,10 +7,12 @@ from dataclasses import dataclass, field, replace
 from datetime import datetime
 from typing import Any, Generic, Self, TypeVar
 from urllib.parse import quote
+from uuid import uuid4
 
 import httpx
 from pydantic import BaseModel, ValidationError
 from pydantic.alias_generators import to_camel
+from pydantic_core import to_jsonable_python
 
 from ports_client.errors import PortsError
 from ports_client.frames import ErrorFrame, FinalFrame, Frame, StepFrame, SuspendedFrame, parse_frame
@@ -49,7 +51,7 @@ class Call(Generic[T]):
             self.path,
             params={name: _query_value(value) for name, value in self.query.items()},
             # Escaped to ASCII, so that text with a lone surrogate reaches the server, which cleans it.
-            content=json.dumps(self.body, allow_nan=False) if has_body else None,
+            content=json.dumps(self.body, allow_nan=False, default=_plain) if has_body else None,
             data=self.form,
             files={"file": self.file} if self.file else None,
             headers={**self.headers, **({"Content-Type": "application/json"} if has_body else {})},
@@ -140,6 +142,12 @@ class StreamCursor:
         return self._backoff.delay_after(error)
 
 
+def idempotent_post(route: str, shape: type[M], body: Mapping[str, Any], idempotency_key: str | None) -> Call[M]:
+    """It always carries a key, which is what makes it safe to repeat."""
+    headers = {"Idempotency-Key": idempotency_key or str(uuid4())}
+    return Call("POST", route, as_(shape), body=body, headers=headers, repeatable=True)
+
+
 def path(*segments: object) -> str:
     """Each argument stays one segment, whatever it holds."""
     quoted = [quote(str(segment), safe="", errors="replace") for segment in segments]
@@ -157,6 +165,11 @@ def as_(shape: type[M]) -> Callable[[httpx.Response], M]:
 
 def nothing(_: httpx.Response) -> None:
     return None
+
+
+def _plain(value: object) -> object:
+    """For what `json` does not know: any mapping, and such values as a UUID or a time."""
+    return dict(value) if isinstance(value, Mapping) else to_jsonable_python(value)
 
 
 def _query_value(value: Any) -> Any:

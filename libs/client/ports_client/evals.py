@@ -3,13 +3,13 @@
 from collections.abc import Mapping, Sequence
 from datetime import datetime
 from typing import Any
-from uuid import uuid4
 
 from pydantic import Field
 
 from ports_client.binding import listing, operation
-from ports_client.calls import Call, as_, given, nothing, path
-from ports_client.shapes import Feedback, Id, Page, Reply, RunError
+from ports_client.calls import Call, as_, given, idempotent_post, nothing, path
+from ports_client.runs import Feedback
+from ports_client.shapes import Id, Page, Reply, RunError
 
 IMPORT_PATIENCE_SECONDS = 60
 
@@ -39,6 +39,7 @@ class GoldenSet(Reply):
     name: str
     description: str
     case_count: int
+    created_at: datetime
     updated_at: datetime
     # Only from `get_golden_set`.
     cases: list[GoldenCase] | None = None
@@ -69,6 +70,8 @@ class Eval(Reply):
     status: str
     waiting_for: str | None = None
     error: RunError | None = None
+    judge_slot: str
+    concurrency: int
     regressed: bool
     # The baseline first.
     versions: list[EvalVersion]
@@ -130,7 +133,7 @@ class EvalOperations:
         self, feedback_id: Id, set: str, *, name: str | None = None, expect: Mapping[str, Any] | None = None
     ) -> Call[GoldenCase]:
         """Add the corrected run's task to a golden set. Without `expect`, the comment becomes its rubric."""
-        body = given(set=set, name=name, expect=None if expect is None else dict(expect))
+        body = given(set=set, name=name, expect=expect)
         return Call("POST", path("feedback", feedback_id, "golden-case"), as_(GoldenCase), body=body, repeatable=True)
 
     @operation
@@ -138,7 +141,7 @@ class EvalOperations:
         self, name: str, cases: Sequence[Mapping[str, Any]], *, description: str | None = None
     ) -> Call[GoldenSet]:
         """Create a set or replace its cases, which have the API's own camelCase names."""
-        body = given(description=description, cases=[dict(case) for case in cases])
+        body = given(description=description, cases=cases)
         return Call("PUT", path("golden-sets", name), as_(GoldenSet), body=body)
 
     @operation
@@ -175,9 +178,8 @@ class EvalOperations:
         idempotency_key: str | None = None,
     ) -> Call[Eval]:
         """Start an eval and return at once. The first version is the baseline; the default is the current one."""
-        body = given(set=set, agent=agent, versions=list(versions), judge_slot=judge_slot, concurrency=concurrency)
-        headers = {"Idempotency-Key": idempotency_key or str(uuid4())}
-        return Call("POST", "/evals", as_(Eval), body=body, headers=headers, repeatable=True)
+        body = given(set=set, agent=agent, versions=versions, judge_slot=judge_slot, concurrency=concurrency)
+        return idempotent_post("/evals", Eval, body, idempotency_key)
 
     @operation
     def get_eval(self, eval_id: Id) -> Call[Eval]:

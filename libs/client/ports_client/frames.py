@@ -1,6 +1,7 @@
 """The frames of a run's stream, and the assembly of live tokens into text."""
 
 import json
+from datetime import datetime
 from typing import Any
 
 from pydantic import Field
@@ -59,6 +60,7 @@ class SuspendedFrame(Frame):
     tool_name: str
     input: Any = None
     reason: str
+    expires_at: datetime
     can_decide: bool
 
 
@@ -67,6 +69,7 @@ class FinalFrame(Frame):
     answer: str | None = None
     output: Any = None
     citations: list[Citation] = Field(default_factory=list)
+    budget_exceeded: str | None = None
     tokens_in: int = 0
     tokens_out: int = 0
     cost_usd: float = 0

@@ -57,7 +57,7 @@ def deliveries(
 ) -> None:
     """List a webhook's deliveries, newest first."""
     with connect() as ports:
-        found = first(ports.list_deliveries(name, status=status and status.lower(), run_id=run), limit)
+        found = first(ports.list_webhook_deliveries(name, status=status and status.lower(), run_id=run), limit)
     if as_json:
         return print_json({"items": found})
     rows = ((one.id, one.type, one.created_at, one.status, len(one.attempts), one.error) for one in found)
@@ -69,7 +69,7 @@ def deliveries(
 def delivery(name: str, delivery_id: UUID, as_json: AsJson = False) -> None:
     """Show a delivery with its body and its attempts."""
     with connect() as ports:
-        found = ports.get_delivery(name, delivery_id)
+        found = ports.get_webhook_delivery(name, delivery_id)
     if as_json:
         return print_json(found)
     print_fields({"Delivery": found.id, "Status": found.status, "Next try": found.next_attempt_at, "Body": found.body})
@@ -82,7 +82,7 @@ def delivery(name: str, delivery_id: UUID, as_json: AsJson = False) -> None:
 def redeliver(name: str, delivery_id: UUID, as_json: AsJson = False) -> None:
     """Send a delivery again, with the same id and body."""
     with connect() as ports:
-        queued = ports.redeliver(name, delivery_id)
+        queued = ports.redeliver_webhook(name, delivery_id)
     print_json(queued) if as_json else say(f"Delivery {queued.id} will be sent again now.")
 
 

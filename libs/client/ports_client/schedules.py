@@ -1,14 +1,13 @@
-"""Schedules and webhooks: what the API returns about them, and their operations."""
+"""Schedules: what the API returns about them, and their operations."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from datetime import datetime
-from typing import Any
 
 from pydantic import Field
 
 from ports_client.binding import listing, operation
 from ports_client.calls import Call, as_, given, nothing, path
-from ports_client.shapes import Id, Page, Reply, RunError
+from ports_client.shapes import Page, Reply, RunError
 
 
 class Retrying(Reply):
@@ -31,6 +30,8 @@ class Schedule(Reply):
     paused: bool
     next_times: list[datetime]
     retrying: Retrying | None = None
+    created_at: datetime
+    updated_at: datetime
 
 
 class ScheduleTick(Reply):
@@ -41,34 +42,7 @@ class ScheduleTick(Reply):
     error: RunError | None = None
     attempts: int
     missed_since: datetime | None = None
-
-
-class Webhook(Reply):
-    name: str
-    url: str
-    events: list[str]
-    # Only from the call that set it.
-    secret: str | None = Field(default=None, repr=False)
-
-
-class DeliveryAttempt(Reply):
-    started_at: datetime
-    duration_ms: int
-    status_code: int | None = None
-    error: str | None = None
-
-
-class Delivery(Reply):
-    id: str
-    type: str
-    run_id: str | None = None
-    status: str
-    error: str | None = None
-    attempts: list[DeliveryAttempt]
-    next_attempt_at: datetime | None = None
     created_at: datetime
-    # Not in a list.
-    body: Any = None
 
 
 class ScheduleOperations:
@@ -88,7 +62,7 @@ class ScheduleOperations:
     ) -> Call[Schedule]:
         """Create or replace a schedule. `{{scheduledFor}}` in the input becomes each run's due time."""
         body = given(agent=agent, input=input, cron=cron, timezone=timezone, jitter_seconds=jitter_seconds)
-        body |= given(subject=subject, metadata=dict(metadata) if metadata else None, paused=paused)
+        body |= given(subject=subject, metadata=metadata, paused=paused)
         return Call("PUT", path("schedules", name), as_(Schedule), body=body)
 
     @operation
@@ -116,42 +90,3 @@ class ScheduleOperations:
     @operation
     def delete_schedule(self, name: str) -> Call[None]:
         return Call("DELETE", path("schedules", name), nothing)
-
-
-class WebhookOperations:
-    @operation
-    def put_webhook(self, name: str, url: str, events: Sequence[str], *, secret: str | None = None) -> Call[Webhook]:
-        """Create or replace a webhook. A new one comes back with its secret, which is not shown again."""
-        body = given(url=url, events=events, secret=secret)
-        # After a lost reply, a repeat would succeed without the secret that the first request made.
-        return Call("PUT", path("webhooks", name), as_(Webhook), body=body, repeatable=secret is not None)
-
-    @operation
-    def get_webhook(self, name: str) -> Call[Webhook]:
-        return Call("GET", path("webhooks", name), as_(Webhook))
-
-    @listing
-    def list_webhooks(self) -> Call[Page[Webhook]]:
-        return Call("GET", "/webhooks", as_(Page[Webhook]))
-
-    @operation
-    def delete_webhook(self, name: str) -> Call[None]:
-        return Call("DELETE", path("webhooks", name), nothing)
-
-    @listing
-    def list_deliveries(
-        self, webhook: str, *, status: str | None = None, run_id: Id | None = None
-    ) -> Call[Page[Delivery]]:
-        """Newest first."""
-        query = given(status=status, run_id=run_id)
-        return Call("GET", path("webhooks", webhook, "deliveries"), as_(Page[Delivery]), query)
-
-    @operation
-    def get_delivery(self, webhook: str, delivery_id: Id) -> Call[Delivery]:
-        return Call("GET", path("webhooks", webhook, "deliveries", delivery_id), as_(Delivery))
-
-    @operation
-    def redeliver(self, webhook: str, delivery_id: Id) -> Call[Delivery]:
-        """Send it again now, with the same id and body."""
-        route = path("webhooks", webhook, "deliveries", delivery_id, "redeliver")
-        return Call("POST", route, as_(Delivery), repeatable=True)

@@ -1,0 +1,153 @@
+"""Documents, search and the graph: what the API returns about them, and their operations."""
+
+from collections.abc import Mapping, Sequence
+from datetime import datetime
+from typing import Any
+
+from pydantic import Field
+
+from ports_client.binding import listing, operation
+from ports_client.calls import Call, as_, given, nothing, path
+from ports_client.shapes import Id, Page, Reply
+
+# Parsing a large file takes the server up to a minute, and it may have to wait its turn.
+UPLOAD_PATIENCE_SECONDS = 180
+
+
+class Document(Reply):
+    id: str
+    path: str
+    title: str
+    source: str | None = None
+    authority: str | None = None
+    lifecycle: str | None = None
+    revision: int
+    format: str
+    sha256: str
+    characters: int
+    chunk_count: int
+    created_at: datetime
+    updated_at: datetime
+
+
+class Passage(Reply):
+    ref: int
+    doc_id: str
+    chunk_id: str
+    path: str
+    title: str
+    heading: str | None = None
+    text: str
+    authority: str | None = None
+    lifecycle: str | None = None
+    score: float
+
+
+class SearchResults(Reply):
+    results: list[Passage]
+
+
+class Entity(Reply):
+    id: str
+    type: str
+    name: str
+    external_id: str | None = None
+    aliases: list[str] = Field(default_factory=list)
+    description: str | None = None
+    path: str | None = None
+    authority: str | None = None
+    lifecycle: str | None = None
+    attributes: dict[str, Any] = Field(default_factory=dict)
+
+
+class Relation(Reply):
+    id: str
+    from_: str = Field(alias="from")
+    from_id: str
+    type: str
+    to: str
+    to_id: str
+    attributes: dict[str, Any] = Field(default_factory=dict)
+
+
+class Imported(Reply):
+    imported: int
+
+
+class KnowledgeOperations:
+    @operation
+    def add_document(
+        self,
+        path: str,
+        content: str | bytes,
+        *,
+        title: str | None = None,
+        source: str | None = None,
+        authority: str | None = None,
+        lifecycle: str | None = None,
+    ) -> Call[Document]:
+        """Add Markdown text, or the bytes of a file whose kind `path` tells. The same path again makes a revision."""
+        details = given(path=path, title=title, source=source, authority=authority, lifecycle=lifecycle)
+        is_text = isinstance(content, str)
+        return Call(
+            "POST",
+            "/documents",
+            as_(Document),
+            body=details | {"text": content} if is_text else None,
+            form=None if is_text else details,
+            file=None if isinstance(content, str) else (path, content),
+            repeatable=True,
+            patience_seconds=UPLOAD_PATIENCE_SECONDS,
+        )
+
+    @listing
+    def list_documents(self, *, path_prefix: str | None = None, page_size: int | None = None) -> Call[Page[Document]]:
+        """In order of path."""
+        return Call("GET", "/documents", as_(Page[Document]), given(path_prefix=path_prefix, limit=page_size))
+
+    @operation
+    def get_document(self, document_id: Id) -> Call[Document]:
+        return Call("GET", path("documents", document_id), as_(Document))
+
+    @operation
+    def delete_document(self, document_id: Id) -> Call[None]:
+        return Call("DELETE", path("documents", document_id), nothing)
+
+    @operation
+    def search(self, query: str, *, limit: int | None = None, path_prefixes: Sequence[str] = ()) -> Call[list[Passage]]:
+        """The passages that `kb_search` would give an agent, best first."""
+        parameters = given(q=query, limit=limit, path_prefix=path_prefixes)
+        return Call("GET", "/search", lambda response: as_(SearchResults)(response).results, parameters)
+
+    @operation
+    def import_entities(
+        self, content: bytes, *, type: str | None = None, path: str | None = None, alias_separator: str | None = None
+    ) -> Call[Imported]:
+        """From the bytes of a CSV or JSON file, all or nothing. `type` and `path` are for rows that have none."""
+        return _import("/entities/import", content, given(type=type, path=path, alias_separator=alias_separator))
+
+    @operation
+    def import_relations(self, content: bytes, *, type: str | None = None) -> Call[Imported]:
+        """From the bytes of a CSV or JSON file, all or nothing. `type` is for rows that have none."""
+        return _import("/relations/import", content, given(type=type))
+
+    @listing
+    def list_entities(self, *, name: str | None = None, type: str | None = None) -> Call[Page[Entity]]:
+        """With `name`, those that `kb_entity_lookup` would find."""
+        return Call("GET", "/entities", as_(Page[Entity]), given(name=name, type=type))
+
+    @listing
+    def list_relations(self, *, entity_id: Id | None = None) -> Call[Page[Relation]]:
+        return Call("GET", "/relations", as_(Page[Relation]), given(entity_id=entity_id))
+
+
+def _import(route: str, content: bytes, options: Mapping[str, str]) -> Call[Imported]:
+    return Call(
+        "POST",
+        route,
+        as_(Imported),
+        query=options,
+        file=("table", content),
+        repeatable=True,
+        patience_seconds=UPLOAD_PATIENCE_SECONDS,
+    )
