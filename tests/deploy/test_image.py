@@ -45,7 +45,8 @@ async def compose(tmp_path):
 
 
 async def bootstrap_debian(prefix):
-    await run("debootstrap", "--variant=minbase", "bookworm", prefix)
+    # In namespaces of its own, so that an interruption leaves no process running and no /proc mounted in the cache.
+    await run("unshare", "--mount", "--pid", "--kill-child", "debootstrap", "--variant=minbase", "bookworm", prefix)
     for folder in ("var/cache/apt/archives", "var/lib/apt/lists", "usr/share/locale", "usr/share/doc", "dev"):
         shutil.rmtree(prefix / folder)
         (prefix / folder).mkdir()
