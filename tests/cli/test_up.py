@@ -1,8 +1,10 @@
+import json
 import os
 import shutil
 import signal
 import socket
 import stat
+import subprocess
 from contextlib import suppress
 
 import httpx
@@ -27,16 +29,12 @@ async def answers_a_question(stack):
 async def test_the_demo_answers_serves_other_commands_and_stops_without_a_trace(tmp_path, command, monkeypatch):
     async with up(tmp_path, "--demo") as stack:
         published = stack.stack
-        for part in (
-            "`extractive`",
-            "--model",
-            "kb_search",
-            "\n[",
-            "succeeded",
-            f"curl {published['url']}",
-            published["apiKey"],
-        ):
+        for part in ("`extractive`", "--model", "kb_search", "another worker resumes the run", "\n[", "succeeded"):
             assert part in stack.output
+        assert f"  export PORTS_URL={published['url']} PORTS_API_KEY={published['apiKey']}\n" in stack.output
+        [curl] = [line for line in stack.output.splitlines() if line.startswith("  curl ")]
+        printed = subprocess.run(curl, shell=True, capture_output=True, env={"PATH": os.environ["PATH"]}).stdout
+        assert "--model" in json.loads(printed)["answer"]
         assert stack.pids.keys() == EVERY_PROCESS
         for secret in ("stack.json", "secrets.json"):
             assert stat.S_IMODE((stack.data / secret).stat().st_mode) == 0o600

@@ -3,6 +3,8 @@
 import pytest
 
 from ports_cli.stack.loopback import Reservations
+from tests.support.model_server import Call
+from tests.support.tool_server import ToolServer
 
 
 def write(path, text):
@@ -17,7 +19,9 @@ def outcomes(result):
 
 async def test_apply_shows_what_changes_and_versions_can_be_staged_and_promoted(ports, tmp_path):
     file = write(tmp_path / "helper.yaml", "systemPrompt: Be brief.\nbudgets: {maxSteps: 5}\n")
-    assert "helper is now at version 1" in (await ports("agents", "apply", file)).out
+    rehearsed = await ports("agents", "apply", file, "--dry-run")
+    assert rehearsed.out == "helper would be created. Nothing was saved.\n" and "Only the file" in rehearsed.err
+    assert (await ports("agents", "apply", file)).out == "helper is now at version 1.\n"
     assert (await ports("agents", "apply", file)).out == "helper is unchanged, at version 1.\n"
     assert (await ports("agents", "apply", file, "--dry-run")).out == "helper would not change.\n"
 
@@ -49,6 +53,36 @@ async def test_apply_shows_what_changes_and_versions_can_be_staged_and_promoted(
 async def test_a_field_that_the_server_refuses_is_named_with_its_line(ports, tmp_path, text, cause):
     file = write(tmp_path / "helper.yaml", "systemPrompt: Help.\n" + text)
     assert cause in (await ports("agents", "apply", file, code=1)).cause
+    assert cause in (await ports("agents", "apply", file, "--dry-run", code=1)).cause
+
+
+async def test_values_that_a_file_spells_loosely_reach_the_server_with_their_types(ports, tmp_path):
+    loose = "systemPrompt: Help.\ndataEnabled: yes\nactivate: no\nbudgets: {maxSteps: '5', maxCostUsd: '0.50'}\n"
+    agent = (await ports("agents", "apply", write(tmp_path / "helper.yaml", loose), "--json")).json
+    assert (agent["currentVersion"], agent["config"]["dataEnabled"]) == (None, True)
+    assert (agent["config"]["budgets"]["maxSteps"], agent["config"]["budgets"]["maxCostUsd"]) == (5, 0.5)
+
+
+async def test_a_null_lock_lifts_it_and_an_absent_one_keeps_it(ports, tmp_path):
+    for line, lock in (("capabilityLock: [data]", ["data"]), ("", ["data"]), ("capabilityLock: null", None)):
+        file = write(tmp_path / "helper.yaml", f"systemPrompt: Help.\ntools: []\n{line}")
+        for flags in (["--dry-run"], []):
+            assert (await ports("agents", "apply", file, "--json", *flags)).json["capabilityLock"] == lock
+
+
+async def test_an_mcp_server_is_registered_with_its_header_and_the_effects_of_its_tools(ports, tmp_path, model):
+    async with ToolServer() as shop:
+        options = "--header", "X-Token: a:b", "--read-only", "look*", "--idempotent", "upsert"
+        assert "a:b" not in (await ports("mcp-servers", "set", "shop", shop.url, *options)).out
+        [listed] = (await ports("mcp-servers", "list", "--json")).json["items"]
+        assert (listed["readOnlyTools"], listed["idempotentTools"]) == (["look*"], ["upsert"])
+        await ports("agents", "apply", write(tmp_path / "helper.yaml", "systemPrompt: Help.\ntools: [shop__lookup]"))
+        await ports("run", "helper", model.script(Call("shop__lookup"), "Done.").task)
+    assert [call.headers["x-token"] for call in shop.calls] == ["a:b"]
+    mistyped = await ports("mcp-servers", "set", "shop", shop.url, "--header", "a-secret", code=2)
+    assert "NAME: VALUE" in mistyped.err and "a-secret" not in mistyped.err
+    await ports("mcp-servers", "delete", "shop")
+    assert (await ports("mcp-servers", "list", "--json")).json == {"items": []}
 
 
 async def test_adding_a_folder_goes_past_a_bad_file_and_then_skips_what_is_unchanged(ports, tmp_path):

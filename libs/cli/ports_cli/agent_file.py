@@ -6,11 +6,10 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-import yaml
-
 from ports_cli.errors import CommandError
+from ports_cli.files import read_at_most
 from ports_common.agent_config import AgentConfig
-from ports_common.yaml_lines import SCALARS, read_yaml
+from ports_common.yaml_lines import read_yaml
 
 MAX_FILE_BYTES = 1024 * 1024
 # What an agent has outside its versions.
@@ -71,28 +70,8 @@ def _known_fields() -> list[str]:
 
 
 def _read(path: Path) -> tuple[Any, dict[str, int]]:
-    with path.open("rb") as file:
-        content = file.read(MAX_FILE_BYTES + 1)
-    if len(content) > MAX_FILE_BYTES:
-        raise CommandError(f"{path}: an agent's file may have at most {MAX_FILE_BYTES:,} bytes")
     try:
-        fields, lines = read_yaml(content, "agent")
+        fields, lines = read_yaml(read_at_most(path, MAX_FILE_BYTES), "agent")
     except ValueError as error:
         raise CommandError(f"{path}: {error}") from None
     return fields, {_plain(".".join(place)).removeprefix("config."): line for place, line in lines.items()}
-
-
-class _Dumper(yaml.SafeDumper):
-    def represent_str(self, data: str) -> yaml.ScalarNode:
-        style = "|" if "\n" in data else None
-        if not data.replace("\n", "").isprintable() or any(pattern.fullmatch(data) for pattern, _ in SCALARS):
-            style = '"'
-        return self.represent_scalar("tag:yaml.org,2002:str", data, style)
-
-
-_Dumper.add_representer(str, _Dumper.represent_str)
-
-
-def as_yaml(fields: Mapping[str, Any]) -> str:
-    """In the form that `read_agent_file` reads back."""
-    return yaml.dump(dict(fields), Dumper=_Dumper, sort_keys=False, allow_unicode=True, width=120)

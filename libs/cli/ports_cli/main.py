@@ -38,6 +38,7 @@ COMMANDS = {
         "search": "Search the documents",
         "entities": "Import and list the graph's entities",
         "relations": "Import and list the graph's relations",
+        "mcp-servers": "Register your own tools",
         "keys": "Create, list and revoke the workspace's keys",
         "usage": "Active runs and spend against the caps",
     },
@@ -61,7 +62,7 @@ class _LazyGroup(TyperGroup):
         if cmd_name not in NAMES:
             near = get_close_matches(cmd_name, NAMES, n=1)
             ctx.fail(f"No such command {cmd_name!r}." + (f" Did you mean {near[0]!r}?" if near else ""))
-        command = typer.main.get_command(import_module(f"ports_cli.commands.{cmd_name}").app)
+        command = typer.main.get_command(import_module(f"ports_cli.commands.{cmd_name.replace('-', '_')}").app)
         command.name = cmd_name
         return command
 

@@ -8,9 +8,9 @@ import typer
 
 from ports_cli.connection import connect
 from ports_cli.errors import CommandError
+from ports_cli.files import read_at_most
 from ports_cli.terminal import print_json, say
-from ports_client import Ports, PortsError
-from ports_client.shapes import Imported
+from ports_client import Imported, Ports, PortsError
 from ports_knowledge.tables import MAX_TABLE_BYTES
 
 TableFile = Annotated[Path, typer.Argument(help="CSV as spreadsheets save it, or JSON.")]
@@ -18,10 +18,7 @@ DefaultType = Annotated[str | None, typer.Option(help="The type of the rows that
 
 
 def import_table(file: Path, send: Callable[[Ports, bytes], Imported], as_json: bool) -> None:
-    with file.open("rb") as opened:
-        content = opened.read(MAX_TABLE_BYTES + 1)
-    if len(content) > MAX_TABLE_BYTES:
-        raise CommandError(f"{file}: a file may be at most {MAX_TABLE_BYTES // 2**20} MiB; split it")
+    content = read_at_most(file, MAX_TABLE_BYTES)
     with connect() as ports:
         try:
             result = send(ports, content)

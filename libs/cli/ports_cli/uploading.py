@@ -4,6 +4,7 @@ import hashlib
 from pathlib import Path
 from typing import Literal
 
+from ports_cli.files import FileTooLarge, read_at_most
 from ports_client import Ports, PortsError
 from ports_common.paging import MAX_PAGE_SIZE
 from ports_common.shapes import Shape
@@ -31,12 +32,11 @@ class Uploader:
 
     def upload(self, path: str, file: Path) -> Upload:
         try:
-            with file.open("rb") as opened:
-                content = opened.read(MAX_FILE_BYTES + 1)
+            content = read_at_most(file, MAX_FILE_BYTES)
         except OSError as error:
             return Upload(path=path, outcome="failed", error=error.strerror)
-        if len(content) > MAX_FILE_BYTES:
-            return Upload(path=path, outcome="failed", error=f"A file may be at most {MAX_FILE_BYTES // 2**20} MiB.")
+        except FileTooLarge as error:
+            return Upload(path=path, outcome="failed", error=error.limit)
         known = self._known.get(path)
         if (
             known

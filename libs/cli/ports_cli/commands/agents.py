@@ -1,21 +1,22 @@
 """`ports agents`"""
 
 import difflib
+from contextlib import suppress
 from pathlib import Path
 from typing import Annotated, Any
 
 import typer
-from pydantic import ValidationError
 
-from ports_cli.agent_file import SETTINGS, AgentFile, as_yaml, read_agent_file
+from ports_cli.agent_file import SETTINGS, AgentFile, read_agent_file
 from ports_cli.commands import AsJson, new_app
 from ports_cli.connection import connect
 from ports_cli.errors import CommandError
-from ports_cli.terminal import print_json, print_table, say
+from ports_cli.terminal import note, print_json, print_table, say
+from ports_cli.yaml_output import as_yaml
 from ports_client import Agent, Ports, PortsError
 from ports_client.calls import path as route
-from ports_common.agent_config import AgentConfig
-from ports_common.errors import Refusal, describe_problems
+from ports_common.errors import Refusal
+from ports_gateway.agent_shapes import AgentDefinition, AgentDetails
 
 app = new_app("Publish agents from YAML, and choose which version new runs get.")
 
@@ -27,7 +28,7 @@ def apply(
     file: Path,
     slug: Annotated[str | None, typer.Option(help="Default: the file's `slug`, else the file's name.")] = None,
     stage: Annotated[bool, typer.Option("--stage", help="Save the version without making it current.")] = False,
-    dry_run: Annotated[bool, typer.Option("--dry-run", help="Show the difference and change nothing.")] = False,
+    dry_run: Annotated[bool, typer.Option("--dry-run", help="Check the file and show the difference.")] = False,
     as_json: AsJson = False,
 ) -> None:
     """Create or update an agent from YAML, and show what changes."""
@@ -35,14 +36,14 @@ def apply(
     slug = slug or written.slug
     with connect() as ports:
         before = _find(ports, slug)
-        after = _foresee(written, slug, before) if dry_run else _publish(ports, written, slug, stage)
-    difference = _difference(before, after)
+        if dry_run:
+            return _rehearse(written, slug, before, as_json)
+        after = _publish(ports, written, slug, stage)
+    difference = _difference(before, _fields(after))
     if as_json:
         return print_json(after.model_dump(mode="json", exclude_unset=True) | {"diff": "\n".join(difference)})
-    for line in difference:
-        say((line, DIFF_STYLES.get(line[0], "")))
-    if dry_run:
-        return say("Nothing was saved." if difference else f"{slug} would not change.")
+    if before:
+        _show_difference(difference)
     if after.version != after.current_version:
         return say(f"Staged version {after.version}. `ports agents promote {slug} {after.version}` makes it current.")
     return say(f"{slug} is {'now' if difference else 'unchanged,'} at version {after.version}.")
@@ -109,25 +110,40 @@ def _find(ports: Ports, slug: str) -> Agent | None:
 
 
 def _publish(ports: Ports, written: AgentFile, slug: str, stage: bool) -> Agent:
-    body = written.body | ({"activate": False} if stage else {})
+    body = written.body
+    with suppress(CommandError):  # the server may be newer than this command, so it has the last word
+        body = _checked(written).model_dump(mode="json", exclude_unset=True)
     try:
-        # Sent as written, since `capabilityLock: null` lifts the lock while leaving it out keeps it.
-        return Agent.model_validate(ports.request("PUT", route("agents", slug), body=body))
+        # Not `put_agent`, since `capabilityLock: null` lifts the lock while leaving it out keeps it.
+        saved = ports.request("PUT", route("agents", slug), body=body | ({"activate": False} if stage else {}))
     except PortsError as error:
         if error.code in ("invalid_request", "capability_lock_violation"):
             raise CommandError(written.locate(error.detail)) from None
         raise
+    return Agent.model_validate(saved)
 
 
-def _foresee(written: AgentFile, slug: str, before: Agent | None) -> Agent:
+def _rehearse(written: AgentFile, slug: str, before: Agent | None, as_json: bool) -> None:
+    definition = _checked(written)
+    settings = definition.model_dump(mode="json", include=set(AgentDetails.model_fields), exclude_unset=True)
+    after = (_fields(before) if before else {}) | settings | {"config": definition.config.model_dump(mode="json")}
+    difference = _difference(before, after)
+    if as_json:
+        return print_json({"slug": slug, **after, "diff": "\n".join(difference)})
+    if not difference:
+        return say(f"{slug} would not change.")
+    if before:
+        _show_difference(difference)
+    say(f"{slug} would {'change' if before else 'be created'}. Nothing was saved.")
+    return note("Only the file was checked. Saving also checks its tools, its model slot and the lock.")
+
+
+def _checked(written: AgentFile) -> AgentDefinition:
+    """This also gives a type to what the file spells loosely, such as `yes`, which the API would refuse."""
     try:
-        config = AgentConfig.parse(written.body["config"]).model_dump(mode="json")
-        settings = {name: value for name, value in written.body.items() if name in SETTINGS}
-        return Agent.model_validate((_fields(before) if before else {}) | settings | {"slug": slug, "config": config})
+        return AgentDefinition.parse(written.body)
     except Refusal as refusal:
         raise CommandError(written.locate(refusal.detail)) from None
-    except ValidationError as error:
-        raise CommandError(written.locate(describe_problems(error.errors()))) from None
 
 
 def _fields(agent: Agent) -> dict[str, Any]:
@@ -135,6 +151,11 @@ def _fields(agent: Agent) -> dict[str, Any]:
     return {name: fields[name] for name in (*SETTINGS, "config")}
 
 
-def _difference(before: Agent | None, after: Agent) -> list[str]:
-    old, new = (as_yaml(_fields(agent)).splitlines() if agent else [] for agent in (before, after))
+def _difference(before: Agent | None, after: dict[str, Any]) -> list[str]:
+    old, new = as_yaml(_fields(before)).splitlines() if before else [], as_yaml(after).splitlines()
     return list(difflib.unified_diff(old, new, lineterm="", n=2))[2:]  # without the two lines that name files
+
+
+def _show_difference(difference: list[str]) -> None:
+    for line in difference:
+        say((line, DIFF_STYLES.get(line[0], "")))

@@ -30,7 +30,7 @@ IGNORED_PREFIXES = (".", "~$", "node_modules")
 
 @app.command()
 def add(
-    sources: Annotated[list[Path], typer.Argument(metavar="FOLDER_OR_FILE...", exists=True)],
+    sources: Annotated[list[Path], typer.Argument(metavar="FOLDER_OR_FILE", exists=True)],
     prefix: Annotated[str, typer.Option(help="A folder to put before each document's path, such as handbook.")] = "",
     authority: Annotated[str | None, typer.Option(help="How far to trust them, such as official.")] = None,
     lifecycle: Annotated[str | None, typer.Option(help="Whether they are in force, such as draft.")] = None,
@@ -81,7 +81,7 @@ def list_documents(
 
 @app.command("rm")
 def remove(
-    names: Annotated[list[str], typer.Argument(metavar="PATH_OR_ID...")],
+    names: Annotated[list[str], typer.Argument(metavar="PATH_OR_ID")],
     recursive: Annotated[
         bool, typer.Option("--recursive", "-r", help="Remove all documents in these folders.")
     ] = False,

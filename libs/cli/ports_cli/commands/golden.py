@@ -5,11 +5,12 @@ from typing import Annotated
 
 import typer
 
-from ports_cli.agent_file import as_yaml
 from ports_cli.commands import AsJson, new_app
 from ports_cli.connection import connect
 from ports_cli.errors import CommandError
+from ports_cli.files import read_at_most
 from ports_cli.terminal import counted, print_json, print_table, say
+from ports_cli.yaml_output import as_yaml
 from ports_client import GoldenSet, Ports, PortsError
 
 app = new_app("Import, list, show and delete golden sets, which evals run.")
@@ -18,10 +19,7 @@ MAX_FILE_BYTES = 3 * 1024 * 1024
 
 
 def import_file(ports: Ports, file: Path, name: str | None = None) -> GoldenSet:
-    with file.open("rb") as opened:
-        content = opened.read(MAX_FILE_BYTES + 1)
-    if len(content) > MAX_FILE_BYTES:
-        raise CommandError(f"{file}: a golden set may have at most {MAX_FILE_BYTES:,} bytes")
+    content = read_at_most(file, MAX_FILE_BYTES)
     try:
         return ports.import_golden_set(name or "-".join(file.stem.split()), file.name, content)
     except PortsError as error:

@@ -122,12 +122,14 @@ def _show_how_to_connect(stack: RunningStack, folder: DataFolder, with_demo: boo
     say("\n", ("Try this in another terminal:", "bold"))
     if with_demo:
         body = json.dumps({"input": demo.NEXT_QUESTION})
-        runs = f"{stack.url}/api/v1/agents/{demo.AGENT}/runs"
-        say(f"  curl {runs} {authorization} -H 'Content-Type: application/json' -d {shlex.quote(body)}")
+        runs = f"{stack.url}/api/v1/agents/{demo.AGENT}/runs?wait=60"
         say(f"  {command} run {demo.AGENT} {shlex.quote(demo.NEXT_QUESTION)}")
+        say(f"  curl '{runs}' {authorization} -H 'Content-Type: application/json' -d {shlex.quote(body)}")
     else:
-        say(f"  curl {stack.url}/api/v1/agents {authorization}")
         say(f"  {command} docs add FOLDER")
+        say(f"  curl '{stack.url}/api/v1/agents' {authorization}")
+    say("\n", ("For the Python client, the manual's examples, and `ports` in any folder:", "bold"))
+    say(f"  export PORTS_URL={stack.url} PORTS_API_KEY={stack.api_key}")
     say("\nCtrl-C stops everything. The data stays.")
 
 
