@@ -3,10 +3,8 @@
 import asyncio
 import pickle
 import re
-import sys
 import time
 from collections.abc import Iterator
-from pathlib import Path
 from types import MappingProxyType
 from uuid import uuid4
 
@@ -15,7 +13,6 @@ import pytest
 from ports_cli.stack.loopback import Reservations
 from ports_client import AsyncPorts, DeltaFrame, FinalFrame, LiveText, Ports, PortsError, SuspendedFrame
 from tests.client.faulty_network import FaultyNetwork
-from tests.support.cluster import clean_environment
 from tests.support.model_server import Call, Reply
 from tests.support.waiting import eventually
 
@@ -211,17 +208,3 @@ async def test_an_absent_server_and_a_server_that_is_not_ports_are_told_apart(cl
                 with pytest.raises(PortsError, match=url) as failed:
                     await ports.get_usage()
             assert failed.value.code == code
-
-
-async def test_the_examples_in_the_manual_run(stack, tenant):
-    await tenant.http.post("/documents", json={"path": "caps.md", "text": "Spend caps are enforced by holds."})
-    await tenant.http.put("/agents/demo", json={"config": {"systemPrompt": "Help.", "modelSlot": "extractive"}})
-    page = (Path(__file__).parents[2] / "docs/python-client.md").read_text()
-    env = clean_environment() | {"PORTS_URL": stack.url, "PORTS_API_KEY": tenant.key}
-    examples = re.findall(r"```python\n(.*?)```", page, re.DOTALL)
-    for example, expected in zip(examples, ["final", "succeeded", "enforced by holds", "False [1.0]"], strict=True):
-        process = await asyncio.create_subprocess_exec(
-            sys.executable, "-c", example, env=env, stdout=asyncio.subprocess.PIPE
-        )
-        output, _ = await process.communicate()
-        assert process.returncode == 0 and expected in output.decode()

@@ -1,23 +1,63 @@
-"""The manual agrees with the product."""
+"""The manual agrees with the product, as far as reading it can tell. test_snippets.py runs it."""
 
-import asyncio
-import os
+import inspect
+import json
 import re
-from pathlib import Path
+import subprocess
+import tomllib
 
 import pytest
+import typer
 
 from ports_admission.settings import AdmissionSettings
+from ports_cli.agent_file import read_agent_file
+from ports_cli.main import NAMES, app
+from ports_client import DeltaFrame, Ports
+from ports_common.agent_config import AgentConfig
+from ports_common.settings import ModelSettings
+from ports_gateway.agent_shapes import AgentDefinition
+from ports_gateway.app import create_app
+from ports_gateway.golden_files import read_golden_file
 from ports_gateway.settings import GatewaySettings
 from ports_mcp.settings import McpSettings
+from ports_models.models_file import read_slots
 from ports_streamer.settings import StreamerSettings
 from ports_worker.settings import WorkerSettings
-from tests.support.model_server import Call
-from tests.support.tool_server import ToolServer
+from tests.docs.blocks import BLOCKS, DATA, LEFT_OUT, PAGES, ROOT
 
-ROOT = Path(__file__).parents[2]
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 CODE = re.compile(r"^```(\w*)\n(.*?)^```", re.MULTILINE | re.DOTALL)
+
+
+def check_defaults(file):
+    config = read_agent_file(file).body["config"]
+    assert config == AgentConfig(system_prompt=config["systemPrompt"]).model_dump(mode="json")
+
+
+PARSERS = {
+    "agent": lambda file: AgentDefinition.parse(read_agent_file(file).body),
+    "agent with every default": check_defaults,
+    "golden set": lambda file: read_golden_file(file.read_bytes(), file.suffix),
+    "models": lambda file: read_slots(ModelSettings(model=None, models_file=file)),
+    "frame": lambda file: DeltaFrame.model_validate_json(file.read_text(), extra="forbid"),
+    "json": lambda file: json.loads(file.read_text()),
+    "toml": lambda file: tomllib.loads(file.read_text()),
+}
+
+
+@pytest.mark.parametrize("block", [block for block in BLOCKS if not block.runs], ids=str)
+def test_a_block_that_is_not_run_is_parsed_or_left_out_by_name(block, tmp_path):
+    file = tmp_path / f"block.{block.language}"
+    file.write_text(block.code)
+    if reason := block.entry_in(LEFT_OUT):
+        if block.language == "sh":
+            subprocess.run(["bash", "-n", file], check=True)
+        pytest.skip(f"left out, since it {reason}")
+    assert block.entry_in(DATA), f"add {block} to DATA or LEFT_OUT in tests/docs/blocks.py"
+    PARSERS[block.entry_in(DATA)](file)
+
+
+def test_no_entry_outlives_its_block():
+    assert [key for key in LEFT_OUT | DATA if not any(block.matches(key) for block in BLOCKS)] == []
 
 
 def anchors(page):
@@ -25,8 +65,9 @@ def anchors(page):
     return {re.sub(r"[^\w\- ]", "", heading.lower()).replace(" ", "-") for heading in headings}
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
-def test_every_link_leads_somewhere(page):
+@pytest.mark.parametrize("name", PAGES)
+def test_every_link_leads_somewhere(name):
+    page = ROOT / name
     for path, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", CODE.sub("", page.read_text())):
         target = page.parent / path if path else page
         assert target.exists(), path
@@ -41,21 +82,26 @@ def test_every_setting_is_in_the_configuration_page():
     assert {field for settings in services for field in settings.model_fields} <= documented
 
 
-async def test_the_embedding_walkthrough_runs_as_written(stack, model, monkeypatch):
-    script = "\n".join(
-        code for language, code in CODE.findall((ROOT / "docs/embedding.md").read_text()) if language == "sh"
+def test_the_api_page_has_exactly_the_routes_that_there_are():
+    paths = create_app().openapi()["paths"]
+    routes = {f"{method.upper()} {path.removeprefix('/api/v1')}" for path in paths for method in paths[path]}
+    assert set(re.findall(r"`((?:GET|PUT|POST|PATCH|DELETE) /[^`? ]*)", (ROOT / "docs/api.md").read_text())) == routes
+
+
+def test_the_commands_page_has_every_command_and_no_option_that_is_gone():
+    page, root, options = (ROOT / "docs/commands.md").read_text(), typer.main.get_command(app), {"--help"}
+    for name in NAMES:
+        group = root.get_command(None, name)
+        lines = "\n".join(re.findall(rf"^.*(?:`|ports ){name}\b.*$", page, re.MULTILINE))
+        subcommands = getattr(group, "commands", {})
+        assert lines and [each for each in subcommands if not re.search(rf"[` ]{each}[` ]", lines)] == [], name
+        options |= {flag for each in (group, *subcommands.values()) for option in each.params for flag in option.opts}
+    assert set(re.findall(r"--[a-z][a-z-]+", page)) <= options
+
+
+def test_the_clients_page_has_exactly_the_python_clients_methods():
+    table = (
+        (ROOT / "docs/clients.md").read_text().partition("### Methods")[2].partition("|---|")[2].partition("\n\n")[0]
     )
-    monkeypatch.setattr(model, "unscripted", model.script(Call("shop__refund", {"orderId": "A1"}), "It is refunded."))
-    async with ToolServer() as shop:
-        env = {"PORTS_URL": stack.url, "OPERATOR_KEY": await stack.operator_key(), "SHOP_URL": shop.url}
-        shell = await asyncio.create_subprocess_exec(
-            *("bash", "-euo", "pipefail", "-c", script),
-            env={"PATH": os.environ["PATH"], **env},
-            stdout=asyncio.subprocess.PIPE,
-            stderr=asyncio.subprocess.STDOUT,
-        )
-        output = (await shell.communicate())[0].decode()
-    assert shell.returncode == 0, output
-    assert '"answer":"It is refunded."' in output
-    [refund] = shop.calls
-    assert (refund.context["subject"], refund.context["metadata"]) == ("user-17", {"plan": "pro"})
+    methods = {name for name, _ in inspect.getmembers(Ports) if not name.startswith("_")} - {"close"}
+    assert set(re.findall(r"`(\w+)`", table)) == methods

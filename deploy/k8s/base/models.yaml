@@ -1,2 +1,2 @@
-# Quotes documents and calls no provider. An overlay replaces this file; see docs/models.md.
+# Quotes documents and calls no provider. An overlay replaces this file; see docs/configuration.md.
 default: extractive

@@ -1,0 +1,140 @@
+"""The manual's shell and Python blocks, run against a real stack."""
+
+import os
+from urllib.parse import urlsplit
+
+import asyncpg
+import pytest
+
+from ports_cli import demo
+from tests.deploy.programs import program
+from tests.docs.blocks import BLOCKS, Block, blocks_of
+from tests.docs.reader import as_script, follow
+from tests.support.model_server import Call
+from tests.support.receiver import Receiver
+from tests.support.tool_server import ToolServer
+
+pytestmark = pytest.mark.slow
+
+
+FOLLOWED = {"examples/support-agent/README.md"}  # by test_support_agent.py
+
+
+def page_test(page):
+    """Marks the test that follows `page`."""
+    FOLLOWED.add(page)
+    return pytest.mark.parametrize("page", [page])
+
+
+@pytest.fixture
+async def workspace(keyless_stack):
+    """As `ports up --demo` leaves it."""
+    tenant = await keyless_stack.tenant()
+    for path, page in demo.manual().items():
+        (await tenant.http.post("/documents", json={"path": path, "text": page.read_text()})).raise_for_status()
+    (await tenant.http.put(f"/agents/{demo.AGENT}", json={"config": demo.CONFIG})).raise_for_status()
+    return tenant
+
+
+@pytest.fixture
+def read(page, workspace, tmp_path):
+    async def read(**env):
+        exported = {"PORTS_URL": workspace.cluster.url, "PORTS_API_KEY": workspace.key}
+        return (await follow(page, tmp_path, exported | env)).succeeded()
+
+    return read
+
+
+@page_test("README.md")
+async def test_the_first_agent_answers_from_its_handbook_and_not_from_the_manual(read):
+    output = await read()
+    assert "Shipping is free for orders of 50 dollars or more" in output and "[2]" not in output
+
+
+@page_test("docs/quickstart.md")
+async def test_the_quick_start_approves_a_call_by_command_and_over_http(read):
+    output = await read()
+    assert "kb_search needs approval" in output and "Shipping is free for orders" in output
+    assert '"type":"final","status":"succeeded","answer":"Every lamp has a warranty of 2 years.' in output
+
+
+@page_test("docs/commands.md")
+async def test_the_commands_compare_two_versions_and_promote_the_second(read, tmp_path):
+    async with Receiver() as receiver:
+        assert "handbook is now at version 2." in await read(RECEIVER_URL=receiver.url)
+    assert "lease" in (tmp_path / "answer.md").read_text()
+
+
+@page_test("docs/api.md")
+async def test_the_requests_are_accepted_and_the_receiver_verifies_a_delivery(page, read, workspace, capsys):
+    path = os.pathsep.join([str((await program("grpcurl")).parent), os.environ["PATH"]])
+    async with Receiver() as receiver:
+        output = await read(
+            RECEIVER_URL=receiver.url, ADMISSION=workspace.cluster.process("admission").address, PATH=path
+        )
+        [post, *_] = await receiver.received()
+    assert '"status":"succeeded"' in output and '"imported":1' in output and '"type":"manages"' in output
+    secret = output.partition('"secret":"')[2].partition('"')[0]
+    defined_in(page)["handle"](secret, post.body, post.headers)
+    assert capsys.readouterr().out == post.event["data"]["run"]["answer"] + "\n"
+
+
+@page_test("docs/clients.md")
+async def test_the_python_and_mcp_clients_get_answers(read):
+    output = await read()
+    assert output.startswith("succeeded ") and "{'results': [{" in output
+
+
+@page_test("docs/tools.md")
+async def test_each_kind_of_tool_is_added(page, read, servers):
+    shop_database = (await servers.new_database(migrated=False)).admin
+    connection = await asyncpg.connect(shop_database)
+    await connection.execute(
+        "CREATE TABLE orders AS SELECT 4411 id, 49 total, now() placed, 'user-17' placed_by, 'C-1' customer_id"
+    )
+    await connection.close()
+    async with ToolServer() as shop:
+        assert '"id":4411' in await read(SHOP_URL=shop.url, SHOP_TOKEN="token", SHOP_DATABASE_URL=shop_database)
+    assert await defined_in(page)["quote_postage"].call(None, {"grams": 1000}) == {"cents": 410}
+
+
+@page_test("docs/operations.md")
+async def test_a_database_is_made_backed_up_and_restored(page, servers, database_urls, tmp_path):
+    env = {
+        "ADMIN_URL": servers.admin_url,
+        "PORTS_OWNER_PASSWORD": urlsplit(database_urls.owner).password,
+        "PORTS_SERVICE_PASSWORD": urlsplit(database_urls.service).password,
+    }
+    assert "Restored 2 rows of 1 workspace" in (await follow(page, tmp_path, env)).succeeded()
+
+
+@page_test("docs/embedding.md")
+async def test_an_end_users_refund_is_approved_by_a_reviewer(page, stack, model, monkeypatch, tmp_path):
+    monkeypatch.setattr(model, "unscripted", model.script(Call("shop__refund", {"orderId": "A1"}), "It is refunded."))
+    async with ToolServer() as shop:
+        env = {"PORTS_URL": stack.url, "OPERATOR_KEY": await stack.operator_key(), "SHOP_URL": shop.url}
+        assert '"answer":"It is refunded."' in (await follow(page, tmp_path, env)).succeeded()
+    [refund] = shop.calls
+    assert (refund.context["subject"], refund.context["metadata"]) == ("user-17", {"plan": "pro"})
+
+
+def test_every_page_with_a_block_to_run_is_followed():
+    assert {block.page for block in BLOCKS if block.runs} == FOLLOWED
+
+
+@pytest.mark.parametrize(
+    ("language", "code"),
+    [("sh", "ports usage --jsn"), ("sh", "curl -s $PORTS_URL/api/v1/runs | cat"), ("python", "import port_client")],
+)
+async def test_a_wrong_block_fails_its_page_and_is_named(keyless_stack, tmp_path, language, code):
+    script = as_script([Block("page.md", 7, language, code), Block("page.md", 20, "sh", "true")])
+    transcript = await follow("page.md", tmp_path, {"PORTS_URL": keyless_stack.url}, script=script)
+    assert transcript.exit_code != 0
+    assert any(f"page.md:{line} failed" in transcript.output for line in (7, 8, 9))
+
+
+def defined_in(page):
+    """What the page's one Python block defines."""
+    [block] = [block for block in blocks_of(page) if block.language == "python"]
+    exec(block.code, names := {"__name__": __name__})
+    return names
