@@ -11,7 +11,7 @@ import httpx
 import psutil
 import pytest
 
-from tests.cli.supervised import cause_of_failure, survivors, up
+from tests.cli.supervised import START_SECONDS, cause_of_failure, survivors, up
 from tests.support.waiting import eventually
 
 EVERY_PROCESS = {"postgres", "nats", "gateway", "admission", "streamer", "worker", "mcp"}
@@ -27,7 +27,10 @@ async def answers_a_question(stack):
 
 
 async def test_the_demo_answers_serves_other_commands_and_stops_without_a_trace(tmp_path, command, monkeypatch):
-    async with up(tmp_path, "--demo") as stack:
+    async with up(tmp_path, "--demo", wait=False) as stack:
+        await eventually(lambda: (stack.data / "stack.json").exists() or not stack.running, START_SECONDS)
+        assert (await stack.request("GET", "/agents/demo")).is_success
+        await stack.wait_ready()
         published = stack.stack
         for part in ("`extractive`", "--model", "kb_search", "another worker resumes the run", "\n[", "succeeded"):
             assert part in stack.output

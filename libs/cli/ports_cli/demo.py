@@ -6,12 +6,11 @@ import signal
 import sys
 from asyncio.subprocess import DEVNULL
 from pathlib import Path
+from typing import Literal
 
-from ports_cli.connection import connect
-from ports_cli.errors import CommandError
 from ports_cli.safe_text import escape_unencodable_output
 from ports_cli.stack.child import tethered
-from ports_cli.stack.data_folder import DataFolder
+from ports_cli.stack.data_folder import RunningStack
 from ports_cli.terminal import console, counted, note, say
 from ports_cli.trace import show_outcome
 from ports_cli.uploading import Uploader
@@ -32,14 +31,11 @@ CONFIG = {
 }
 
 
-async def show(folder: DataFolder) -> None:
+async def perform(part: Literal["load", "ask"], stack: RunningStack) -> None:
     """It runs as a process of its own, so that stopping the stack need not wait for a request to end."""
-    elsewhere = ("PORTS_URL", "PORTS_API_KEY", "PORTS_WORKSPACE_ID")
-    env = {name: value for name, value in os.environ.items() if name not in elsewhere}
-    command = tethered([sys.executable, "-P", "-m", __name__], signal.SIGKILL)
-    process = await asyncio.create_subprocess_exec(
-        *command, env=env | {"PORTS_DATA_DIR": str(folder.path)}, stdin=DEVNULL, start_new_session=True
-    )
+    env = os.environ | {"PORTS_URL": stack.url, "PORTS_API_KEY": stack.api_key, "PORTS_WORKSPACE_ID": ""}
+    command = tethered([sys.executable, "-P", "-m", __name__, part], signal.SIGKILL)
+    process = await asyncio.create_subprocess_exec(*command, env=env, stdin=DEVNULL, start_new_session=True)
     try:
         await process.wait()
     finally:
@@ -68,7 +64,7 @@ def _load_manual(ports: Ports) -> None:
         if error.code != "not_found":
             raise
         ports.put_agent(AGENT, CONFIG, name="Demo", description="Answers questions about Ports from its manual.")
-    say(f"\nThe workspace has {counted(len(pages), 'page')} of the manual, and the agent `{AGENT}`.")
+    say(f"The workspace has {counted(len(pages), 'page')} of the manual, and the agent `{AGENT}`.")
 
 
 def _ask(ports: Ports) -> None:
@@ -80,8 +76,7 @@ def _ask(ports: Ports) -> None:
 if __name__ == "__main__":
     escape_unencodable_output()
     try:
-        with connect() as client:
-            _load_manual(client)
-            _ask(client)
-    except CommandError as error:
+        with Ports(trust_env=False) as client:  # a proxy could not reach this machine's loopback
+            {"load": _load_manual, "ask": _ask}[sys.argv[1]](client)
+    except PortsError as error:
         note((f"The demo did not finish: {error}", "red"))

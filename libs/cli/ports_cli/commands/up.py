@@ -60,13 +60,16 @@ async def _run(plan: Plan, default_slot: Slot, with_demo: bool) -> None:
     supervisor = Supervisor(plan.folder, _report)
     _stop_on_signals(supervisor)
     async with LocalStack.run(plan, supervisor, _report) as stack:
-        running = stack.publish()
+        running = stack.describe()
+        if with_demo:  # first, so that whoever finds stack.json also finds the demo's agent
+            await demo.perform("load", running)
+        stack.publish()
         async with in_background(*(supervisor.keep_running(child, stack.publish) for child in supervisor.children)):
             with suppress(BrokenPipeError):
                 say((f"Ports is ready ({time.monotonic() - began:.1f} s).", "bold green"))
                 _show_model(default_slot)
                 if with_demo:
-                    await demo.show(plan.folder)
+                    await demo.perform("ask", running)
                 _show_how_to_connect(running, plan.folder, with_demo)
             await asyncio.Future()
 

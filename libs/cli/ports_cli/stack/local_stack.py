@@ -79,8 +79,11 @@ class LocalStack:
                 plan.folder.withdraw()
                 await supervisor.stop((stack._given.drain_seconds or 0) + STOP_MARGIN_SECONDS)
 
-    def publish(self) -> RunningStack:
-        stack = RunningStack(
+    def publish(self) -> None:
+        self._folder.publish(self.describe())
+
+    def describe(self) -> RunningStack:
+        return RunningStack(
             url=f"http://{HOST}:{self._ports['gateway']}",
             api_key=self._kept.api_key,
             operator_key=self._kept.operator_key,
@@ -91,8 +94,6 @@ class LocalStack:
             grpc={service: f"{HOST}:{self._ports[service]}" for service in ("admission", "streamer")},
             processes=[StackProcess(service=child.name, pid=child.pid) for child in self._supervisor.children],
         )
-        self._folder.publish(stack)
-        return stack
 
     async def _start(self) -> None:
         self._choose_ports()
