@@ -74,6 +74,7 @@ test("a gate's arguments can be neither disguised nor rounded", async () => {
   const ports = fakePorts(Response.json(RUN), stream([event({ ...GATE, input })], "stay"));
   render(<EliAgentRunner agent="a" runId="r" />, inside(ports));
   await screen.findByText(/"\\u202emoc/);
+  await screen.findByText(/last digits may be shown wrong/);
   await press("Edit arguments");
   await press("Allow");
   expect((await screen.findByRole("alert")).textContent).toContain("id: a browser rounds");

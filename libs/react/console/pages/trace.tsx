@@ -14,7 +14,8 @@ import { useEliMutation } from "../../src/hooks.js";
 import { usePending } from "../pending.js";
 import { useSession } from "../session.js";
 import type { FeedbackEntry } from "../shapes.js";
-import { Confirmed, FormDialog, Input, Opener, Select } from "../ui/forms.js";
+import { DeleteButton } from "../ui/delete-button.js";
+import { FormDialog, Input, Opener, Select } from "../ui/forms.js";
 import { Card, Facts, Page } from "../ui/page.js";
 import { useEvery } from "../ui/reading.js";
 import { citationHref } from "./document.js";
@@ -77,7 +78,6 @@ function Gate({ run: { id, pendingApproval }, refetch }: Props) {
 }
 
 function Commands({ run, refetch, onFeedback }: Props & { onFeedback: () => void }) {
-  const [, navigate] = useLocation();
   const { can } = useSession();
   const resuming = useEliMutation((client) => client.request("POST", path`/runs/${run.id}/resume`), {
     onSuccess: refetch,
@@ -101,15 +101,9 @@ function Commands({ run, refetch, onFeedback }: Props & { onFeedback: () => void
             <Opener label="Fork">{(close) => <ForkDialog run={run} onClose={close} />}</Opener>
           )}
           {can("admin") && !isActive(run.status) && (
-            <Confirmed
-              title="Delete this run?"
-              confirm="Delete"
-              danger
-              action={(client) => client.request("DELETE", path`/runs/${run.id}`)}
-              onDone={() => navigate("/runs")}
-            >
-              <p>Its task, steps and answer are erased for good. What it cost stays in the month's total.</p>
-            </Confirmed>
+            <DeleteButton name="this run" route={path`/runs/${run.id}`} leaveFor="/runs">
+              Its task, steps and answer are erased for good. What it cost stays in the month's total.
+            </DeleteButton>
           )}
         </div>
       </div>

@@ -7,7 +7,7 @@ import type { Decision, Json, PendingApproval } from "../client/types.js";
 import { useEliMutation } from "../hooks/use-mutation.js";
 import { dateAndTime } from "./format.js";
 import { JsonBlock, prettyJson } from "./json-block.js";
-import { ErrorNotice } from "./notice.js";
+import { ErrorNotice, Notice } from "./notice.js";
 
 interface Props {
   runId: string;
@@ -70,6 +70,12 @@ export function ApprovalPanel({ runId, approval, onClosed, children }: Props) {
       ) : (
         approval.input !== null && <JsonBlock value={approval.input} />
       )}
+      {isRounded(approval.input) && (
+        <Notice tone="warn">
+          A number here is so long that its last digits may be shown wrong. <code>ports approvals</code> shows it
+          exactly.
+        </Notice>
+      )}
       {result !== undefined && <JsonField label="Result to record" text={result} onChange={setResult} />}
       <ErrorNotice error={deciding.error} />
       {approval.canDecide && (
@@ -113,9 +119,14 @@ function JsonField({ label, text, onChange }: { label: string; text: string; onC
   );
 }
 
+function isRounded(value: unknown): boolean {
+  if (typeof value === "object" && value) return Object.values(value).some(isRounded);
+  return typeof value === "number" && Math.abs(value) > Number.MAX_SAFE_INTEGER;
+}
+
 /** Otherwise, editing one argument would silently change a long id in another. */
 function refuseRounded(name: string, value: unknown): unknown {
-  if (typeof value === "number" && Math.abs(value) > Number.MAX_SAFE_INTEGER) {
+  if (typeof value === "number" && isRounded(value)) {
     throw new RangeError(`${name}: a browser rounds a number this large. Make this decision with \`ports approvals\`.`);
   }
   return value;
