@@ -117,7 +117,7 @@ def rpc(method: "Method[Servicer, Arguments, Reply]") -> "Method[Servicer, Argum
     return guarded
 
 
-class _KeepUndecodable(grpc.aio.ServerInterceptor):  # type: ignore[type-arg]
+class _KeepUndecodable(grpc.aio.ServerInterceptor):
     """Hands `rpc` the error in place of a request that cannot be decoded. gRPC itself would answer UNKNOWN."""
 
     def __init__(self, service: str) -> None:
