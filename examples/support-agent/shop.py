@@ -5,6 +5,7 @@ The model chooses only the order. Who is asking, who approved and the idempotenc
 
 import hmac
 import os
+import sys
 from typing import Any
 
 from mcp.server.auth.provider import AccessToken
@@ -13,7 +14,7 @@ from mcp.server.mcpserver import Context, MCPServer
 from mcp.server.mcpserver.exceptions import ToolError
 from pydantic import AnyHttpUrl, BaseModel
 
-TOKEN = os.environ["SHOP_TOKEN"]
+TOKEN = os.environ.get("SHOP_TOKEN") or sys.exit("Set SHOP_TOKEN to the secret that Ports will send.")
 PORT = int(os.environ.get("SHOP_PORT", "8765"))
 
 

@@ -49,6 +49,7 @@ def read(page, workspace, tmp_path):
 async def test_the_first_agent_answers_from_its_handbook_and_not_from_the_manual(read):
     output = await read()
     assert "Shipping is free for orders of 50 dollars or more" in output and "[2]" not in output
+    assert "\n[1] Shipping  Shipping is free" in output
 
 
 @page_test("docs/quickstart.md")

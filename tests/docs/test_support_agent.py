@@ -7,6 +7,7 @@ from contextlib import suppress
 import httpx
 import pytest
 
+from ports_cli.agent_file import read_agent_file
 from ports_cli.stack.child import Child
 from ports_cli.stack.loopback import Reservations
 from tests.docs.blocks import ROOT, blocks_of
@@ -17,6 +18,7 @@ from tests.support.processes import Process
 pytestmark = pytest.mark.slow
 
 PAGE = "examples/support-agent/README.md"
+EXAMPLE = (ROOT / PAGE).parent
 TOKEN = "change-me"
 
 
@@ -31,7 +33,7 @@ async def shop(tmp_path):
                 return True
             return False
 
-        command, env = [sys.executable, ROOT / "examples/support-agent/shop.py"], {"SHOP_TOKEN": TOKEN}
+        command, env = [sys.executable, EXAMPLE / "shop.py"], {"SHOP_TOKEN": TOKEN}
         shop = Process(Child("shop", command, tmp_path / "shop.log", env | {"SHOP_PORT": str(port)}, listens), port)
         try:
             await shop.start()
@@ -72,6 +74,28 @@ async def test_with_a_model_every_case_passes_and_only_the_approved_refund_is_pa
     assert "Allow shop__refund {'order_id': 1001}?" in output
     assert "It is refunded in full [1].\n\n[1] Refunds: " in output
     assert payments(shop) == ["Paid back 4900 cents for order 1001, approved by support-desk"]
+
+
+@pytest.mark.parametrize(("typed", "decided_elsewhere"), [(b"\n", False), (b"y\n", True)])
+async def test_a_refund_that_is_denied_here_or_first_elsewhere_is_not_paid(
+    tenant, shop, model, typed, decided_elsewhere
+):
+    server = {"url": f"{shop.url}/mcp", "headers": {"Authorization": f"Bearer {TOKEN}"}}
+    (await tenant.http.put("/mcp-servers/shop", json=server)).raise_for_status()
+    (await tenant.http.put("/agents/support", json=read_agent_file(EXAMPLE / "support.yaml").body)).raise_for_status()
+    task = model.script(Call("shop__refund", {"order_id": 1001}), "It was denied.").task
+    env, pipe = {"PORTS_URL": tenant.cluster.url, "PORTS_API_KEY": tenant.key}, asyncio.subprocess.PIPE
+    ask = await asyncio.create_subprocess_exec(
+        sys.executable, EXAMPLE / "ask.py", task, env=env, stdin=pipe, stdout=pipe
+    )
+    await ask.stdout.readuntil(b"[y/N]")
+    if decided_elsewhere:
+        [gate] = (await tenant.http.get("/approvals")).json()["items"]
+        decision = {"approvalId": gate["id"], "decision": "deny"}
+        (await tenant.http.post(f"/runs/{gate['runId']}/approve", json=decision)).raise_for_status()
+    output, _ = await ask.communicate(typed)
+    assert (ask.returncode, payments(shop)) == (0, [])
+    assert b"It was denied." in output
 
 
 async def test_with_no_model_it_quotes_the_handbook_and_two_cases_fail(keyless_stack, shop, tmp_path):

@@ -1,6 +1,7 @@
 """A run's steps and its outcome, as people read them."""
 
 import json
+import re
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 
@@ -14,6 +15,7 @@ from ports_client import Frame, LiveText, ModelCallFrame, Run, ToolCallFrame
 MAX_PREVIEW_CHARACTERS = 100
 # Enough to fill a screen. Laying out all of a long answer for every token would be quadratic.
 MAX_DRAFT_CHARACTERS = 8000
+OPENING_HEADINGS = re.compile(r"\A(?:#+ .*\n+)+")
 STATUS_STYLES = {"succeeded": "green", "ok": "green", "failed": "red", "error": "red", "interrupted": "red"}
 
 
@@ -94,9 +96,8 @@ def show_answer(run: Run) -> None:
     if run.citations:
         say()
     for citation in run.citations:
-        say_prose(
-            (f"[{citation.ref}] ", "cyan"), (one_line(citation.title), "bold"), (f"  {preview(citation.quote)}", "dim")
-        )
+        quote = preview(OPENING_HEADINGS.sub("", citation.quote))
+        say_prose((f"[{citation.ref}] ", "cyan"), (one_line(citation.title), "bold"), (f"  {quote}", "dim"))
 
 
 def show_outcome(run: Run) -> None:

@@ -131,7 +131,7 @@ def _show_how_to_connect(stack: RunningStack, folder: DataFolder, with_demo: boo
     else:
         say(f"  {command} docs add FOLDER")
         say(f"  curl '{stack.url}/api/v1/agents' {authorization}")
-    say("\n", ("For the Python client, the manual's examples, and `ports` in any folder:", "bold"))
+    say("\n", ("For the Python client, the manual's examples, and `ports run` in any folder:", "bold"))
     say(f"  export PORTS_URL={stack.url} PORTS_API_KEY={stack.api_key}")
     say("\nCtrl-C stops everything. The data stays.")
 
