@@ -91,7 +91,8 @@ def own_order(order_id: int, context: Context) -> Order:
 
 
 def from_ports(context: Context) -> Any:
-    return (context.request_context.meta or {})["ports/context"]
+    meta: Any = context.request_context.meta
+    return meta["ports/context"]
 
 
 if __name__ == "__main__":

@@ -105,3 +105,8 @@ def test_the_clients_page_has_exactly_the_python_clients_methods():
     )
     methods = {name for name, _ in inspect.getmembers(Ports) if not name.startswith("_")} - {"close"}
     assert set(re.findall(r"`(\w+)`", table)) == methods
+
+
+def test_the_tests_that_the_promises_name_exist():
+    named = re.findall(r"`(\w+/test_\w+\.py)`", (ROOT / "docs/guarantees.md").read_text())
+    assert named and [name for name in named if not (ROOT / "tests" / name).exists()] == []
