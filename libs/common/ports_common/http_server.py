@@ -6,6 +6,7 @@ from contextlib import contextmanager
 
 import uvicorn
 from starlette.types import ASGIApp
+from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
 
 from ports_common.lifecycle import Service, cannot_listen, in_background
 from ports_common.settings import Address
@@ -13,6 +14,27 @@ from ports_common.settings import Address
 # Longer than a load balancer's usual 60 s, so that it is never the server that closes a connection in use.
 KEEP_ALIVE_SECONDS = 75
 BACKLOG = 4096
+MAX_HEAD_BYTES = 64 * 1024
+
+
+class _Protocol(HttpToolsProtocol):
+    """Uvicorn's own would gather a URL, headers or trailers without end, from a caller with no key."""
+
+    _gathered = 0
+
+    def data_received(self, data: bytes) -> None:
+        self._gathered += len(data)
+        super().data_received(data)
+        if self._gathered > MAX_HEAD_BYTES and not self.transport.is_closing():
+            self.send_400_response(f"A request's URL and headers may be at most {MAX_HEAD_BYTES} bytes.")
+
+    def on_headers_complete(self) -> None:
+        self._gathered = 0
+        super().on_headers_complete()
+
+    def on_body(self, body: bytes) -> None:
+        self._gathered = 0
+        super().on_body(body)
 
 
 class _Server(uvicorn.Server):
@@ -30,6 +52,7 @@ async def serve_http(service: Service, app: ASGIApp, address: Address, drain_sec
         raise cannot_listen(address, error) from None
     config = uvicorn.Config(
         app,
+        http=_Protocol,
         lifespan="off",
         ws="none",
         log_config=None,

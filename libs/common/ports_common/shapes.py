@@ -16,7 +16,7 @@ from pydantic import (
 from pydantic.alias_generators import to_camel
 
 from ports_common.errors import Refusal, describe_problems
-from ports_common.text import clean_json
+from ports_common.text import check_value_count, clean_json
 
 # Exact inside Ports; a JSON number only on the way out.
 Usd = Annotated[Decimal, PlainSerializer(float, float, when_used="json"), WithJsonSchema({"type": "number"})]
@@ -74,6 +74,7 @@ class InputShape(Shape):
     @model_validator(mode="before")
     @classmethod
     def _clean(cls, value: Any) -> Any:
+        check_value_count(value)
         return clean_json(value)
 
     @classmethod

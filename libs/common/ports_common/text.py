@@ -11,6 +11,9 @@ from pydantic import JsonValue
 JsonObject: TypeAlias = dict[str, JsonValue]
 
 MAX_JSON_DEPTH = 64
+# In one request. A value can be two bytes long, and cost a kilobyte to parse and refuse.
+MAX_JSON_VALUES = 50_000
+_JSON_STRING = re.compile(rb'"[^"\\]*+(?:\\.[^"\\]*+)*+"?', re.DOTALL)
 _UNSTORABLE = re.compile("[\x00\ud800-\udfff]")
 _SUSPECT_JSON = (b"\\u0000", b"NaN", b"Infinity")
 
@@ -33,6 +36,22 @@ def clean_json(value: Any, depth: int = 0) -> Any:
     if isinstance(value, list):
         return [clean_json(item, depth + 1) for item in value]
     return value
+
+
+def check_value_count(value: object) -> None:
+    """Raises ValueError for a JSON value that holds too many others."""
+    waiting, count = [value], 0
+    while waiting:
+        if isinstance(part := waiting.pop(), dict | list):
+            if (count := count + len(part)) > MAX_JSON_VALUES:
+                raise ValueError(f"JSON may hold at most {MAX_JSON_VALUES:,} values")
+            waiting += part.values() if isinstance(part, dict) else part
+
+
+def holds_more_values(text: bytes, most: int) -> bool:
+    """For JSON that is too long to parse first. Give or take a few, it has a value for each comma, list and object."""
+    bare, strings = _JSON_STRING.subn(b"", text, count=2 * most + 1)
+    return strings > 2 * most or bare.count(b",") + bare.count(b"[") + bare.count(b"{") > most
 
 
 def surely_clean(value: JsonValue) -> bool:

@@ -60,8 +60,21 @@ def read_yaml(
     return reader.value(documents[0], ()) if documents else None, reader.lines
 
 
+class _Loader(yaml.BaseLoader):
+    """Stops at the limit on values, since parsing is most of the work."""
+
+    values = 0
+
+    def compose_node(self, parent: Any, index: Any) -> Any:
+        is_key = isinstance(parent, yaml.MappingNode) and index is None
+        self.values += not is_key
+        if self.values > MAX_VALUES:
+            raise yaml.MarkedYAMLError(problem=f"more than {MAX_VALUES:,} values", problem_mark=self.get_mark())
+        return super().compose_node(parent, index)
+
+
 def _compose(content: bytes) -> list[yaml.Node]:
-    loader, nodes = yaml.BaseLoader(content), []
+    loader, nodes = _Loader(content), []
     try:
         while loader.check_node():
             nodes.append(loader.get_node())

@@ -10,13 +10,15 @@ from dataclasses import dataclass
 from itertools import islice
 
 from ports_common.errors import Refusal
-from ports_common.text import JsonObject, clean_json, load_json
+from ports_common.text import JsonObject, clean_json, holds_more_values, load_json
 from ports_knowledge.decoding import decode
 
 MAX_TABLE_BYTES = 16 * 1024 * 1024
 MAX_ROWS = 50_000
 MAX_COLUMNS = 500
+MAX_CELLS = 1_000_000
 MAX_ROWS_ABOVE_HEADER = 30
+MAX_CHARACTERS_ABOVE_ROWS = 200_000
 SEPARATORS = ",;\t|"
 # Spreadsheets save these as they do a ZIP file, or in the container before that.
 _WORKBOOKS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
@@ -47,10 +49,19 @@ def read_rows(data: bytes, is_header: Callable[[Sequence[str]], bool], needed: s
     if data.startswith(_WORKBOOKS):
         raise Refusal("invalid_request", "This is a workbook or an archive. Save the sheet as CSV UTF-8.")
     text = decode(data)
-    found = _json_rows(text) if _JSON_START.match(text) else _csv_rows(text, is_header, needed)
+    if _JSON_START.match(text):
+        if holds_more_values(data, MAX_CELLS):
+            raise _too_many_cells()
+        found = _json_rows(text)
+    else:
+        found = _csv_rows(text, is_header, needed)
     if len(rows := list(islice(found, MAX_ROWS + 1))) > MAX_ROWS:
         raise Refusal("too_large", f"A file may have at most {MAX_ROWS:,} rows. Split this one.")
     return rows
+
+
+def _too_many_cells() -> Refusal:
+    return Refusal("too_large", f"A file may have at most {MAX_CELLS:,} cells, empty ones included. Split this one.")
 
 
 def _json_rows(text: str) -> Iterator[TableRow]:
@@ -66,11 +77,15 @@ def _json_rows(text: str) -> Iterator[TableRow]:
     for number, item in enumerate(items, start=1):
         if not isinstance(item, dict):
             raise TableRow(f"Item {number}", (), {}).refusal("it is not an object")
+        if len(item) > MAX_COLUMNS:
+            raise TableRow(f"Item {number}", (), {}).refusal(f"it may have at most {MAX_COLUMNS} fields")
         yield _row(f"Item {number}", _column_names(list(item)), list(item.values()))
 
 
 def _csv_rows(text: str, is_header: Callable[[Sequence[str]], bool], needed: str) -> Iterator[TableRow]:
-    separator, header_line, columns = _find_header(text, is_header, needed)
+    separator, header_line, columns = _find_header(text[:MAX_CHARACTERS_ABOVE_ROWS], is_header, needed)
+    if text.count(separator) + max(text.count("\n"), text.count("\r")) > MAX_CELLS:
+        raise _too_many_cells()
     try:
         for line, cells in _records(text, separator, strict=True):
             if line <= header_line or not any(cells) or _column_names(cells) == columns:

@@ -10,7 +10,7 @@ from pydantic import ValidationError
 
 from ports_common.errors import MAX_PROBLEMS_NAMED, Refusal, describe_problems
 from ports_common.golden import MAX_CASES, Expectations, NewCase, NewGoldenSet
-from ports_common.text import MAX_JSON_DEPTH, clean_json, shorten
+from ports_common.text import MAX_JSON_DEPTH, MAX_JSON_VALUES, clean_json, holds_more_values, shorten
 from ports_common.yaml_lines import Place, read_yaml
 from ports_knowledge.decoding import decode
 
@@ -25,6 +25,8 @@ _SHOWN_ONLY = ("name", "caseCount", "createdAt", "updatedAt")
 def read_golden_file(data: bytes, kind: str) -> NewGoldenSet:
     """`kind` is a file's name or a media type. Every case comes back with a name."""
     text, read = decode(data), _reader_for(kind.lower())
+    if read is not _read_yaml and holds_more_values(data, MAX_JSON_VALUES):
+        raise Refusal("invalid_request", f"A set may hold at most {MAX_JSON_VALUES:,} values. Split this one.")
     try:
         value, lines = read(text)
     except ValueError as error:

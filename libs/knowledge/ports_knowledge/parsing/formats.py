@@ -90,6 +90,15 @@ def _read_html(data: bytes) -> _Content:
 
 
 def _read_pdf(data: bytes) -> _Content:
+    from pypdf.errors import LimitReachedError
+
+    try:
+        return _read_pages(data)
+    except LimitReachedError:
+        raise Refusal("too_large", "A part of the PDF unpacks to too much. Split it, or send its text.") from None
+
+
+def _read_pages(data: bytes) -> _Content:
     from pypdf import PdfReader
 
     reader = PdfReader(io.BytesIO(data))

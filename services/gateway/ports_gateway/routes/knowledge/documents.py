@@ -10,7 +10,7 @@ from fastapi import APIRouter, Path, Query, Request, Response
 from ports_common.errors import Refusal
 from ports_common.paging import DEFAULT_PAGE_SIZE, Page, decode_cursor, split_page
 from ports_common.run_requests import MAX_INT32
-from ports_common.text import MAX_JSON_DEPTH
+from ports_common.text import MAX_JSON_DEPTH, MAX_JSON_VALUES, holds_more_values
 from ports_gateway.access import CanReadKnowledge, CanWriteKnowledge
 from ports_gateway.json_bodies import JsonBody
 from ports_gateway.openapi import form_with_file, request_body
@@ -22,7 +22,7 @@ from ports_knowledge.lineage import Lineage, trace
 from ports_knowledge.parsing.isolated import format_of
 from ports_knowledge.parsing.parsed import MAX_FILE_BYTES, MAX_TEXT_CHARACTERS, Format
 from ports_knowledge.store import chunks, documents
-from ports_knowledge.writing import sole_writer
+from ports_knowledge.writing import parsing_turns, sole_writer
 
 router = APIRouter(prefix="/documents", tags=["documents"])
 
@@ -32,17 +32,21 @@ class TextDocument(DocumentDetails):
     format: Literal["markdown", "text", "html"] = "markdown"
 
 
-async def _read_document(request: Request) -> tuple[DocumentDetails, bytes, Format]:
+async def _read_document(request: Request, workspace_id: UUID) -> tuple[DocumentDetails, bytes, Format]:
     if upload := await read_upload(request):
         details = DocumentDetails.parse({"path": upload.name, **upload.fields})
         return details, upload.data, format_of(upload.name, details.path, media_type=upload.media_type)
     if media_type_of(request) != "application/json":
         raise Refusal("invalid_request", "Send JSON, with `Content-Type: application/json`, or a multipart `file`.")
-    body = await asyncio.to_thread(_parse_json, await request.body())
+    data = await request.body()
+    async with parsing_turns.of(workspace_id):
+        body = await asyncio.to_thread(_parse_json, data)
     return body, body.text.encode(), body.format
 
 
 def _parse_json(data: bytes) -> TextDocument:
+    if holds_more_values(data, MAX_JSON_VALUES):
+        raise Refusal("invalid_request", f"JSON may hold at most {MAX_JSON_VALUES:,} values.")
     try:
         return TextDocument.parse(json.loads(data))
     except ValueError as error:
@@ -65,8 +69,8 @@ async def add_document(access: CanWriteKnowledge, request: Request, response: Re
 
     A file's name is its default `path`.
     """
-    details, data, format = await _read_document(request)
     caller = access.caller
+    details, data, format = await _read_document(request, caller.workspace_id)
     ingested = await ingest(access.backend.database, caller.workspace_id, details, data, format, caller.identity)
     response.status_code = 201 if ingested.revised else 200
     return ingested.document
