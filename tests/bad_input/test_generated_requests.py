@@ -1,0 +1,74 @@
+"""Schemathesis sends what the OpenAPI document allows and what it forbids, and holds each reply to the document.
+
+For a deeper search: FUZZ_SEED=7 FUZZ_EXAMPLES=200 make test-all ARGS=tests/bad_input/test_generated_requests.py
+"""
+
+import asyncio
+import json
+import os
+import sys
+from pathlib import Path
+
+import pytest
+
+from tests.support.cluster import Cluster, clean_environment
+from tests.support.furnished import MARK, QUERIES, furnish
+from tests.support.receiver import Receiver
+
+SEED, EXAMPLES = os.environ.get("FUZZ_SEED", "1"), os.environ.get("FUZZ_EXAMPLES", "4")
+# These need something that has failed, or that an earlier deletion may have taken with it.
+OUT_OF_REACH = {"resumeRun", "retryTask", "deleteGoldenCase", "deleteMemory", "deleteRelation", "deleteSchedule"}
+CONFIG = Path(__file__).with_name("schemathesis.toml")
+
+
+@pytest.mark.slow
+@pytest.mark.timeout(300 + 10 * int(EXAMPLES))
+async def test_no_request_gets_a_server_error_or_a_reply_outside_the_document(servers, model, tmp_path):
+    slots = {"default": model.slot(), "extractive": {"model": "extractive"}}
+    async with Cluster(servers, slots=slots) as stack, Receiver() as receiver:
+        (tmp_path / "known.json").write_text(json.dumps(await known_values(stack, model, receiver)))
+        # What is deleted is deleted last.
+        for choice in ("exclude", "include"):
+            assert await schemathesis(stack, tmp_path, f"--{choice}-method=DELETE") == 0
+        for [process] in stack.processes.values():
+            assert "Traceback" not in process.log()
+    replies = [line.split() for line in (tmp_path / "replies").read_text().splitlines()]
+    never_succeeded = {name for name, _ in replies} - {name for name, status in replies if status < "300"}
+    assert never_succeeded <= OUT_OF_REACH
+
+
+async def known_values(stack, model, receiver):
+    furnished = await furnish(stack, model)
+    named = dict.fromkeys(("slug", "name", "subject"), MARK)
+    return {
+        "key": furnished.tenant.key,
+        "operatorKey": await stack.operator_key(),
+        "ids": furnished.ids,
+        "paths": named | {"chunkId": furnished.chunk_id, "externalId": (await stack.tenant()).external_id},
+        "queries": QUERIES,
+        "urls": {"putWebhook": receiver.url, "putMcpServer": receiver.url, "putConnector": stack.urls.service},
+        "bodies": {
+            "resolveApproval": {"approvalId": furnished.bodies["resolveApproval"]["approvalId"]},
+            "putSchedule": {"agent": MARK, "cron": "@yearly", "timezone": "Europe/Paris"},
+            "createToken": {"agents": [MARK]},
+            "createEval": {"set": MARK, "agent": MARK, "versions": [], "judgeSlot": "default"},
+            "putQuery": {"connector": MARK, "sql": "SELECT 1"},
+            "putGoldenSet": furnished.bodies["putGoldenSet"],
+            "putRelation": {"from": MARK, "to": "other"},
+            "putSearchSettings": {"language": "german"},
+        },
+    }
+
+
+async def schemathesis(stack, folder, selection):
+    options = [f"--seed={SEED}", f"--max-examples={EXAMPLES}", selection, "--no-color"]
+    hooks = {"SCHEMATHESIS_HOOKS": str(CONFIG.with_name("steering.py")), "STEERING_FOLDER": str(folder)}
+    command = ["-m", "schemathesis.cli", f"--config-file={CONFIG}", "run", f"{stack.url}/openapi.json", *options]
+    process = await asyncio.create_subprocess_exec(
+        sys.executable, *command, cwd=folder, env=clean_environment() | hooks
+    )
+    try:
+        return await process.wait()
+    finally:
+        if process.returncode is None:
+            process.kill()
