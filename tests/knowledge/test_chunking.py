@@ -1,7 +1,9 @@
+import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from ports_knowledge.parsing.chunking import MAX_CHUNK_CHARACTERS, pieces_of, sections_of
+from ports_knowledge.parsing.formats import parse
 
 FRAGMENTS = ["# A", "## B", "#", "```", "---", "===", "k: v", "> # q", "\n", "\r\n", "\r", "\n\n", "\x0c", "\u2028"]
 LONG_FRAGMENTS = ["word " * 300, "x" * 2500, "A sentence. " * 100, " " * 2100]
@@ -38,3 +40,14 @@ def test_a_long_section_breaks_between_paragraphs():
     paragraph = "A sentence. " * 100 + "\n\n"
 
     assert list(pieces_of(paragraph * 3)) == [paragraph] * 3
+
+
+@pytest.mark.parametrize("line_end", ["\n", "\r\n", "\r"], ids=["lf", "crlf", "cr"])
+def test_front_matter_is_read_with_any_line_end(line_end):
+    parsed = parse("---\ntitle: Policy\n---\n# Refunds\nThirty days.".replace("\n", line_end).encode(), "markdown")
+    assert (parsed.title, [chunk.heading for chunk in parsed.chunks]) == ("Policy", ["Refunds"])
+
+
+def test_a_word_in_a_coloured_log_is_indexed_as_itself():
+    [chunk] = parse(b"\x1b[1;31mERROR\x1b[0m disk full", "text").chunks
+    assert chunk.words == "error disk full"

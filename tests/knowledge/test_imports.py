@@ -38,7 +38,7 @@ def test_a_table_reads_the_same_however_it_was_saved(form):
 @pytest.mark.parametrize(
     ("content", "cause"),
     [
-        ("", "no header row"),
+        ("", "The file is empty"),
         ("type,title\nperson,Ann", "a column called name"),
         ("type,name\nperson,Ann\nperson,", "Line 3: name: Field required"),
         ("type,name\nperson,Ann\n,Bob", "Line 3: it has no type"),
@@ -53,6 +53,7 @@ def test_a_table_reads_the_same_however_it_was_saved(form):
         ('[{"type": "person", "name": "Ann"}, 3]', "Item 2: it is not an object"),
         ('[{"type": "person", "name": "Ann"},', "not valid JSON"),
         ('[{"type": "person", "name": ["Ann"]}]', "Item 1: name"),
+        ("```csv\ntype,name\nperson,Ann\n```", "Remove the ``` lines"),
     ],
 )
 async def test_a_faulty_table_is_refused_by_place_and_imports_nothing(kb, content, cause):

@@ -49,6 +49,10 @@ def read_rows(data: bytes, is_header: Callable[[Sequence[str]], bool], needed: s
     if data.startswith(_WORKBOOKS):
         raise Refusal("invalid_request", "This is a workbook or an archive. Save the sheet as CSV UTF-8.")
     text = decode(data)
+    if not text or text.isspace():
+        raise Refusal("invalid_request", "The file is empty.")
+    if text.lstrip().startswith("```"):
+        raise Refusal("invalid_request", "Remove the ``` lines around the file's content.")
     if _JSON_START.match(text):
         if holds_more_values(data, MAX_CELLS):
             raise _too_many_cells()

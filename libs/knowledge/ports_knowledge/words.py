@@ -19,11 +19,14 @@ _JOINER = regex.compile(r"[-./:_]+")
 _MARKS_AN_IDENTIFIER = regex.compile(r"[_\d]")
 # In other scripts a mark makes a different letter, which their stemmers depend on.
 _ACCENTS = regex.compile(r"(?<=[\p{Latin}\p{Greek}\p{Arabic}\p{Hebrew}])\p{Mn}+|[\xad\u200c\u200d\u2060\ufeff]")
+# In a log, its last letter would join the word that follows.
+_TERMINAL_COLOUR = regex.compile(r"\x1b\[[\d;]{0,30}m")
 _UNDECOMPOSED = str.maketrans({"ø": "o", "ł": "l", "đ": "d", "\u0131": "i", "æ": "ae", "œ": "oe", "ё": "\u0435"})
 
 
 def fold(text: str) -> str:
     """`text` without differences of case, accents, ligatures or spacing."""
+    text = _TERMINAL_COLOUR.sub("", text) if "\x1b" in text else text
     if not text.isascii():
         bare = _ACCENTS.sub("", unicodedata.normalize("NFKD", text).casefold())
         text = unicodedata.normalize("NFC", bare).translate(_UNDECOMPOSED)

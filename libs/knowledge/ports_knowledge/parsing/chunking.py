@@ -15,8 +15,8 @@ HEADING_SEPARATOR = " > "
 _BLOCKS = MarkdownIt("commonmark").disable(["inline", "text_join", "reference", "html_block"])
 _INLINE = MarkdownIt("commonmark", {"html": False})
 _LINE_END = re.compile(r"\r\n?|\n")
-_FRONT_MATTER = re.compile(r"---[ \t]*\r?\n[\w-]+:.*?\n---[ \t]*\r?\n", re.DOTALL)
-_TITLE_LINE = re.compile(r"^title:(.*)", re.MULTILINE)
+_FRONT_MATTER = re.compile(r"---[ \t]*(?:\r\n?|\n)[\w-]+:.*?[\r\n]---[ \t]*(?:\r\n?|\n)", re.DOTALL)
+_TITLE_LINE = re.compile(r"[\r\n]title:([^\r\n]*)")
 # Best first.
 _BREAKS = tuple(map(re.compile, (r"\n[ \t\r]*\n", r"[.!?][\"')]?\s+|。", r"\n", r"\s+")))
 
