@@ -108,6 +108,13 @@ async def test_another_workspaces_server_is_not_there(toolbox, context, server):
         await toolbox.offer(other.id, config("shop__*"), None)
 
 
+async def test_a_list_of_tools_with_too_many_values_is_not_read(toolbox, context, server):
+    server.add_tool("huge", properties={"a": {"examples": [[]] * 150_000}})
+    await register(context, server.url)
+    with pytest.raises(ToolError, match="more than 200,000 values"):
+        await names(toolbox, context, "shop__*")
+
+
 async def test_more_tools_than_a_provider_takes_are_refused_but_can_be_picked_from(toolbox, context, server):
     for number in range(126):
         server.add_tool(f"tool{number}")

@@ -18,6 +18,8 @@ from ports_common.text import load_json
 
 # All that a server may send in one session, whether that lists its tools or calls one.
 MAX_REPLY_BYTES = 4 * 1024 * 1024
+# Commas and brackets in a list of tools. Tiny values take seconds of the event loop to read, well within those bytes.
+MAX_LISTED_VALUES = 200_000
 # Statuses with which a proxy says that it stopped waiting, not that the request was turned down.
 _GAVE_UP = (HTTPStatus.REQUEST_TIMEOUT, 499)
 
@@ -30,6 +32,7 @@ class Wire(httpx2.AsyncBaseTransport):
         self._inner = httpx2.AsyncHTTPTransport(verify=tls, trust_env=False)
         self._addresses: list[str] = []
         self._bytes_left = MAX_REPLY_BYTES
+        self._values_left = MAX_LISTED_VALUES
         self._call_status: int | None = None
         self._call_reply = bytearray()
         # Added to the tool call alone.
@@ -83,6 +86,10 @@ class Wire(httpx2.AsyncBaseTransport):
             raise self._failure(f"its reply is larger than {MAX_REPLY_BYTES} bytes")
         if answers_call:
             self._call_reply += chunk
+        else:
+            self._values_left -= sum(map(chunk.count, b",]}"))
+            if self._values_left < 0:
+                raise self._failure(f"its reply holds more than {MAX_LISTED_VALUES:,} values")
 
     async def _send(self, request: httpx2.Request, is_call: bool) -> httpx2.Response:
         """Connect to an address that the guard passed. The Host header and the certificate still go by the name."""
