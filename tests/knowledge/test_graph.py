@@ -47,7 +47,7 @@ async def test_mentions_follow_documents_and_entities_in_either_order(kb):
     await kb.add("scattered", "The corp met acme. Acme corporation.")
 
     async def mentions():
-        return [chunk["path"] for chunk in (await kb.get(f"/entities/{acme['id']}/mentions"))["items"]]
+        return [chunk["path"] for chunk in (await kb.get(f"/entities/{acme['id']}/mentions"))["results"]]
 
     found = await kb.call("kb_entity_lookup", {"name": "acme corp"})
     assert [passage["path"] for passage in found["passages"]] == await mentions() == ["before", "after"]
@@ -80,7 +80,7 @@ async def test_a_name_made_of_stop_words_is_no_mention(kb):
     team = await kb.entity("team", "IT")
 
     assert (await kb.get(f"/documents/{document['id']}/lineage"))["entities"] == []
-    assert (await kb.get(f"/entities/{team['id']}/mentions"))["items"] == []
+    assert (await kb.get(f"/entities/{team['id']}/mentions"))["results"] == []
 
 
 async def test_neighbours_follow_direction_type_and_depth(company):

@@ -136,6 +136,12 @@ async def test_a_body_past_its_limit_is_too_large_whether_or_not_it_says_its_len
         assert "3145728 bytes" in refused(response, 413, "too_large")
 
 
+async def test_a_url_without_its_scheme_is_told_so(api):
+    for route, more in (("/mcp-servers/shop", {}), ("/webhooks/shop", {"events": ["run.ended"]})):
+        response = await api.http.put(route, json={"url": "shop.example/x", **more})
+        assert "url: it must start with http://" in refused(response, 422, "invalid_request")
+
+
 async def test_a_form_body_and_a_wrong_route_or_method_are_explained(api):
     form = await api.http.post("/agents/helper/runs", data={"input": "hi"})
     assert "Content-Type" in refused(form, 422, "invalid_request")

@@ -48,7 +48,7 @@ async def test_omitted_headers_stay_but_never_follow_to_a_new_address(tenant):
     [
         ("a__b", {}, "`__` joins a server to a tool"),
         ("shop_", {}, "`__` joins a server to a tool"),
-        ("shop", {"url": "ftp://127.0.0.1/mcp"}, "'http' or 'https'"),
+        ("shop", {"url": "ftp://127.0.0.1/mcp"}, "http:// or https://"),
         ("shop", {"url": f"http://me:{SECRET}@127.0.0.1/"}, "put credentials in `headers`"),
         ("shop", {"url": "http://[::1]:9/mcp"}, "::1 is not a public address"),
         ("shop", {"headers": {"X-Key": f"{SECRET}\r\nX-More: 1"}}, "the value of X-Key must be one line"),

@@ -32,6 +32,11 @@ def split_page(found: Sequence[Item], limit: int, key: Callable[[Item], object])
     return items, encode_cursor(key(items[-1])) if len(found) > limit else None
 
 
+def page_of(found: Sequence[Item], limit: int, key: Callable[[Item], object]) -> Page[Item]:
+    items, next_cursor = split_page(found, limit, key)
+    return Page(items=items, next_cursor=next_cursor)
+
+
 def encode_cursor(key: object) -> str:
     return base64.urlsafe_b64encode(dump_json(key).encode()).decode().rstrip("=")
 

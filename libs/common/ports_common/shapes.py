@@ -6,8 +6,10 @@ from typing import Annotated, Any, Self
 from pydantic import (
     AfterValidator,
     BaseModel,
+    BeforeValidator,
     ConfigDict,
     Field,
+    HttpUrl,
     PlainSerializer,
     ValidationError,
     WithJsonSchema,
@@ -37,6 +39,13 @@ def _not_blank(text: str) -> str:
     return text
 
 
+def _has_scheme(url: object) -> object:
+    if isinstance(url, str) and not url.strip().lower().startswith(("http://", "https://")):
+        raise ValueError("it must start with http:// or https://")
+    return url
+
+
+WebUrl = Annotated[HttpUrl, BeforeValidator(_has_scheme)]
 # A caller's 0.1 + 0.2 has seventeen decimals.
 UsdLimit = Annotated[
     Usd,

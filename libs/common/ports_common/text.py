@@ -51,7 +51,7 @@ def check_value_count(value: object) -> None:
 def holds_more_values(text: bytes, most: int) -> bool:
     """For JSON that is too long to parse first. Give or take a few, it has a value for each comma, list and object."""
     bare, strings = _JSON_STRING.subn(b"", text, count=2 * most + 1)
-    return strings > 2 * most or bare.count(b",") + bare.count(b"[") + bare.count(b"{") > most
+    return strings > 2 * most or bare.count(b",") + bare.count(b"]") + bare.count(b"}") > most
 
 
 def surely_clean(value: JsonValue) -> bool:

@@ -46,7 +46,7 @@ async def check_tools(
     if wanted := external_names(config):
         servers = await mcp_servers.server_names(connection)
         if unknown := next((name for name in wanted if name not in servers), None):
-            advice = suggest(unknown, servers) or "Register it with PUT /api/v1/mcp-servers/{name}."
+            advice = suggest(unknown, servers) or "Add it with `ports mcp-servers set` or PUT /mcp-servers/{name}."
             raise Refusal("invalid_request", f"tools: there is no MCP server {unknown!r}. {advice}")
 
 

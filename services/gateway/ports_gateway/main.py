@@ -11,7 +11,7 @@ from ports_common.telemetry import OPEN_STREAMS
 from ports_gateway.app import create_app
 from ports_gateway.backend import open_backend
 from ports_gateway.console import WithConsole
-from ports_gateway.problems import RequestScreen
+from ports_gateway.request_screen import RequestScreen
 from ports_gateway.settings import GatewaySettings
 
 

@@ -1,7 +1,6 @@
 """Makes every error that leaves the gateway a problem, whichever layer it came from."""
 
 from http import HTTPMethod, HTTPStatus
-from urllib.parse import unquote_to_bytes
 
 from asyncpg import ForeignKeyViolationError
 from fastapi import FastAPI, Request, Response
@@ -9,12 +8,11 @@ from fastapi.exceptions import RequestValidationError
 from starlette.exceptions import HTTPException
 from starlette.middleware.body_limit import MAX_BODY_SIZE_SCOPE_KEY
 from starlette.routing import Match
-from starlette.types import ASGIApp, Message, Receive, Scope, Send
+from starlette.types import Scope
 
 from ports_common.errors import Refusal, describe_problems
-from ports_common.problems import MEDIA_TYPE, problem_response
+from ports_common.problems import problem_response
 from ports_common.text import MAX_JSON_DEPTH
-from ports_gateway.parameters import API_PREFIX
 
 
 def answer_with_problems(app: FastAPI) -> None:
@@ -57,7 +55,7 @@ def _refusal_for(request: Request, error: HTTPException) -> Refusal:
         case HTTPStatus.METHOD_NOT_ALLOWED, _:
             return Refusal("method_not_allowed", f"This route does not take {request.method}.")
         case HTTPStatus.REQUEST_ENTITY_TOO_LARGE, _:
-            return _too_large(request.scope)
+            return too_large(request.scope)
         case _, RecursionError():
             return Refusal("invalid_request", f"JSON may nest at most {MAX_JSON_DEPTH} levels deep.")
         case _, ValueError() as cause:
@@ -72,40 +70,5 @@ def _methods_of(request: Request) -> str:
     return ", ".join(scope["method"] for scope in scopes if any(r.matches(scope)[0] is Match.FULL for r in routes))
 
 
-def _too_large(scope: Scope) -> Refusal:
+def too_large(scope: Scope) -> Refusal:
     return Refusal("too_large", f"The body of this request may be at most {scope.get(MAX_BODY_SIZE_SCOPE_KEY)} bytes.")
-
-
-class RequestScreen:
-    """Refuses a URL that cannot be routed safely, and turns the body limiter's plain-text 413 into a problem."""
-
-    def __init__(self, app: ASGIApp) -> None:
-        self._app = app
-
-    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        if fault := _fault_in_url(scope):
-            return await problem_response(Refusal("invalid_request", fault))(scope, receive, send)
-        replaced = False
-
-        async def send_screened(message: Message) -> None:
-            nonlocal replaced
-            if message.get("status") == HTTPStatus.REQUEST_ENTITY_TOO_LARGE and not _is_problem(message):
-                replaced = True
-                await problem_response(_too_large(scope))(scope, receive, send)
-            elif not replaced:
-                await send(message)
-
-        return await self._app(scope, receive, send_screened)
-
-
-def _fault_in_url(scope: Scope) -> str | None:
-    if "\0" in scope["path"] or b"\0" in unquote_to_bytes(scope["query_string"]):
-        return "The URL holds a NUL character (%00)."
-    # Routing would take it for a separator. Only a subject, which ends its path, may hold one.
-    if b"%2f" in scope["raw_path"].lower() and not scope["path"].startswith(f"{API_PREFIX}/subjects/"):
-        return "An id or a name in a path cannot hold a slash (%2F)."
-    return None
-
-
-def _is_problem(start: Message) -> bool:
-    return (b"content-type", MEDIA_TYPE.encode()) in start["headers"]

@@ -11,6 +11,7 @@ from google.protobuf.message import Message
 from pydantic import JsonValue
 
 from ports_common.citations import Citation
+from ports_common.paging import Page
 from ports_common.shapes import Shape, Usd
 from ports_common.text import load_json
 
@@ -21,6 +22,11 @@ class FromMessage(Shape):
     @classmethod
     def of(cls, message: Message, **more: object) -> Self:
         return cls.model_validate(_plain(message) | more)
+
+    @classmethod
+    def page_of(cls, page: Any) -> "Page[Self]":
+        """From any message with `items` and `next_cursor`."""
+        return Page(items=[cls.of(item) for item in page.items], next_cursor=page.next_cursor or None)
 
 
 def _plain(message: Message) -> dict[str, Any]:

@@ -8,7 +8,7 @@ from uuid import UUID
 
 from pydantic import Field, HttpUrl, JsonValue, field_validator
 
-from ports_common.shapes import InputShape, Shape
+from ports_common.shapes import InputShape, Shape, WebUrl
 
 EventType: TypeAlias = Literal["run.suspended", "run.ended", "approval.decided", "schedule.refused"]
 DeliveryStatus: TypeAlias = Literal["pending", "delivered", "failed"]
@@ -23,7 +23,7 @@ def new_secret() -> str:
 
 
 class WebhookRequest(InputShape):
-    url: HttpUrl
+    url: WebUrl
     """Each event is posted here. Redirects are not followed."""
     events: Annotated[list[EventType], Field(min_length=1, max_length=32)]
     secret: Annotated[str, Field(max_length=200)] | None = Field(default=None, repr=False)

@@ -6,7 +6,7 @@ from fastapi import APIRouter, Query, Security
 
 from ports_common.errors import Refusal
 from ports_common.keys import Scope
-from ports_common.paging import DEFAULT_PAGE_SIZE, Page, decode_cursor, split_page
+from ports_common.paging import DEFAULT_PAGE_SIZE, Page, decode_cursor, page_of
 from ports_gateway.access import Access, CanWriteAgents, workspace_key
 from ports_gateway.agent_shapes import Agent, AgentChanges, AgentDefinition, AgentVersion
 from ports_gateway.json_bodies import JsonBody
@@ -66,8 +66,7 @@ async def list_agents(
         found = await agents.list_agents(
             connection, token.agents if token else None, after, limit + 1, archived=archived
         )
-    items, next_cursor = split_page(found, limit, lambda agent: agent.slug)
-    return Page(items=items, next_cursor=next_cursor)
+    return page_of(found, limit, lambda agent: agent.slug)
 
 
 @router.get("/{slug}")
@@ -89,5 +88,4 @@ async def list_agent_versions(
     access.caller.refuse_end_user("read an agent's versions")
     async with access.transaction(read_only=True) as connection:
         found = await agents.list_versions(connection, slug, decode_cursor(cursor, int), limit + 1)
-    items, next_cursor = split_page(found, limit, lambda version: version.version)
-    return Page(items=items, next_cursor=next_cursor)
+    return page_of(found, limit, lambda version: version.version)

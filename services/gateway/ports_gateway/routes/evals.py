@@ -40,8 +40,7 @@ async def list_evals(
 ) -> Page[Eval]:
     """Evals, newest first."""
     request = pb.ListEvalsRequest(agent=agent, set=set, limit=limit, cursor=cursor or "")
-    page = await access.read(access.streamer.ListEvals, request)
-    return Page(items=[Eval.of(item) for item in page.items], next_cursor=page.next_cursor or None)
+    return Eval.page_of(await access.read(access.streamer.ListEvals, request))
 
 
 @router.get("/{id}")
@@ -60,8 +59,7 @@ async def list_eval_cases(
 ) -> Page[EvalCase]:
     """An eval's cases in the set's order, each with its result on every version."""
     request = pb.ListEvalCasesRequest(eval_id=str(id), changed=changed, limit=limit, cursor=cursor or "")
-    page = await access.read(access.streamer.ListEvalCases, request)
-    return Page(items=[EvalCase.of(item) for item in page.items], next_cursor=page.next_cursor or None)
+    return EvalCase.page_of(await access.read(access.streamer.ListEvalCases, request))
 
 
 @router.post("/{id}/cancel")

@@ -46,8 +46,7 @@ async def sum_feedback(
 ) -> Page[FeedbackSum]:
     """How much feedback of each kind each version has, newest version first."""
     request = pb.SumFeedbackRequest(agent=slug, limit=limit, cursor=cursor or "")
-    page = await access.read(access.streamer.SumFeedback, request)
-    return Page(items=[FeedbackSum.of(item) for item in page.items], next_cursor=page.next_cursor or None)
+    return FeedbackSum.page_of(await access.read(access.streamer.SumFeedback, request))
 
 
 @router.post("/feedback/{id}/golden-case", status_code=201)
@@ -60,5 +59,4 @@ async def promote_correction(access: CanWriteAgents, id: UUID, body: JsonBody[Pr
 
 
 async def _list(access: Access, request: pb.ListFeedbackRequest) -> Page[FeedbackEntry]:
-    page = await access.read(access.streamer.ListFeedback, request)
-    return Page(items=[FeedbackEntry.of(item) for item in page.items], next_cursor=page.next_cursor or None)
+    return FeedbackEntry.page_of(await access.read(access.streamer.ListFeedback, request))

@@ -7,7 +7,7 @@ from fastapi import APIRouter, Query, Request, Security
 
 from ports_common.golden import NewGoldenSet
 from ports_common.keys import Scope
-from ports_common.paging import DEFAULT_PAGE_SIZE, Page, decode_cursor, split_page
+from ports_common.paging import DEFAULT_PAGE_SIZE, Page, decode_cursor, page_of
 from ports_gateway.access import Access, CanWriteAgents, workspace_key
 from ports_gateway.eval_shapes import GoldenSet, GoldenSetWithCases
 from ports_gateway.golden_files import read_golden_file
@@ -52,8 +52,7 @@ async def list_golden_sets(access: CanRead, limit: Limit = DEFAULT_PAGE_SIZE, cu
     """The workspace's sets, by name."""
     async with access.transaction(read_only=True) as connection:
         found = await golden_sets.list_sets(connection, decode_cursor(cursor, str), limit + 1)
-    items, next_cursor = split_page(found, limit, lambda golden_set: golden_set.name)
-    return Page(items=items, next_cursor=next_cursor)
+    return page_of(found, limit, lambda golden_set: golden_set.name)
 
 
 @router.get("/{name}")

@@ -8,7 +8,7 @@ from fastapi import APIRouter, Security
 from pydantic import Field
 
 from ports_common.keys import DEFAULT_SCOPES, Scope
-from ports_common.paging import DEFAULT_PAGE_SIZE, Page, decode_cursor, split_page
+from ports_common.paging import DEFAULT_PAGE_SIZE, Page, decode_cursor, page_of
 from ports_common.shapes import InputShape, Shape
 from ports_common.store import api_keys, workspaces
 from ports_common.store.api_keys import ApiKey, CreatedApiKey
@@ -63,8 +63,7 @@ async def list_keys(access: IsAdmin, limit: Limit = DEFAULT_PAGE_SIZE, cursor: C
     """The keys that have not been revoked, oldest first."""
     async with access.transaction() as connection:
         found = await api_keys.list_keys(connection, decode_cursor(cursor, tuple[datetime, UUID]), limit + 1)
-    items, next_cursor = split_page(found, limit, lambda key: (key.created_at, key.id))
-    return Page(items=items, next_cursor=next_cursor)
+    return page_of(found, limit, lambda key: (key.created_at, key.id))
 
 
 @router.delete("/{id}", status_code=204)

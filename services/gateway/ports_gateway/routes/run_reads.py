@@ -4,7 +4,7 @@ from collections.abc import AsyncIterator, Sequence
 from contextlib import aclosing
 from datetime import UTC, datetime, timedelta
 from fnmatch import fnmatchcase
-from typing import Annotated, TypeVar
+from typing import Annotated
 from uuid import UUID
 
 from fastapi import APIRouter, Depends, Header, Query, Request
@@ -17,12 +17,11 @@ from ports_gateway.access import CanReadReports, CanReadRuns
 from ports_gateway.event_stream import EventStream
 from ports_gateway.frames import EVENT, Frame
 from ports_gateway.parameters import Cursor, Filter, Limit, Moment, Wait
-from ports_gateway.run_shapes import Approval, FromMessage, Run, RunWithSteps, Step, Usage
+from ports_gateway.run_shapes import Approval, Run, RunWithSteps, Step, Usage
 from ports_protos.v1 import streamer_pb2 as pb
 
 router = APIRouter(tags=["runs"])
 
-Item = TypeVar("Item", bound=FromMessage)
 Statuses = Annotated[list[str] | None, Query(description="Any of these. Repeat it, or separate them by commas.")]
 
 _LAST_EVENT_ID = Header(alias="Last-Event-ID", pattern=r"^[0-9]{0,9}$", description="Overrides `after`.")
@@ -57,7 +56,7 @@ async def list_run_steps(
 ) -> Page[Step]:
     """A run's steps of every kind, oldest first."""
     request = pb.ListStepsRequest(run_id=str(id), limit=limit, cursor=cursor or "")
-    return _page(Step, await access.read(access.streamer.ListSteps, request))
+    return Step.page_of(await access.read(access.streamer.ListSteps, request))
 
 
 async def _attached(
@@ -116,7 +115,7 @@ async def list_runs(
         limit=limit,
         cursor=cursor or "",
     )
-    return _page(Run, await access.read(access.streamer.ListRuns, request))
+    return Run.page_of(await access.read(access.streamer.ListRuns, request))
 
 
 @router.get("/approvals")
@@ -130,7 +129,7 @@ async def list_approvals(
     limit: Limit = DEFAULT_PAGE_SIZE,
     cursor: Cursor = None,
 ) -> Page[Approval]:
-    """Gates, oldest first. `status` defaults to `pending`, and may also be `decided` or `all`."""
+    """Pending gates, oldest first. With another `status`, such as `decided` or `all`, the newest come first."""
     _refuse_unknown_filters(http_request, ("status", "runId", "agent", "subject"))
     request = pb.ListApprovalsRequest(
         status=_split(status),
@@ -140,7 +139,7 @@ async def list_approvals(
         limit=limit,
         cursor=cursor or "",
     )
-    return _page(Approval, await access.read(access.streamer.ListApprovals, request))
+    return Approval.page_of(await access.read(access.streamer.ListApprovals, request))
 
 
 @router.get("/usage")
@@ -166,7 +165,3 @@ def _timestamp(moment: datetime | None) -> Timestamp | None:
 
 def _split(statuses: list[str] | None) -> list[str]:
     return [status.strip() for value in statuses or () for status in value.split(",") if status.strip()]
-
-
-def _page(shape: type[Item], page: pb.ListRunsResponse | pb.ListStepsResponse | pb.ListApprovalsResponse) -> Page[Item]:
-    return Page(items=[shape.of(item) for item in page.items], next_cursor=page.next_cursor or None)

@@ -5,7 +5,7 @@ from typing import Annotated
 from fastapi import APIRouter, Security
 
 from ports_common.keys import Scope
-from ports_common.paging import DEFAULT_PAGE_SIZE, Page, decode_cursor, split_page
+from ports_common.paging import DEFAULT_PAGE_SIZE, Page, decode_cursor, page_of
 from ports_gateway.access import Access, CanWriteAgents, workspace_key
 from ports_gateway.json_bodies import JsonBody
 from ports_gateway.parameters import Cursor, Filter, Limit, PathName
@@ -43,8 +43,7 @@ async def list_schedules(
     access.caller.refuse_end_user("read schedules")
     async with access.transaction(read_only=True) as connection:
         found = await schedules.list_schedules(connection, agent, decode_cursor(cursor, str), limit + 1)
-    items, next_cursor = split_page(found, limit, lambda schedule: schedule.name)
-    return Page(items=items, next_cursor=next_cursor)
+    return page_of(found, limit, lambda schedule: schedule.name)
 
 
 @router.get("/{name}")
@@ -61,8 +60,7 @@ async def list_schedule_history(
 ) -> Page[ScheduleTick]:
     """What became of each due time, newest first. The latest 1,000 are kept."""
     request = pb.ListScheduleHistoryRequest(schedule=name, limit=limit, cursor=cursor or "")
-    page = await access.read(access.streamer.ListScheduleHistory, request)
-    return Page(items=[ScheduleTick.of(tick) for tick in page.items], next_cursor=page.next_cursor or None)
+    return ScheduleTick.page_of(await access.read(access.streamer.ListScheduleHistory, request))
 
 
 @router.delete("/{name}", status_code=204)

@@ -6,7 +6,7 @@ from uuid import UUID
 
 from fastapi import APIRouter, Query
 
-from ports_common.paging import DEFAULT_PAGE_SIZE, Page, decode_cursor, split_page
+from ports_common.paging import DEFAULT_PAGE_SIZE, Page, decode_cursor, page_of
 from ports_gateway.access import IsAdmin
 from ports_gateway.json_bodies import JsonBody
 from ports_gateway.parameters import Cursor, Limit, PathName
@@ -40,8 +40,7 @@ async def list_webhooks(access: IsAdmin, limit: Limit = DEFAULT_PAGE_SIZE, curso
     """The workspace's webhooks, by name."""
     async with access.transaction(read_only=True) as connection:
         found = await webhooks.list_webhooks(connection, decode_cursor(cursor, str), limit + 1)
-    items, next_cursor = split_page(found, limit, lambda webhook: webhook.name)
-    return Page(items=items, next_cursor=next_cursor)
+    return page_of(found, limit, lambda webhook: webhook.name)
 
 
 @router.get("/{name}")
@@ -71,8 +70,7 @@ async def list_webhook_deliveries(
     before = decode_cursor(cursor, tuple[datetime, UUID])
     async with access.transaction(read_only=True) as connection:
         found = await webhooks.list_deliveries(connection, name, status, run_id, before, limit + 1)
-    items, next_cursor = split_page(found, limit, lambda delivery: (delivery.created_at, delivery.id))
-    return Page(items=items, next_cursor=next_cursor)
+    return page_of(found, limit, lambda delivery: (delivery.created_at, delivery.id))
 
 
 @router.get("/{name}/deliveries/{id}")

@@ -4,7 +4,7 @@ from typing import Annotated
 
 from fastapi import APIRouter, Path, Request
 
-from ports_common.paging import DEFAULT_PAGE_SIZE, Page, decode_cursor, split_page
+from ports_common.paging import DEFAULT_PAGE_SIZE, Page, decode_cursor, page_of
 from ports_common.rpc import forwarded_metadata
 from ports_common.store import api_keys, workspaces
 from ports_common.store.api_keys import CreatedApiKey
@@ -37,8 +37,7 @@ async def list_workspaces(
 ) -> Page[Workspace]:
     """Workspaces by external id."""
     found = await workspaces.list_workspaces(backend.database, decode_cursor(cursor, str) or "", limit + 1)
-    items, next_cursor = split_page(found, limit, lambda workspace: workspace.external_id)
-    return Page(items=items, next_cursor=next_cursor)
+    return page_of(found, limit, lambda workspace: workspace.external_id)
 
 
 @router.get("/{externalId}")

@@ -3,7 +3,7 @@
 from fastapi import APIRouter
 from pydantic import Field
 
-from ports_common.paging import DEFAULT_PAGE_SIZE, Page, decode_cursor, split_page
+from ports_common.paging import DEFAULT_PAGE_SIZE, Page, decode_cursor, page_of, split_page
 from ports_common.shapes import InputShape
 from ports_common.text import JsonObject
 from ports_gateway.access import CanReadData, IsAdmin
@@ -39,8 +39,7 @@ async def list_connectors(access: IsAdmin, limit: Limit = DEFAULT_PAGE_SIZE, cur
     """The workspace's connectors by name, without their passwords."""
     async with access.transaction(read_only=True) as connection:
         found = await connectors.list_connectors(connection, decode_cursor(cursor, str), limit + 1)
-    items, next_cursor = split_page(found, limit, lambda connector: connector.name)
-    return Page(items=items, next_cursor=next_cursor)
+    return page_of(found, limit, lambda connector: connector.name)
 
 
 @router.delete("/connectors/{name}", status_code=204)

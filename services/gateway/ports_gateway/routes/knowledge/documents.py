@@ -8,7 +8,7 @@ from uuid import UUID
 from fastapi import APIRouter, Path, Query, Request, Response
 
 from ports_common.errors import Refusal
-from ports_common.paging import DEFAULT_PAGE_SIZE, Page, decode_cursor, split_page
+from ports_common.paging import DEFAULT_PAGE_SIZE, Page, decode_cursor, page_of
 from ports_common.run_requests import MAX_INT32
 from ports_common.text import MAX_JSON_DEPTH, MAX_JSON_VALUES, holds_more_values
 from ports_gateway.access import CanReadKnowledge, CanWriteKnowledge
@@ -86,8 +86,7 @@ async def list_documents(
     """Documents in order of path."""
     async with access.transaction(read_only=True) as connection:
         found = await documents.list_documents(connection, (), path_prefix, decode_cursor(cursor, str), limit + 1)
-    items, next_cursor = split_page(found, limit, lambda document: document.path)
-    return Page(items=items, next_cursor=next_cursor)
+    return page_of(found, limit, lambda document: document.path)
 
 
 @router.get("/{id}")
@@ -120,8 +119,7 @@ async def list_document_revisions(
     async with access.transaction(read_only=True) as connection:
         await documents.get_document(connection, id)
         found = await documents.list_revisions(connection, id, decode_cursor(cursor, int), limit + 1)
-    items, next_cursor = split_page(found, limit, lambda revision: revision.revision)
-    return Page(items=items, next_cursor=next_cursor)
+    return page_of(found, limit, lambda revision: revision.revision)
 
 
 @router.get("/{id}/chunks")

@@ -6,7 +6,7 @@ from uuid import UUID
 
 from fastapi import APIRouter, Query, Request
 
-from ports_common.paging import DEFAULT_PAGE_SIZE, Page, decode_cursor, split_page
+from ports_common.paging import DEFAULT_PAGE_SIZE, Page, decode_cursor, page_of, split_page
 from ports_common.shapes import Shape
 from ports_gateway.access import CanReadKnowledge, CanWriteKnowledge
 from ports_gateway.json_bodies import JsonBody
@@ -37,6 +37,11 @@ _TAKES_A_TABLE: dict[str, Any] = {
 class Imported(Shape):
     imported: int
     """How many were created or replaced."""
+
+
+class Mentions(Shape):
+    results: list[Chunk]
+    """Up to `limit`. Those that hold its name come first."""
 
 
 async def _read_table(request: Request) -> tuple[bytes, dict[str, str]]:
@@ -92,11 +97,11 @@ async def get_entity(access: CanReadKnowledge, id: UUID) -> Entity:
 @router.get("/entities/{id}/mentions")
 async def list_entity_mentions(
     access: CanReadKnowledge, id: UUID, limit: Annotated[int, Query(ge=1, le=chunks.MAX_RESULTS)] = 20
-) -> Page[Chunk]:
-    """Current chunks that hold the entity's name or one of its aliases, in one page."""
+) -> Mentions:
+    """Search the current chunks for the entity's name and its aliases."""
     async with access.transaction(read_only=True) as connection:
         entity = await entities.get_entity(connection, id)
-        return Page(items=await chunks.find_phrases(connection, (), entity.phrases, limit), next_cursor=None)
+        return Mentions(results=await chunks.find_phrases(connection, (), entity.phrases, limit))
 
 
 @router.delete("/entities/{id}", status_code=204)
@@ -136,8 +141,7 @@ async def list_relations(
     """The workspace's relations, by id."""
     async with access.transaction(read_only=True) as connection:
         found = await relations.list_relations(connection, entity_id, decode_cursor(cursor, UUID), limit + 1)
-    items, next_cursor = split_page(found, limit, lambda relation: relation.id)
-    return Page(items=items, next_cursor=next_cursor)
+    return page_of(found, limit, lambda relation: relation.id)
 
 
 @router.delete("/relations/{id}", status_code=204)

@@ -7,8 +7,8 @@ from fastapi import APIRouter
 from pydantic import Field, HttpUrl, field_validator
 
 from ports_common.errors import Refusal
-from ports_common.paging import DEFAULT_PAGE_SIZE, Page, decode_cursor, split_page
-from ports_common.shapes import InputShape
+from ports_common.paging import DEFAULT_PAGE_SIZE, Page, decode_cursor, page_of
+from ports_common.shapes import InputShape, WebUrl
 from ports_common.text import dump_json
 from ports_gateway.access import IsAdmin
 from ports_gateway.json_bodies import JsonBody
@@ -29,7 +29,7 @@ ToolNames = Annotated[tuple[Annotated[str, Field(min_length=1, max_length=200)],
 
 
 class McpServerRequest(InputShape):
-    url: HttpUrl
+    url: WebUrl
     """Its Streamable HTTP endpoint. Redirects are not followed."""
     headers: Annotated[dict[str, str], Field(max_length=32)] | None = Field(default=None, repr=False)
     """Sent with each request, stored encrypted and never read back. If omitted they stay, unless `url` changes."""
@@ -90,8 +90,7 @@ async def list_mcp_servers(access: IsAdmin, limit: Limit = DEFAULT_PAGE_SIZE, cu
     """The workspace's servers, by name."""
     async with access.transaction(read_only=True) as connection:
         found = await mcp_servers.list_servers(connection, decode_cursor(cursor, str), limit + 1)
-    items, next_cursor = split_page(found, limit, lambda server: server.name)
-    return Page(items=items, next_cursor=next_cursor)
+    return page_of(found, limit, lambda server: server.name)
 
 
 @router.get("/{name}")

@@ -7,7 +7,7 @@ from uuid import UUID
 from fastapi import APIRouter, Query, Request
 
 from ports_common.errors import Refusal
-from ports_common.paging import DEFAULT_PAGE_SIZE, Page, decode_cursor, split_page
+from ports_common.paging import DEFAULT_PAGE_SIZE, Page, decode_cursor, page_of
 from ports_common.shapes import Shape
 from ports_gateway.access import IsAdmin
 from ports_gateway.parameters import Cursor, Limit
@@ -36,8 +36,7 @@ async def list_memories(
     before = decode_cursor(cursor, tuple[datetime, UUID])
     async with access.transaction(read_only=True) as connection:
         found = await memories.list_memories(connection, agent, subject, before, limit + 1)
-    items, next_cursor = split_page(found, limit, lambda memory: (memory.created_at, memory.id))
-    return Page(items=items, next_cursor=next_cursor)
+    return page_of(found, limit, lambda memory: (memory.created_at, memory.id))
 
 
 @router.delete("")

@@ -5,7 +5,7 @@ from uuid import UUID
 
 from fastapi import APIRouter
 
-from ports_common.paging import DEFAULT_PAGE_SIZE, Page, decode_cursor, split_page
+from ports_common.paging import DEFAULT_PAGE_SIZE, Page, decode_cursor, page_of
 from ports_common.store import tasks
 from ports_common.store.tasks import Task, TaskStatus
 from ports_gateway.access import IsAdmin
@@ -26,8 +26,7 @@ async def list_tasks(
     before = decode_cursor(cursor, tuple[datetime, UUID])
     async with access.transaction(read_only=True) as connection:
         found = await tasks.list_tasks(connection, queue, status, before, limit + 1)
-    items, next_cursor = split_page(found, limit, lambda task: (task.created_at, task.id))
-    return Page(items=items, next_cursor=next_cursor)
+    return page_of(found, limit, lambda task: (task.created_at, task.id))
 
 
 @router.post("/{id}/retry")
