@@ -85,7 +85,9 @@ def test_a_schema_that_takes_too_long_to_read_is_refused(monkeypatch):
     ids=["patternProperties", "huge pattern", "unevaluatedProperties", "endless"],
 )
 def test_a_servers_unusable_schema_is_left_to_that_server(schema):
-    assert problems_with({"a" * 80 + "!": 1}, schema) == []
+    assert quick_problems_with({"a" * 80 + "!": 1}, schema) == []
+    with pytest.raises(ValueError, match="not supported|too large|leads back"):
+        problems_with({"a" * 80 + "!": 1}, schema)
 
 
 def test_on_an_event_loop_a_slow_check_is_left_to_the_server_too():

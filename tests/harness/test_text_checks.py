@@ -4,8 +4,11 @@ from uuid import uuid4
 
 import pytest
 
+from ports_common.agent_config import AgentConfig
 from ports_common.citations import Source, resolve, without_marks
 from ports_worker.guardrails.injection import screen
+from ports_worker.guardrails.output_schema import OutputSchema
+from ports_worker.loop.state import Draft, RunState
 
 SOURCES = {ref: Source(str(uuid4()), None, "Title", "Text") for ref in (1, 2)}
 
@@ -63,3 +66,10 @@ def test_marks_can_be_taken_out_without_harming_code(answer, plain):
 )
 def test_orders_to_the_model_are_told_from_ordinary_text(text, flagged):
     assert bool(screen(text)) == flagged
+
+
+def test_no_answer_passes_a_stored_schema_that_cannot_be_applied():
+    config = AgentConfig.from_stored('{"systemPrompt": "Help.", "outputSchema": {"patternProperties": {}}}')
+    verdict = OutputSchema().check(Draft("{}", cut_off=False, budget=None), RunState("Task."), config)
+    assert verdict.verdict == "fail"
+    assert "patternProperties is not supported" in verdict.reasons[0]

@@ -16,7 +16,6 @@ from referencing.jsonschema import DRAFT202012
 from ports_common.bounded_validator import BoundedValidator, allow_seconds, seconds_left
 from ports_common.patterns import check_pattern
 from ports_common.text import JsonObject, dump_json, load_json, shorten
-from ports_common.text import comparable as comparable
 
 MAX_SCHEMA_BYTES = 100_000
 MAX_CHECK_SECONDS = 2.0
@@ -45,7 +44,7 @@ def check_schema(schema: JsonObject) -> None:
 
 
 def problems_with(value: JsonValue, schema: JsonObject) -> list[str]:
-    """What is wrong with `value`, each with its place. A schema that `check_schema` refuses finds nothing wrong."""
+    """What is wrong with `value`, each with its place. Raises ValueError for a schema that `check_schema` refuses."""
     try:
         # This machine may be slower than the one that accepted the schema.
         return _problems(value, schema, 3 * MAX_CHECK_SECONDS, MAX_VALIDATION_SECONDS)
@@ -57,16 +56,13 @@ def quick_problems_with(value: JsonValue, schema: JsonObject) -> list[str]:
     """For an event loop, when someone else will check again: what would take more than a moment is let through."""
     try:
         return _problems(value, schema, QUICK_SECONDS, QUICK_SECONDS)
-    except (TimeoutError, RecursionError):
+    except (ValueError, TimeoutError, RecursionError):
         return []
 
 
 def _problems(value: JsonValue, schema: JsonObject, check_seconds: float, seconds: float) -> list[str]:
     allow_seconds(check_seconds)
-    try:
-        validator = _validator_for(dump_json(schema))
-    except ValueError:
-        return []
+    validator = _validator_for(dump_json(schema))
     allow_seconds(seconds)
     return [_describe(error) for error in islice(validator.iter_errors(value), MAX_PROBLEMS)]
 

@@ -1,6 +1,7 @@
 """Closes gates, by a person's decision or by expiry. Closing one and requeuing its run are one commit."""
 
 import asyncio
+from contextlib import suppress
 from uuid import UUID
 
 from ports_admission import rounds
@@ -32,9 +33,7 @@ async def decide(database: Database, caller: Caller, run_id: UUID, decision: Dec
         if gate["status"] != "pending" or gate["overdue"]:
             raise Refusal("not_found", _how_it_closed(gate))
         if decision.input is not None:
-            problems = await asyncio.to_thread(problems_with, decision.input, load_json(gate["input_schema"]))
-            if problems:
-                raise Refusal("invalid_request", f"input does not suit {gate['tool_name']}: {'; '.join(problems)}")
+            await asyncio.to_thread(_check_edit, gate, decision.input)
         outcome = ApprovalOutput(
             approval_id=gate["id"],
             reason=gate["reason"],
@@ -85,6 +84,12 @@ async def _close(
     )
     await gates.close(connection, _CLOSED_AS[outcome.decision], outcome)
     await runs.requeue(connection, run, step)
+
+
+def _check_edit(gate: Row, edited_input: JsonObject) -> None:
+    with suppress(ValueError):  # a schema that Ports cannot apply safely is left to the tool
+        if problems := problems_with(edited_input, load_json(gate["input_schema"])):
+            raise Refusal("invalid_request", f"input does not suit {gate['tool_name']}: {'; '.join(problems)}")
 
 
 def _how_it_closed(gate: Row) -> str:

@@ -8,9 +8,8 @@ from fnmatch import fnmatchcase
 from pydantic import JsonValue
 
 from ports_common.golden import Check, Expectations
-from ports_common.json_schema import comparable
 from ports_common.patterns import search
-from ports_common.text import JsonObject, dump_json, shorten
+from ports_common.text import JsonObject, comparable, dump_json, shorten
 from ports_worker.guardrails.output_schema import parse_answer
 
 MATCH_SECONDS = 1.0

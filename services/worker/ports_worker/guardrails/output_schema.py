@@ -26,7 +26,10 @@ class OutputSchema:
             value = parse_answer(draft.text)
         except ValueError as error:
             return verdict_of([f"The answer is not JSON: {error}."])
-        problems = problems_with(value, config.output_schema or {})
+        try:
+            problems = problems_with(value, config.output_schema or {})
+        except ValueError as error:  # stored under looser rules, and no answer may pass unchecked
+            return verdict_of([f"The agent's outputSchema cannot be applied: {error}."])
         return verdict_of([f"The answer does not match the schema at {problem}." for problem in problems])
 
     def max_retries(self, config: AgentConfig) -> int:
