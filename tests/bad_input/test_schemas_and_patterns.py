@@ -86,7 +86,7 @@ def test_a_schema_that_takes_too_long_to_read_is_refused(monkeypatch):
 )
 def test_a_servers_unusable_schema_is_left_to_that_server(schema):
     assert quick_problems_with({"a" * 80 + "!": 1}, schema) == []
-    with pytest.raises(ValueError, match="not supported|too large|leads back"):
+    with pytest.raises(ValueError, match=r"not supported|too large|leads back"):
         problems_with({"a" * 80 + "!": 1}, schema)
 
 
