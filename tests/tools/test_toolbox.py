@@ -115,6 +115,14 @@ async def test_a_list_of_tools_with_too_many_values_is_not_read(toolbox, context
         await names(toolbox, context, "shop__*")
 
 
+async def test_a_server_with_more_tools_than_are_listed_is_refused(toolbox, context, server):
+    for number in range(1001):
+        server.add_tool(f"tool{number}")
+    await register(context, server.url)
+    with pytest.raises(ToolError, match="more than 1000 tools"):
+        await names(toolbox, context, "shop__tool1")
+
+
 async def test_more_tools_than_a_provider_takes_are_refused_but_can_be_picked_from(toolbox, context, server):
     for number in range(126):
         server.add_tool(f"tool{number}")

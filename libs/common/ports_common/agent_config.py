@@ -7,8 +7,9 @@ from fnmatch import fnmatchcase
 from functools import lru_cache
 from typing import Annotated, Literal, Self
 
-from pydantic import Field, ValidationInfo, field_validator, model_validator
+from pydantic import Field, ValidationInfo, model_validator
 
+from ports_common.errors import Refusal
 from ports_common.json_schema import check_schema
 from ports_common.shapes import NOT_BLANK, InputShape, Name, UsdLimit
 from ports_common.text import JsonObject
@@ -94,19 +95,19 @@ class AgentConfig(InputShape):
     output_schema: JsonObject | None = None
     guardrails: Guardrails = Guardrails()
 
-    @field_validator("output_schema")
-    @classmethod
-    def _usable_schema(cls, schema: JsonObject | None, info: ValidationInfo) -> JsonObject | None:
-        if schema is not None and info.context != _STORED:
-            check_schema(schema)
-        return schema
-
     @model_validator(mode="after")
     def _gates_guard_something(self, info: ValidationInfo) -> Self:
         for gate in self.require_approval if info.context != _STORED else ():
             if not any(_may_overlap(gate, tool) for tool in self.allowed_tools):
                 raise ValueError(f"requireApproval: {gate!r} matches nothing in tools")
         return self
+
+    def check_output_schema(self) -> None:
+        """Apart from the other checks, because it can take seconds. A service calls it in a thread."""
+        try:
+            check_schema(self.output_schema or {})
+        except ValueError as error:
+            raise Refusal("invalid_request", f"config.outputSchema: {error}") from None
 
     @property
     def allowed_tools(self) -> tuple[str, ...]:

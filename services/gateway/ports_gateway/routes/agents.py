@@ -1,5 +1,6 @@
 """Agents and their versions."""
 
+import asyncio
 from typing import Annotated
 
 from fastapi import APIRouter, Query, Security
@@ -12,11 +13,14 @@ from ports_gateway.agent_shapes import Agent, AgentChanges, AgentDefinition, Age
 from ports_gateway.json_bodies import JsonBody
 from ports_gateway.parameters import Cursor, Limit, PathName
 from ports_gateway.store import agents
+from ports_knowledge.turns import Turns
 from ports_tools.lock import check_tools
 
 router = APIRouter(prefix="/agents", tags=["agents"])
 
 CanSeeAgents = Annotated[Access, Security(workspace_key, scopes=[Scope.AGENTS_RUN, Scope.AGENTS_WRITE])]
+
+_checking_turns = Turns()
 
 
 @router.put("/{slug}")
@@ -25,6 +29,9 @@ async def put_agent(access: CanWriteAgents, slug: PathName, body: JsonBody[Agent
     slots = access.backend.model_slots
     if body.config.model_slot not in slots:
         raise Refusal("invalid_request", f"config.modelSlot: must be one of {', '.join(sorted(slots))}")
+    if body.config.output_schema:
+        async with _checking_turns.of(access.caller.workspace_id):
+            await asyncio.to_thread(body.config.check_output_schema)
     await access.backend.toolbox.check_gates(access.caller.workspace_id, body.config)
     async with access.transaction() as connection:
         await agents.create_or_revive(connection, slug)
