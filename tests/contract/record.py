@@ -11,6 +11,7 @@ from pathlib import Path
 from ports_cli.backup.saving import save
 from tests.contract import database_fixture, sample
 from tests.contract.openapi_document import current_document
+from tests.contract.public_names import public_names
 from tests.contract.releases import FOLDER, OPENAPI, PROTOS, ROOT, as_json, migration_checksums
 from tests.support.cluster import Cluster
 from tests.support.model_server import ModelServer
@@ -30,6 +31,7 @@ def record_interfaces(folder):
         copy.parent.mkdir(parents=True, exist_ok=True)
         shutil.copyfile(proto, copy)
     (folder / "migrations.json").write_text(as_json(migration_checksums()))
+    (folder / "names.json").write_text(as_json(public_names()))
 
 
 async def record_database(folder):

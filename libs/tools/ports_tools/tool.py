@@ -39,6 +39,7 @@ class ApprovalGrant:
 class ToolContext:
     """Who is asking. Ports fills this in; the model supplies none of it. Over MCP there is no run."""
 
+    # These three are for the built-in tools, and are no part of the plugin API.
     database: Database
     secrets: SecretBox
     egress: EgressGuard
