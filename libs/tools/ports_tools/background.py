@@ -17,6 +17,7 @@ from ports_tools.tool import ToolContext
 
 @dataclass(frozen=True)
 class TaskContext:
+    # These three are for Ports' own tasks, and are no part of the plugin API.
     database: Database
     secrets: SecretBox
     egress: EgressGuard
