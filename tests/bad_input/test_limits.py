@@ -145,6 +145,16 @@ async def test_a_head_that_never_ends_is_cut_off(tenant, start, part):
     assert "Traceback" not in tenant.cluster.process("gateway").log()
 
 
+async def test_a_long_head_that_comes_in_one_piece_is_refused_too(tenant):
+    assert (await tenant.http.get("/agents", headers={"A": "a" * 66_000})).status_code == 400
+
+
+async def test_separators_inside_quotes_are_not_counted_as_cells(tenant):
+    table = "name,type,description\n" + "".join(f'n{row},t,"{"," * 1000}"\n' for row in range(1001))
+    route = TABLE.split()
+    assert ok(await tenant.http.request(*route, content=table, headers={"Content-Type": CSV}))["imported"] == 1001
+
+
 async def test_a_long_cursor_is_refused_and_the_longest_search_is_not(tenant):
     assert "at most 4000" in (await tenant.http.get("/agents", params={"cursor": "a" * 60_000})).json()["detail"]
     ok(await tenant.http.get("/search", params={"q": "😀" * 4000}))

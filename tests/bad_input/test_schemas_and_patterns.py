@@ -4,7 +4,7 @@ import tracemalloc
 
 import pytest
 
-from ports_common import json_schema
+from ports_common import json_schema, patterns
 from ports_common.json_schema import check_schema, problems_with, quick_problems_with
 from ports_common.patterns import check_pattern, search
 
@@ -20,6 +20,7 @@ from ports_common.patterns import check_pattern, search
         ({"x": {"patternProperties": {}}, "$ref": "#/x"}, "patternProperties is not supported"),
         ({"$dynamicRef": "http://127.0.0.1/schema.json"}, "dynamicRef is not supported"),
         ({"$id": "http://127.0.0.1/a.json", "$ref": "b.json"}, "does not point to a part of this schema"),
+        ({"not": {"$id": "urn:x", "$defs": {"n": {}}, "$ref": "#/$defs/n"}}, "only at its top"),
         ({"unevaluatedItems": False}, "unevaluatedItems is not supported"),
         ({"$ref": "http://127.0.0.1/schema.json"}, "does not point to a part of this schema"),
         ({"$ref": "#/$defs/missing"}, "does not point to a part of this schema"),
@@ -93,6 +94,21 @@ def test_a_servers_unusable_schema_is_left_to_that_server(schema):
 def test_on_an_event_loop_a_slow_check_is_left_to_the_server_too():
     assert quick_problems_with("a" * 80 + "!", SLOW_PATTERN) == []
     assert quick_problems_with(5, {"type": "string"}) == ["$: 5 is not of type 'string'"]
+
+
+def test_a_servers_schema_that_is_slow_to_read_is_read_once(monkeypatch):
+    schema = {"type": "string", "title": "Slow to read"}
+    monkeypatch.setattr(json_schema, "QUICK_CHECK_SECONDS", 0)
+    assert quick_problems_with(5, schema) == []
+    monkeypatch.undo()
+    assert quick_problems_with(5, schema) == []
+
+
+def test_the_patterns_of_a_large_schema_are_compiled_once(monkeypatch):
+    schema = {"items": {"properties": {f"f{n}": {"pattern": rf"^{n}-\d{{4}}$"} for n in range(100)}}}
+    check_schema(schema)
+    monkeypatch.setattr(patterns, "_compile", None)
+    assert problems_with([{f"f{n}": f"{n}-2026" for n in range(100)}] * 2, schema) == []
 
 
 def test_failed_options_keep_no_copies_of_the_value():

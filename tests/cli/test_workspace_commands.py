@@ -47,6 +47,7 @@ async def test_apply_shows_what_changes_and_versions_can_be_staged_and_promoted(
         ("budgets:\n  maxStep: 3\n", "line 3: budgets.maxStep: unknown field (did you mean maxSteps?)"),
         ("tools:\n  - kb_search\n  - kb search\n", "line 4: tools.1: "),
         ("requireApproval: [send_mail]\n", "line 2: requireApproval: 'send_mail' matches nothing"),
+        ("outputSchema: {type: text}\n", "line 2: outputSchema: not a JSON Schema"),
         ("capabilityLock: [everything]\n", "line 2: capabilityLock.0: "),
     ],
 )

@@ -44,16 +44,21 @@ PARSERS = {
 }
 
 
-@pytest.mark.parametrize("block", [block for block in BLOCKS if not block.runs], ids=str)
-def test_a_block_that_is_not_run_is_parsed_or_left_out_by_name(block, tmp_path):
+def test_every_block_is_run_parsed_or_left_out_by_name():
+    unplaced = [str(block) for block in BLOCKS if not (block.runs or block.entry_in(DATA | LEFT_OUT))]
+    assert unplaced == [], "add them to DATA or LEFT_OUT in tests/docs/blocks.py"
+
+
+@pytest.mark.parametrize("block", [block for block in BLOCKS if block.entry_in(DATA)], ids=str)
+def test_a_data_block_is_read_by_its_parser(block, tmp_path):
     file = tmp_path / f"block.{block.language}"
     file.write_text(block.code)
-    if reason := block.entry_in(LEFT_OUT):
-        if block.language == "sh":
-            subprocess.run(["bash", "-n", file], check=True)
-        pytest.skip(f"left out, since it {reason}")
-    assert block.entry_in(DATA), f"add {block} to DATA or LEFT_OUT in tests/docs/blocks.py"
     PARSERS[block.entry_in(DATA)](file)
+
+
+@pytest.mark.parametrize("block", [block for block in BLOCKS if block.language == "sh" and not block.runs], ids=str)
+def test_a_shell_block_that_is_left_out_is_at_least_well_formed(block):
+    subprocess.run(["bash", "-n"], input=block.code, text=True, check=True)
 
 
 def test_no_entry_outlives_its_block():

@@ -23,7 +23,7 @@ async def test_a_lease_that_lapsed_after_the_cut_off_or_soon_after_a_restart_is_
             lapsed_at = await admin.fetchval("SELECT lease_expires_at FROM agent_runs")
 
             assert await claims.rescue_runs(database, lapsed_at - MOMENT, 10, lease_seconds=0) == []
-            longer_than_postgres_has_been_up = timedelta(days=1).total_seconds()
+            longer_than_postgres_has_been_up = timedelta(days=3650).total_seconds()
             assert await claims.rescue_runs(database, lapsed_at + MOMENT, 10, longer_than_postgres_has_been_up) == []
             assert await claims.rescue_runs(database, lapsed_at + MOMENT, 10, lease_seconds=0) == [claim.run_id]
     finally:

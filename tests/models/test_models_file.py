@@ -108,6 +108,7 @@ def test_other_spellings_give_the_same_slots(read, typed):
         ("default: {model: a, extraBody: {max_tokens: 9}}", "max_tokens is set by Ports"),
         ("default: &loop {model: a, extraBody: *loop}", "64 levels"),
         ("default: !!python/object:os.system {}", "line 1: tags are not supported"),
+        ("default:\n  model: !!str 010", "line 2: tags are not supported"),
         ("default:\n  model: !env MODEL", "line 2: tags are not supported"),
         pytest.param("[" * 5000, "nest at most 64 levels", id="deep"),
         pytest.param("#" * 1_000_001, "at most 1,000,000 bytes", id="long"),

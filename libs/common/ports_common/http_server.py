@@ -29,6 +29,8 @@ class _Protocol(HttpToolsProtocol):
             self.send_400_response(f"A request's URL and headers may be at most {MAX_HEAD_BYTES} bytes.")
 
     def on_headers_complete(self) -> None:
+        if len(self.url) + sum(len(name) + len(value) for name, value in self.headers) > MAX_HEAD_BYTES:
+            raise ValueError("the head is too long")  # it came in one read, and uvicorn answers this with 400
         self._gathered = 0
         super().on_headers_complete()
 

@@ -20,6 +20,7 @@ from ports_common.text import JsonObject, dump_json, load_json, shorten
 MAX_SCHEMA_BYTES = 100_000
 MAX_CHECK_SECONDS = 2.0
 MAX_VALIDATION_SECONDS = 1.0
+QUICK_CHECK_SECONDS = 0.25
 QUICK_SECONDS = 0.05
 MAX_PROBLEMS = 5
 MAX_PROBLEM_CHARACTERS = 300
@@ -45,24 +46,33 @@ def check_schema(schema: JsonObject) -> None:
 
 def problems_with(value: JsonValue, schema: JsonObject) -> list[str]:
     """What is wrong with `value`, each with its place. Raises ValueError for a schema that `check_schema` refuses."""
+    allow_seconds(3 * MAX_CHECK_SECONDS)  # this machine may be slower than the one that accepted the schema
     try:
-        # This machine may be slower than the one that accepted the schema.
-        return _problems(value, schema, 3 * MAX_CHECK_SECONDS, MAX_VALIDATION_SECONDS)
+        return _problems(value, _validator_for(dump_json(schema)), MAX_VALIDATION_SECONDS)
     except (TimeoutError, RecursionError):
         return [f"$: the schema could not be checked within {MAX_VALIDATION_SECONDS:g} s; simplify it"]
 
 
 def quick_problems_with(value: JsonValue, schema: JsonObject) -> list[str]:
     """For an event loop, when someone else will check again: what would take more than a moment is let through."""
+    validator = _quick_validator_for(dump_json(schema))
     try:
-        return _problems(value, schema, QUICK_SECONDS, QUICK_SECONDS)
-    except (ValueError, TimeoutError, RecursionError):
+        return _problems(value, validator, QUICK_SECONDS) if validator else []
+    except (TimeoutError, RecursionError):
         return []
 
 
-def _problems(value: JsonValue, schema: JsonObject, check_seconds: float, seconds: float) -> list[str]:
-    allow_seconds(check_seconds)
-    validator = _validator_for(dump_json(schema))
+@lru_cache(maxsize=REMEMBERED_SCHEMAS)
+def _quick_validator_for(text: str) -> Any:
+    """A failure is remembered too, so that a schema holds the loop only once."""
+    allow_seconds(QUICK_CHECK_SECONDS)
+    try:
+        return _validator_for(text)
+    except (ValueError, TimeoutError, RecursionError):
+        return None
+
+
+def _problems(value: JsonValue, validator: Any, seconds: float) -> list[str]:
     allow_seconds(seconds)
     return [_describe(error) for error in islice(validator.iter_errors(value), MAX_PROBLEMS)]
 
@@ -75,7 +85,11 @@ def _validator_for(text: str) -> Any:
     _check_form(schema)
     # For each part, those that apply to the same value and not to something inside it.
     beside: dict[int, list[int]] = {}
-    for part, target in _parts(schema):
+    parts = list(_parts(schema))
+    # Under some keywords the library overlooks `$id`, and a `$ref` would then lead to a part that was never checked.
+    if any("$ref" in part for part, _ in parts) and any("$id" in part for part, _ in parts if part is not schema):
+        raise ValueError("a schema with $ref may have $id only at its top; refer to parts as #/$defs/NAME")
+    for part, target in parts:
         for keyword in _UNSUPPORTED.keys() & part.keys():
             raise ValueError(f"{keyword} is not supported; use {_UNSUPPORTED[keyword]}")
         beside[id(part)] = [id(other) for other in (target, *_applied_in_place(part)) if isinstance(other, dict)]

@@ -12,7 +12,10 @@ import regex
 MAX_PATTERN_CHARACTERS = 1000
 # The compiler writes out a copy of a repeated part for each time that it must match, and one more.
 MAX_COPIED_PARTS = 20_000
-REMEMBERED_PATTERNS = 32
+# Ordinary patterns are small when compiled, and one schema can have hundreds.
+SMALL_COPIED_PARTS = 300
+REMEMBERED_SMALL_PATTERNS = 512
+REMEMBERED_LARGE_PATTERNS = 32
 
 _TOKEN = re.compile(
     r"""
@@ -74,9 +77,22 @@ def search(pattern: str, text: str, seconds: float) -> bool:
     return _compiled(pattern).search(text, timeout=seconds) is not None
 
 
-@lru_cache(maxsize=REMEMBERED_PATTERNS)
 def _compiled(pattern: str) -> "regex.Pattern[str]":
+    return _compiled_if_small(pattern) or _compiled_large(pattern)
+
+
+@lru_cache(maxsize=REMEMBERED_SMALL_PATTERNS)
+def _compiled_if_small(pattern: str) -> "regex.Pattern[str] | None":
     check_cost(pattern)
+    return _compile(pattern) if _copied_parts(pattern, MAX_COPIED_PARTS) <= SMALL_COPIED_PARTS else None
+
+
+@lru_cache(maxsize=REMEMBERED_LARGE_PATTERNS)
+def _compiled_large(pattern: str) -> "regex.Pattern[str]":
+    return _compile(pattern)
+
+
+def _compile(pattern: str) -> "regex.Pattern[str]":
     try:
         return regex.compile(pattern, cache_pattern=False)
     except regex.error as error:

@@ -32,7 +32,6 @@ _HINTS = {
     "unknown escape": "put single quotes, not double ones, around text with a backslash",
 }
 _NO_BREAK_SPACE_AS_SYNTAX = re.compile(rb"^ *(-|\w+:)?\xc2\xa0", re.MULTILINE)
-_UNTAGGED = {f"tag:yaml.org,2002:{kind}" for kind in ("str", "seq", "map")}
 _CUT_AT_HASH = re.compile(r"[ \t]#\w")
 
 
@@ -61,7 +60,7 @@ def read_yaml(
 
 
 class _Loader(yaml.BaseLoader):
-    """Stops at the limit on values, since parsing is most of the work."""
+    """Refuses tags, and stops at the limit on values, since parsing is most of the work."""
 
     values = 0
 
@@ -70,6 +69,10 @@ class _Loader(yaml.BaseLoader):
         self.values += not is_key
         if self.values > MAX_VALUES:
             raise yaml.MarkedYAMLError(problem=f"more than {MAX_VALUES:,} values", problem_mark=self.get_mark())
+        event: Any = self.peek_event()  # type: ignore[no-untyped-call]
+        if getattr(event, "tag", None):  # ignored, `!include prompt.md` would be read as the text "prompt.md"
+            problem = "tags are not supported; put quotes around text that starts with !"
+            raise yaml.MarkedYAMLError(problem=problem, problem_mark=event.start_mark)
         return super().compose_node(parent, index)
 
 
@@ -93,8 +96,6 @@ class _Reader:
         self._values += 1
         if len(place) > MAX_JSON_DEPTH or self._values > MAX_VALUES:
             raise _fault(node.start_mark, f"more than {MAX_VALUES:,} values, or {MAX_JSON_DEPTH} levels of them")
-        if node.tag not in _UNTAGGED:  # ignored, `!include prompt.md` would be read as the text "prompt.md"
-            raise _fault(node.start_mark, "tags are not supported; put quotes around text that starts with !")
         if isinstance(node, yaml.MappingNode):
             return self._mapping(node, place)
         if isinstance(node, yaml.SequenceNode):

@@ -88,7 +88,7 @@ def _json_rows(text: str) -> Iterator[TableRow]:
 
 def _csv_rows(text: str, is_header: Callable[[Sequence[str]], bool], needed: str) -> Iterator[TableRow]:
     separator, header_line, columns = _find_header(text[:MAX_CHARACTERS_ABOVE_ROWS], is_header, needed)
-    if text.count(separator) + max(text.count("\n"), text.count("\r")) > MAX_CELLS:
+    if _cell_count(text, separator) > MAX_CELLS:
         raise _too_many_cells()
     try:
         for line, cells in _records(text, separator, strict=True):
@@ -104,6 +104,12 @@ def _csv_rows(text: str, is_header: Callable[[Sequence[str]], bool], needed: str
             yield row
     except csv.Error as error:
         raise Refusal("invalid_request", f"{error}. Check its quotes. Nothing was imported.") from None
+
+
+def _cell_count(text: str, separator: str) -> int:
+    """Without parsing, since one row of millions of cells would fill memory."""
+    unquoted = re.sub(rf'(?<![^\r\n{re.escape(separator)}]) *+"(?:[^"]++|"")*+"', "", text)
+    return unquoted.count(separator) + max(unquoted.count("\n"), unquoted.count("\r"))
 
 
 def _find_header(text: str, is_header: Callable[[Sequence[str]], bool], needed: str) -> tuple[str, int, list[str]]:

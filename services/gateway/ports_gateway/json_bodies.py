@@ -27,8 +27,8 @@ def _coercions(given: Any, taken: Any, place: tuple[str | int, ...]) -> Iterator
         for name, field in type(taken).model_fields.items():
             if field.alias in given:
                 yield from _coercions(given[field.alias], getattr(taken, name), (*place, field.alias or name))
-    elif isinstance(taken, list | tuple) and isinstance(given, list):
-        for index, items in enumerate(zip(given, taken, strict=True)):
+    elif isinstance(taken, list | tuple):
+        for index, items in enumerate(zip(given if isinstance(given, list) else [given], taken, strict=True)):
             yield from _coercions(*items, (*place, index))
     elif (wanted := _KINDS.get(type(taken))) and wanted != _KINDS.get(type(given)):
         advice = ", without quotes" if isinstance(given, str) else ""

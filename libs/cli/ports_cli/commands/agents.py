@@ -141,9 +141,11 @@ def _rehearse(written: AgentFile, slug: str, before: Agent | None, as_json: bool
 def _checked(written: AgentFile) -> AgentDefinition:
     """This also gives a type to what the file spells loosely, such as `yes`, which the API would refuse."""
     try:
-        return AgentDefinition.parse(written.body)
+        definition = AgentDefinition.parse(written.body)
+        definition.config.check_output_schema()
     except Refusal as refusal:
         raise CommandError(written.locate(refusal.detail)) from None
+    return definition
 
 
 def _fields(agent: Agent) -> dict[str, Any]:
