@@ -23,8 +23,10 @@ async def read_gauges(cluster: Cluster, nats_counts_url: str) -> Reading:
     reading = {}
     for service in SERVICES:
         process = psutil.Process(cluster.process(service).pid)
+        memory = process.memory_info()
         reading |= {
-            f"{service}: MB": process.memory_info().rss / 2**20,
+            # Less the pages of files, which the kernel may drop at any time and so hide a leak.
+            f"{service}: MB": (memory.rss - memory.shared) / 2**20,
             f"{service}: files and sockets": process.num_fds(),
             f"{service}: threads": process.num_threads(),
             f"{service}: tasks": await _asyncio_tasks(cluster.process(service).ops_url),
