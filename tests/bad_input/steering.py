@@ -2,7 +2,7 @@
 
 import json
 import os
-import zlib
+from collections import Counter
 from pathlib import Path
 
 import schemathesis
@@ -14,6 +14,7 @@ KNOWN = json.loads((FOLDER / "known.json").read_text())
 OPAQUE = ("cursor", "X-Workspace-Id")
 READ_FILES = ("putGoldenSet", "importEntities", "importRelations")
 WRONG_BODIES = set()
+SENT = Counter()
 
 
 @schemathesis.hook
@@ -24,7 +25,9 @@ def before_call(_context, case, kwargs):
     wrong = {place.value for place, part in case.meta.components.items() if part.mode.is_negative}
     if "body" in wrong and operation not in KNOWN["urls"]:
         WRONG_BODIES.add(case.id)
-    if zlib.crc32(repr((case.path_parameters, case.query, case.body)).encode()) % 4:
+    # Every fourth of a kind is left as it is. Generated values vary despite the seed, so they must not decide which.
+    SENT[kind := (operation, case.method, frozenset(wrong))] += 1
+    if SENT[kind] % 4:
         _name_real_things(case, operation, wrong)
     if url := KNOWN["urls"].get(operation):
         if isinstance(case.body, dict) and isinstance(case.body.get("url"), str):
