@@ -9,7 +9,6 @@ import tomllib
 import pytest
 import typer
 
-from ports_admission.settings import AdmissionSettings
 from ports_cli.agent_file import read_agent_file
 from ports_cli.main import NAMES, app
 from ports_client import DeltaFrame, Ports
@@ -18,11 +17,8 @@ from ports_common.settings import ModelSettings
 from ports_gateway.agent_shapes import AgentDefinition
 from ports_gateway.app import create_app
 from ports_gateway.golden_files import read_golden_file
-from ports_gateway.settings import GatewaySettings
-from ports_mcp.settings import McpSettings
 from ports_models.models_file import read_slots
-from ports_streamer.settings import StreamerSettings
-from ports_worker.settings import WorkerSettings
+from tests.contract.public_names import SETTINGS
 from tests.docs.blocks import BLOCKS, DATA, LEFT_OUT, PAGES, ROOT
 
 CODE = re.compile(r"^```(\w*)\n(.*?)^```", re.MULTILINE | re.DOTALL)
@@ -83,8 +79,7 @@ def test_every_setting_is_in_the_configuration_page():
     documented = {
         name.lower() for name in re.findall(r"`(?:PORTS_)?([A-Z_]+)`", (ROOT / "docs/configuration.md").read_text())
     }
-    services = (AdmissionSettings, GatewaySettings, McpSettings, StreamerSettings, WorkerSettings)
-    assert {field for settings in services for field in settings.model_fields} <= documented
+    assert {field for settings in SETTINGS for field in settings.model_fields} <= documented
 
 
 def test_the_api_page_has_exactly_the_routes_that_there_are():

@@ -31,13 +31,14 @@ _TOKEN = re.compile(
 )
 
 
-def check_cost(*patterns: str) -> None:
-    """Raises ValueError for patterns that, together, would take long to compile."""
+def check_cost(*patterns: str) -> int:
+    """The parts that compiling would copy. Raises ValueError for patterns that, together, would take long."""
     room = MAX_COPIED_PARTS
     for pattern in patterns:
         if len(pattern) > MAX_PATTERN_CHARACTERS:
             raise ValueError(f"a pattern may have at most {MAX_PATTERN_CHARACTERS} characters")
         room -= _copied_parts(pattern, room)
+    return MAX_COPIED_PARTS - room
 
 
 def _copied_parts(pattern: str, room: int) -> int:
@@ -83,8 +84,7 @@ def _compiled(pattern: str) -> "regex.Pattern[str]":
 
 @lru_cache(maxsize=REMEMBERED_SMALL_PATTERNS)
 def _compiled_if_small(pattern: str) -> "regex.Pattern[str] | None":
-    check_cost(pattern)
-    return _compile(pattern) if _copied_parts(pattern, MAX_COPIED_PARTS) <= SMALL_COPIED_PARTS else None
+    return _compile(pattern) if check_cost(pattern) <= SMALL_COPIED_PARTS else None
 
 
 @lru_cache(maxsize=REMEMBERED_LARGE_PATTERNS)
