@@ -10,6 +10,7 @@
 #   make lint       lint-python (ruff, mypy, import rules, current gRPC stubs) and lint-react (tsc, ESLint, a current bundle)
 #   make console    rebuild the console's bundle
 #   make protos     regenerate the gRPC stubs
+#   make migration  write the changed SQL routines into a new migration (ARGS names it)
 #   make openapi    regenerate openapi.json
 #   make lock       lock the dependencies of pyproject.toml (ARGS=--upgrade for newer versions)
 #   make release-baseline   record what later releases must stay compatible with (see docs/releasing.md)
@@ -30,7 +31,7 @@ protoc = PATH="$(CURDIR)/$(BIN):$$PATH" $(BIN)/python -m grpc_tools.protoc -I pr
 # Without cached bytecode, every start of a service would compile the source again.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: run install test test-all chaos bench soak lint lint-python lint-react console protos openapi lock release-baseline
+.PHONY: run install test test-all chaos bench soak lint lint-python lint-react console protos migration openapi lock release-baseline
 
 run: .venv/.runtime
 	@exec $(BIN)/ports up --demo --data-dir "$(PORTS_DATA_DIR)" $(ARGS)
@@ -73,6 +74,9 @@ console: $(NODE_MODULES)
 
 protos: .venv/.dev
 	$(call protoc,protos)
+
+migration: .venv/.dev
+	$(BIN)/python -m tests.contract.routines $(ARGS)
 
 openapi: .venv/.dev
 	$(BIN)/python -m tests.contract.openapi_document

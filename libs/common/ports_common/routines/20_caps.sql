@@ -1,0 +1,129 @@
+-- Caps and holds.
+--
+-- Lock order: workspace, run, approval. Whatever admits or ends a run holds the workspace's lock, so counts and
+-- holds, which are derived from the active rows, cannot change between being read and being relied on.
+
+-- By the clock, because a transaction that began last month may get the lock after one that settled into this one.
+CREATE FUNCTION spend_month() RETURNS date LANGUAGE sql
+RETURN date_trunc('month', clock_timestamp() AT TIME ZONE 'UTC')::date;
+
+-- NO KEY UPDATE, so that inserts which only refer to the workspace do not wait.
+CREATE FUNCTION lock_workspace() RETURNS workspaces LANGUAGE plpgsql AS $$
+DECLARE
+    locked workspaces;
+BEGIN
+    SELECT * INTO locked FROM workspaces FOR NO KEY UPDATE;
+    RETURN locked;
+END $$;
+
+CREATE FUNCTION add_spend(_usd numeric) RETURNS void LANGUAGE plpgsql AS $$
+BEGIN
+    IF _usd > 0 THEN
+        INSERT INTO spend (month, spent_usd) VALUES (spend_month(), _usd)
+        ON CONFLICT (workspace_id, month) DO UPDATE SET spent_usd = spend.spent_usd + excluded.spent_usd;
+    END IF;
+END $$;
+
+CREATE VIEW workspace_usage WITH (security_invoker) AS
+SELECT runs.active_runs, this_month AS month,
+       runs.held_usd + (SELECT coalesce(sum(usd), 0) FROM spend_holds) AS held_usd,
+       coalesce((SELECT spent_usd FROM spend WHERE month = this_month), 0) AS spent_usd
+FROM spend_month() this_month, (
+    SELECT count(*) AS active_runs, coalesce(sum(greatest(max_cost_usd, cost_usd) - settled_usd), 0) AS held_usd
+    FROM agent_runs WHERE status IN ('queued', 'running', 'suspended') AND finished_at IS NULL
+) runs;
+GRANT SELECT ON workspace_usage TO ports_service;
+
+-- How much of `_wanted` the workspace can set aside. The caller holds its lock.
+CREATE FUNCTION grant_spend(_workspace workspaces, _usage workspace_usage, _wanted numeric)
+RETURNS numeric LANGUAGE plpgsql AS $$
+DECLARE
+    lapsed numeric;
+    held numeric;
+    remaining numeric;
+BEGIN
+    -- Nobody will report the bill of a hold that is past its deadline, so it is charged in full.
+    WITH gone AS (DELETE FROM spend_holds WHERE expires_at < now() RETURNING usd)
+    SELECT coalesce(sum(usd), 0) INTO lapsed FROM gone;
+    IF lapsed > 0 THEN
+        PERFORM add_spend(lapsed);
+    END IF;
+    held := _usage.held_usd - lapsed;
+    remaining := _workspace.monthly_spend_usd - _usage.spent_usd - lapsed;
+    IF remaining <= 0 THEN
+        PERFORM refuse('spend_cap_exceeded', format(
+            'This workspace has spent its monthly cap of $%s. An operator can raise monthlySpendUsd.',
+            trim_scale(_workspace.monthly_spend_usd)));
+    ELSIF _wanted + held > remaining AND held > 0 THEN
+        PERFORM refuse('spend_cap_held', format(
+            'Of the $%s left this month, active runs hold $%s, and this needs $%s. Try again when one has ended.',
+            trim_scale(remaining), trim_scale(held), trim_scale(_wanted)));
+    END IF;
+    RETURN least(_wanted, remaining);
+END $$;
+
+CREATE FUNCTION take_hold(_workspace uuid, _usd numeric, _seconds float8) RETURNS uuid LANGUAGE plpgsql AS $$
+DECLARE
+    workspace workspaces;
+    usage workspace_usage;
+    hold uuid;
+BEGIN
+    PERFORM enter_workspace(_workspace);
+    workspace := lock_workspace();
+    SELECT * INTO usage FROM workspace_usage;
+    IF grant_spend(workspace, usage, _usd) < _usd THEN
+        PERFORM refuse('spend_cap_exceeded', format(
+            'This call may cost $%s, which is more than is left of the monthly cap.', trim_scale(_usd)));
+    END IF;
+    INSERT INTO spend_holds (usd, expires_at) VALUES (_usd, now() + make_interval(secs => _seconds))
+    RETURNING id INTO hold;
+    RETURN hold;
+END $$;
+
+CREATE FUNCTION settle_hold(_workspace uuid, _hold uuid, _cost_usd numeric) RETURNS void LANGUAGE plpgsql AS $$
+BEGIN
+    PERFORM enter_workspace(_workspace);
+    PERFORM lock_workspace();
+    DELETE FROM spend_holds WHERE id = _hold;
+    IF FOUND THEN
+        PERFORM add_spend(_cost_usd);
+    END IF;
+END $$;
+
+-- The checks that a new, forked or resumed run must pass before it becomes active. Returns the money it may hold.
+CREATE FUNCTION check_caps(_workspace workspaces, _agent agents, _subject text, _thread text, _wanted_usd numeric)
+RETURNS numeric LANGUAGE plpgsql AS $$
+DECLARE
+    usage workspace_usage;
+    active record;
+    crossed text;
+BEGIN
+    SELECT * INTO usage FROM workspace_usage;
+    IF usage.active_runs >= _workspace.max_active_runs THEN
+        crossed := format('This workspace may have %s active runs.', _workspace.max_active_runs);
+    END IF;
+    IF num_nonnulls(_thread, _agent.max_active_runs, _agent.max_active_runs_per_subject,
+                    _workspace.max_active_runs_per_subject) > 0 THEN
+        SELECT count(*) FILTER (WHERE agent = _agent.slug) AS of_agent,
+               count(*) FILTER (WHERE subject = _subject) AS of_subject,
+               count(*) FILTER (WHERE agent = _agent.slug AND subject = _subject) AS of_both,
+               count(*) FILTER (WHERE agent = _agent.slug AND subject IS NOT DISTINCT FROM _subject
+                                  AND thread_id = _thread AND status <> 'suspended') AS in_thread
+        INTO active FROM agent_runs WHERE status IN ('queued', 'running', 'suspended') AND finished_at IS NULL;
+        IF active.in_thread > 0 THEN
+            PERFORM refuse('thread_busy', 'A run of this thread is queued or running. Wait for it, or cancel it.');
+        END IF;
+        crossed := coalesce(crossed, CASE
+            WHEN active.of_agent >= _agent.max_active_runs
+                THEN format('This agent may have %s active runs.', _agent.max_active_runs)
+            WHEN _subject IS NOT NULL AND active.of_both >= _agent.max_active_runs_per_subject
+                THEN format('A subject may have %s active runs of this agent.', _agent.max_active_runs_per_subject)
+            WHEN _subject IS NOT NULL AND active.of_subject >= _workspace.max_active_runs_per_subject
+                THEN format('A subject may have %s active runs.', _workspace.max_active_runs_per_subject)
+        END);
+    END IF;
+    IF crossed IS NOT NULL THEN
+        PERFORM refuse('too_many_active_runs', crossed || ' Try again when one has ended.');
+    END IF;
+    RETURN grant_spend(_workspace, usage, _wanted_usd);
+END $$;

@@ -1,0 +1,103 @@
+-- How workers claim, renew and rescue runs, across workspaces.
+
+-- Claims the oldest queued runs of the workspaces with the fewest running.
+CREATE FUNCTION claim_runs(wanted integer, lease_seconds float8) RETURNS TABLE (claimed_workspace uuid, claimed_run uuid)
+LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, public, pg_temp AS $$
+DECLARE
+    candidate record;
+    -- Other workers rank the queue the same way at the same moment, so look further down it than is wanted.
+    depth integer := wanted + 16;
+BEGIN
+    FOR candidate IN
+        -- One index probe for each workspace with a queued run, however long its queue is.
+        WITH RECURSIVE waiting AS (
+            (SELECT workspace_id FROM agent_runs WHERE status = 'queued' ORDER BY workspace_id LIMIT 1)
+            UNION ALL
+            SELECT (SELECT r.workspace_id FROM agent_runs r
+                    WHERE r.status = 'queued' AND r.workspace_id > waiting.workspace_id ORDER BY r.workspace_id LIMIT 1)
+            FROM waiting WHERE waiting.workspace_id IS NOT NULL
+        )
+        SELECT w.workspace_id, queued.id
+        FROM waiting w,
+             LATERAL (SELECT count(*) FROM agent_runs r
+                      WHERE r.status = 'running' AND r.workspace_id = w.workspace_id) running,
+             LATERAL (SELECT r.id, r.created_at, row_number() OVER (ORDER BY r.created_at) AS place FROM agent_runs r
+                      WHERE r.status = 'queued' AND r.workspace_id = w.workspace_id
+                      ORDER BY r.created_at LIMIT depth) queued
+        ORDER BY running.count + queued.place, queued.created_at
+        LIMIT depth
+    LOOP
+        PERFORM FROM agent_runs
+        WHERE workspace_id = candidate.workspace_id AND id = candidate.id AND (status = 'queued') IS TRUE
+        FOR NO KEY UPDATE SKIP LOCKED;
+        CONTINUE WHEN NOT FOUND;
+        UPDATE agent_runs
+        SET status = 'running', epoch = epoch + 1, started_at = coalesce(started_at, clock_timestamp()),
+            lease_expires_at = clock_timestamp() + make_interval(secs => lease_seconds)
+        WHERE workspace_id = candidate.workspace_id AND id = candidate.id
+        RETURNING workspace_id, id INTO claimed_workspace, claimed_run;
+        RETURN NEXT;
+        wanted := wanted - 1;
+        EXIT WHEN wanted = 0;
+    END LOOP;
+END $$;
+
+-- One row for each lease that is still held. A run that is locked just now is held but not renewed.
+CREATE FUNCTION renew_leases(workspaces uuid[], runs uuid[], epochs integer[], lease_seconds float8)
+RETURNS TABLE (run_id uuid, epoch integer, renewed boolean, cancel_requested boolean)
+LANGUAGE sql SECURITY DEFINER SET search_path = pg_catalog, public, pg_temp
+-- A join planned while the table was small would go on reading all of it.
+SET plan_cache_mode = force_custom_plan AS $$
+    WITH mine AS (
+        SELECT * FROM unnest(workspaces, runs, epochs) AS lease (workspace_id, id, epoch)
+    ), unlocked AS (
+        SELECT r.workspace_id, r.id FROM agent_runs r JOIN mine USING (workspace_id, id, epoch)
+        WHERE r.lease_expires_at IS NOT NULL FOR NO KEY UPDATE OF r SKIP LOCKED
+    ), extended AS (
+        UPDATE agent_runs r SET lease_expires_at = clock_timestamp() + make_interval(secs => lease_seconds)
+        FROM unlocked WHERE r.workspace_id = unlocked.workspace_id AND r.id = unlocked.id RETURNING r.id
+    )
+    SELECT r.id, r.epoch, r.id IN (SELECT id FROM extended), r.cancel_requested
+    FROM agent_runs r JOIN mine USING (workspace_id, id, epoch)
+$$;
+
+-- Puts runs whose lease has lapsed back in the queue. It executes nothing and ends nothing.
+CREATE FUNCTION rescue_runs(as_of timestamptz, at_most integer, lease_seconds float8) RETURNS SETOF uuid
+LANGUAGE sql SECURITY DEFINER SET search_path = pg_catalog, public, pg_temp AS $$
+    WITH lapsed AS (
+        SELECT workspace_id, id FROM agent_runs
+        WHERE status = 'running' AND lease_expires_at < least(as_of, now())
+          -- No worker could renew while Postgres was down. Each gets one lease to come back with its results.
+          AND pg_postmaster_start_time() < as_of - make_interval(secs => lease_seconds)
+        LIMIT at_most FOR NO KEY UPDATE SKIP LOCKED
+    )
+    UPDATE agent_runs r
+    SET status = 'queued', epoch = r.epoch + 1, lease_expires_at = NULL, queued_at = clock_timestamp(),
+        crashes = r.crashes + 1, bill_in_doubt = true
+    FROM lapsed WHERE r.workspace_id = lapsed.workspace_id AND r.id = lapsed.id
+    RETURNING r.id
+$$;
+
+-- Claims runs, then reads each one under its own workspace's policy.
+CREATE FUNCTION take_runs(_wanted integer, _lease_seconds float8) RETURNS TABLE (
+    workspace_id uuid, id uuid, epoch integer, agent text, config text, capability_lock text[], trigger text,
+    input text, metadata jsonb, subject text, thread_runs uuid[], deltas boolean, trace_context text,
+    max_steps integer, max_tokens bigint, max_cost_usd numeric, max_wall_clock_ms bigint, next_index integer,
+    running_ms bigint, prompt_hash text, crashes integer, bill_in_doubt boolean, intent_call_id text,
+    cancel_requested boolean
+) LANGUAGE plpgsql AS $$
+DECLARE
+    claim record;
+BEGIN
+    FOR claim IN SELECT * FROM claim_runs(_wanted, _lease_seconds) LOOP
+        PERFORM enter_workspace(claim.claimed_workspace);
+        RETURN QUERY
+        SELECT r.workspace_id, r.id, r.epoch, r.agent,
+               (SELECT c.config FROM agent_configs c WHERE c.hash = r.config_hash),
+               (SELECT a.capability_lock FROM agents a WHERE a.slug = r.agent),
+               r.trigger, r.input, r.metadata, r.subject, r.thread_runs, r.deltas, r.trace_context, r.max_steps,
+               r.max_tokens, r.max_cost_usd, r.max_wall_clock_ms, r.next_index, r.running_ms, r.prompt_hash,
+               r.crashes, r.bill_in_doubt, r.intent_call_id, r.cancel_requested
+        FROM agent_runs r WHERE r.id = claim.claimed_run;
+    END LOOP;
+END $$;

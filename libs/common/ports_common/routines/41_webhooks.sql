@@ -1,0 +1,87 @@
+-- Triggers write each webhook event in the transaction that causes it, whichever path that took.
+
+CREATE FUNCTION rfc3339(moment timestamptz) RETURNS text LANGUAGE sql STABLE
+RETURN replace(to_char(moment AT TIME ZONE 'UTC', 'YYYY-MM-DD"T"HH24:MI:SS.US"Z"'), '.000000', '');
+
+-- Queues one delivery for each webhook that wants this type of event.
+CREATE FUNCTION announce(_type text, _run uuid, _subject text, _data json) RETURNS void LANGUAGE plpgsql AS $$
+DECLARE
+    happened_at timestamptz := clock_timestamp();
+BEGIN
+    WITH queued AS (
+        INSERT INTO tasks (queue, lane, payload, subject, due_at)
+        SELECT 'webhooks', id, '{}', _subject, now() FROM webhooks WHERE _type = ANY (events)
+        RETURNING id, lane
+    )
+    INSERT INTO webhook_deliveries (id, webhook_id, type, run_id, body, created_at)
+    SELECT id, lane::uuid, _type, _run,
+           json_build_object('type', _type, 'timestamp', rfc3339(happened_at), 'data', _data), happened_at
+    FROM queued;
+END $$;
+
+-- As the REST API shows a run, without its steps and without what depends on who asks.
+CREATE FUNCTION run_as_json(r run_summaries) RETURNS json LANGUAGE sql STABLE AS $$
+    SELECT json_build_object(
+        'id', r.id, 'agent', r.agent, 'agentVersion', r.agent_version, 'configHash', r.config_hash, 'model', r.model,
+        'status', r.status, 'stalled', r.stalled, 'trigger', r.trigger, 'input', r.input, 'metadata', r.metadata,
+        'subject', r.subject, 'threadId', r.thread_id, 'forkedFrom', r.forked_from, 'answer', r.answer,
+        'output', r.output::json, 'citations', coalesce(r.citations, '[]')::json,
+        'error', CASE WHEN r.error_code IS NOT NULL THEN
+            json_build_object('code', r.error_code, 'message', r.error_message) END,
+        'budgets', json_build_object(
+            'maxSteps', r.max_steps, 'maxTokens', r.max_tokens, 'maxCostUsd', trim_scale(r.max_cost_usd),
+            'maxWallClockMs', r.max_wall_clock_ms),
+        'budgetExceeded', r.budget_exceeded,
+        'pendingApproval', CASE WHEN r.gate_id IS NOT NULL THEN json_build_object(
+            'id', r.gate_id, 'callId', r.gate_call_id, 'toolName', r.gate_tool_name, 'input', r.gate_input::json,
+            'reason', r.gate_reason, 'expiresAt', rfc3339(r.gate_expires_at)) END,
+        'stepCount', r.next_index, 'tokensIn', r.tokens_in, 'tokensOut', r.tokens_out,
+        'costUsd', trim_scale(r.cost_usd), 'costEstimated', r.cost_estimated, 'createdAt', rfc3339(r.created_at),
+        'startedAt', rfc3339(r.started_at), 'finishedAt', rfc3339(r.finished_at))
+$$;
+
+-- The trigger's argument is the type of event. It takes no lock that its transaction does not hold already, beyond
+-- the key share on the workspace that any insert takes. The system role only claims and requeues, which fires nothing.
+CREATE FUNCTION announce_run_event() RETURNS trigger LANGUAGE plpgsql AS $$
+DECLARE
+    run run_summaries;
+    data json;
+BEGIN
+    -- All that a workspace without such a webhook pays.
+    PERFORM FROM webhooks WHERE TG_ARGV[0] = ANY (events) LIMIT 1;
+    IF NOT FOUND THEN
+        RETURN NULL;
+    END IF;
+    IF TG_TABLE_NAME = 'agent_runs' THEN
+        SELECT * INTO run FROM run_summaries WHERE id = NEW.id;
+    ELSE
+        SELECT * INTO run FROM run_summaries WHERE id = NEW.run_id;
+    END IF;
+    -- A receiver may act on an answer, and an eval has no effects.
+    IF NOT FOUND OR run.trigger = 'eval' THEN
+        RETURN NULL;
+    END IF;
+    IF TG_ARGV[0] = 'approval.decided' THEN
+        data := json_build_object('workspaceId', NEW.workspace_id, 'run', run_as_json(run), 'approval', json_build_object(
+            'id', NEW.id, 'runId', run.id, 'agent', run.agent, 'subject', run.subject, 'callId', NEW.call_id,
+            'toolName', NEW.tool_name, 'input', NEW.input::json, 'reason', NEW.reason, 'status', NEW.status,
+            'decidedBy', NEW.decided_by, 'actor', NEW.actor, 'note', NEW.note, 'createdAt', rfc3339(NEW.created_at),
+            'expiresAt', rfc3339(NEW.expires_at), 'decidedAt', rfc3339(NEW.decided_at)));
+    ELSE
+        data := json_build_object('workspaceId', NEW.workspace_id, 'run', run_as_json(run));
+    END IF;
+    PERFORM announce(TG_ARGV[0], run.id, run.subject, data);
+    RETURN NULL;
+END $$;
+
+CREATE TRIGGER run_ended AFTER UPDATE OF finished_at ON agent_runs
+FOR EACH ROW WHEN (OLD.finished_at IS NULL AND NEW.finished_at IS NOT NULL)
+EXECUTE FUNCTION announce_run_event('run.ended');
+
+-- A gate and its run change in two statements. These wait for the commit, and so see both.
+CREATE CONSTRAINT TRIGGER run_suspended AFTER INSERT ON run_approvals INITIALLY DEFERRED
+FOR EACH ROW EXECUTE FUNCTION announce_run_event('run.suspended');
+
+CREATE CONSTRAINT TRIGGER approval_decided AFTER UPDATE OF status ON run_approvals INITIALLY DEFERRED
+FOR EACH ROW WHEN (OLD.status = 'pending' AND NEW.status IN ('allowed', 'denied', 'resolved', 'expired'))
+EXECUTE FUNCTION announce_run_event('approval.decided');
