@@ -129,7 +129,7 @@ class Simulation:
             ]
         usage = Usage(self.input_tokens(call), min(len(move.text) + 40, call.request.max_tokens))
         reply = ModelReply(message, move.text, calls, move.finish, usage if move.counted else None)
-        return model_steps.completed(call, reply, self.state, self.situation.equipment.prompt.hash)
+        return model_steps.completed(call, reply, self.state, self.situation.equipment)
 
     @staticmethod
     def input_tokens(call):

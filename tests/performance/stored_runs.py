@@ -93,7 +93,6 @@ async def add_runs(admin, workspaces, each, status="succeeded", *, tagged=False)
 def admission(workspace_id, idempotency_key=None, **new):
     return Admission(
         workspace_id=workspace_id,
-        run_id=uuid4(),
         agent=AGENT,
         new=NewRun(input="What is the refund policy?", **new),
         any_version=False,

@@ -21,6 +21,7 @@ from ports_common.text import dump_json
 from ports_streamer.store import listings
 from ports_streamer.store import runs as reads
 from ports_worker.loop.actions import Finish
+from ports_worker.loop.state import OpenCall
 from ports_worker.store import claims, writes
 from tests.performance.stored_runs import AGENT, add_runs, add_workspaces, admission, run_filter
 from tests.support.servers import open_database
@@ -88,9 +89,10 @@ async def make_hot_calls(session):
         return writes.Progress(claim, 10, 1, claim.next_index + offset, steps, None)
 
     call = Step(StepKind.MODEL_CALL, "mock", cost_usd=Decimal("0.01"))
+    refund = OpenCall("0-0", "a", "refund", {}, cut_off=False)
     verdict = Step(StepKind.GUARDRAIL, "citations", output={"verdict": "pass"})
     assert (await measure("record", writes.record(session, progress(first, 0, call)))).held
-    assert (await measure("open an intent", writes.open_intent(session, progress(first, 1), "0-0"))).held
+    assert (await measure("open an intent", writes.open_intent(session, progress(first, 1), refund))).held
     ending = Finish(
         RunStatus.SUCCEEDED, answer="Yes.", citations=(Citation(ref=1, doc_id=uuid4(), title="", quote=""),)
     )

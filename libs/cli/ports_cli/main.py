@@ -23,6 +23,7 @@ COMMANDS = {
         "doctor": "Check the settings, the database and the connections",
         "backup": "Save the database to a file",
         "restore": "Load such a file into an empty database",
+        "recover": "Keep runs from repeating themselves after any other restore",
     },
     "Operating it, through the database": {
         "workspace": "Workspaces, their caps and their keys",

@@ -70,6 +70,8 @@ def _step_line(frame: Frame) -> Text | None:
     elif isinstance(frame, ToolCallFrame):
         pieces = [("tool  ", "cyan"), one_line(frame.name), "" if frame.input is None else f" {preview(frame.input)}"]
         pieces += ["  ", status_piece(one_line(frame.status)), (f"  {_summary(frame.output)}", "dim")]
+        if frame.truncated:
+            pieces.append(("  cut short for the model", "yellow"))
     else:
         return None
     return styled((f"{frame.index:>3}  ", "dim"), *pieces)
@@ -103,8 +105,13 @@ def show_answer(run: Run) -> None:
 def show_outcome(run: Run) -> None:
     show_answer(run)
     say("\n", status_piece(run.status), (f"  {totals(run)}", "dim"))
-    if cause := ending(run):
-        say(cause)
+    for line in filter(None, (ending(run), unknown_effects(run))):
+        say(line)
+
+
+def unknown_effects(run: Run) -> str | None:
+    calls = ", ".join(f"{one_line(e.tool_name)} (call {e.call_id})" for e in run.effects if e.status == "unknown")
+    return f"Nobody knows whether this took effect: {calls}." if calls else None
 
 
 def totals(run: Run) -> str:

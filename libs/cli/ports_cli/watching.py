@@ -10,7 +10,7 @@ import typer
 from ports_cli.approval_prompt import ask_for_decision, show_gate
 from ports_cli.safe_text import printable
 from ports_cli.terminal import note, print_json, say
-from ports_cli.trace import answer_text, ending, show_outcome, show_trace
+from ports_cli.trace import answer_text, ending, show_outcome, show_trace, unknown_effects
 from ports_client import Frame, Ports, Run, StepFrame, SuspendedFrame
 
 # 1 is a refused command and 2 a mistyped one.
@@ -47,8 +47,8 @@ class Watcher:
             print_json(run)
         elif self.quiet:
             print(printable(answer_text(run)))
-            if cause := ending(run):
-                note(cause)
+            for line in filter(None, (ending(run), unknown_effects(run))):
+                note(line)
         else:
             show_outcome(run)
         if run.pending_approval:

@@ -31,7 +31,7 @@ from ports_client.frames import (
 )
 from ports_client.knowledge import Document, Entity, Imported, Passage, Relation
 from ports_client.mcp_servers import McpServer
-from ports_client.runs import Approval, Budgets, Feedback, PendingApproval, Run, Step
+from ports_client.runs import Approval, Budgets, Effect, Feedback, PendingApproval, RepeatedCall, Run, Step
 from ports_client.schedules import Retrying, Schedule, ScheduleTick
 from ports_client.shapes import Citation, RunError
 from ports_client.webhooks import Delivery, DeliveryAttempt, Webhook
@@ -51,6 +51,7 @@ __all__ = [
     "DeliveryAttempt",
     "DeltaFrame",
     "Document",
+    "Effect",
     "EndUserToken",
     "Entity",
     "ErrorFrame",
@@ -75,6 +76,7 @@ __all__ = [
     "Ports",
     "PortsError",
     "Relation",
+    "RepeatedCall",
     "Retrying",
     "Run",
     "RunError",

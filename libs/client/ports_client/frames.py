@@ -6,6 +6,7 @@ from typing import Any
 
 from pydantic import Field
 
+from ports_client.runs import Effect, RepeatedCall
 from ports_client.shapes import Citation, Reply
 
 
@@ -45,6 +46,7 @@ class ToolCallFrame(StepFrame):
     # Hidden from end-user tokens.
     input: Any = None
     output: Any = None
+    truncated: bool = False
 
 
 class DeltaFrame(Frame):
@@ -60,6 +62,7 @@ class SuspendedFrame(Frame):
     tool_name: str
     input: Any = None
     reason: str
+    repeats: RepeatedCall | None = None
     expires_at: datetime
     can_decide: bool
 
@@ -69,6 +72,7 @@ class FinalFrame(Frame):
     answer: str | None = None
     output: Any = None
     citations: list[Citation] = Field(default_factory=list)
+    effects: list[Effect] = Field(default_factory=list)
     budget_exceeded: str | None = None
     tokens_in: int = 0
     tokens_out: int = 0
@@ -79,6 +83,7 @@ class ErrorFrame(Frame):
     status: str
     code: str
     message: str
+    effects: list[Effect] = Field(default_factory=list)
 
 
 _BY_TYPE: dict[str, type[Frame]] = {

@@ -25,8 +25,23 @@ class Step(Reply):
     cost_usd: float = 0
     cost_estimated: bool = False
     latency_ms: int = 0
+    # The model was shown only part of this result.
+    truncated: bool = False
     inherited: bool = False
     created_at: datetime
+
+
+class Effect(Reply):
+    """A call of a tool that is not read-only: `done`, `failed`, `not_run` or `unknown`."""
+
+    call_id: str
+    tool_name: str
+    status: str
+
+
+class RepeatedCall(Reply):
+    run_id: str
+    status: str
 
 
 class PendingApproval(Reply):
@@ -35,6 +50,7 @@ class PendingApproval(Reply):
     tool_name: str
     input: Any = None
     reason: str
+    repeats: RepeatedCall | None = None
     expires_at: datetime
     can_decide: bool = False
 
@@ -44,6 +60,8 @@ class Approval(PendingApproval):
     agent: str
     subject: str | None = None
     status: str
+    # Of one that was allowed: the arguments that ran.
+    decided_input: Any = None
     decided_by: str | None = None
     decided_at: datetime | None = None
     actor: str | None = None
@@ -71,8 +89,11 @@ class Run(Reply):
     trigger: str
     input: str
     metadata: dict[str, str] = Field(default_factory=dict)
+    client_metadata: dict[str, str] = Field(default_factory=dict)
     subject: str | None = None
+    visible_to_subject: bool = False
     thread_id: str | None = None
+    effects: list[Effect] = Field(default_factory=list)
     answer: str | None = None
     output: Any = None
     citations: list[Citation] = Field(default_factory=list)
@@ -118,6 +139,7 @@ class RunOperations:
         metadata: Mapping[str, str] | None = None,
         subject: str | None = None,
         thread_id: str | None = None,
+        visible_to_subject: bool | None = None,
         trigger: Literal["api", "ui"] | None = None,
         deltas: bool | None = None,
         wait: float | None = None,
@@ -133,6 +155,7 @@ class RunOperations:
             metadata=metadata,
             subject=subject,
             thread_id=thread_id,
+            visible_to_subject=visible_to_subject,
             trigger=trigger,
             deltas=deltas,
         )
@@ -150,6 +173,7 @@ class RunOperations:
         self,
         *,
         status: str | Sequence[str] | None = None,
+        effect: str | Sequence[str] | None = None,
         agent: str | None = None,
         trigger: str | None = None,
         subject: str | None = None,
@@ -159,9 +183,10 @@ class RunOperations:
         metadata: Mapping[str, str] | None = None,
         page_size: int | None = None,
     ) -> Call[Page[Run]]:
-        """Newest first."""
+        """Newest first. `effect="unknown"` finds those that someone must look at."""
         query = given(
             status=status,
+            effect=effect,
             agent=agent,
             trigger=trigger,
             subject=subject,

@@ -63,9 +63,10 @@ class WorkspaceOperations:
         *,
         ttl_seconds: int | None = None,
         metadata: Mapping[str, str] | None = None,
+        allow: Sequence[str] | None = None,
     ) -> Call[EndUserToken]:
-        """A token that is safe in one end user's browser."""
-        body = given(subject=subject, agents=agents, ttl_seconds=ttl_seconds, metadata=metadata)
+        """A token that is safe in one end user's browser. It forks or resumes only with that in `allow`."""
+        body = given(subject=subject, agents=agents, ttl_seconds=ttl_seconds, metadata=metadata, allow=allow)
         return Call("POST", "/tokens", as_(EndUserToken), body=body, repeatable=True)
 
     @operation

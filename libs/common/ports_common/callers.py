@@ -5,6 +5,7 @@ import time
 from collections import OrderedDict
 from collections.abc import Mapping
 from dataclasses import dataclass
+from typing import Literal, TypeAlias
 from uuid import UUID
 
 from ports_common.database import Database, Row
@@ -21,6 +22,9 @@ MAX_KEY_CHARACTERS = 200
 END_USER_REQUESTS_PER_SECOND = 100
 END_USER_SCOPES = frozenset({Scope.AGENTS_RUN, Scope.RUNS_READ})
 
+# What a token may do only if it was minted for it.
+Allowance: TypeAlias = Literal["fork", "resume", "deleteThread"]
+
 
 @dataclass(frozen=True)
 class EndUser:
@@ -29,6 +33,7 @@ class EndUser:
     subject: str
     agents: frozenset[str]
     metadata: Mapping[str, str]
+    allow: frozenset[Allowance] = frozenset()
 
 
 @dataclass(frozen=True)
@@ -50,13 +55,19 @@ class Caller:
         if self.end_user:
             raise Refusal("missing_scope", f"An end-user token cannot {action}. Use a workspace key.")
 
+    def require_allowance(self, allowance: Allowance) -> None:
+        if self.end_user and allowance not in self.end_user.allow:
+            raise Refusal("missing_scope", f'This needs a token that was minted with "{allowance}" in `allow`.')
+
     def can_decide(self, approver_scope: str) -> bool:
         return self.end_user is None and self.has(approver_scope)
 
     def reaches(self, run: Row) -> bool:
         """Whether this run exists, as far as the caller is concerned."""
         token = self.end_user
-        return token is None or (run["subject"] == token.subject and run["agent"] in token.agents)
+        return token is None or (
+            run["visible_to_subject"] and run["subject"] == token.subject and run["agent"] in token.agents
+        )
 
     @property
     def identity(self) -> str:
@@ -114,7 +125,9 @@ class Authenticator:
                 return [_member(row)]
         elif secret.startswith(KeyKind.END_USER):
             if row := await credentials.find_token(self._database, key_hash):
-                end_user = EndUser(row["subject"], frozenset(row["agents"]), load_json(row["metadata"]))
+                end_user = EndUser(
+                    row["subject"], frozenset(row["agents"]), load_json(row["metadata"]), frozenset(row["allow"])
+                )
                 return [Caller(row["workspace_id"], row["minted_by"], END_USER_SCOPES, end_user=end_user)]
         elif rows := await credentials.find_global_key(self._database, key_hash):
             if rows[0]["user_id"] is None:

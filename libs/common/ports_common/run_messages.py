@@ -1,6 +1,7 @@
 """A row of `run_summaries` as the gRPC message that one caller may see."""
 
 from decimal import Decimal
+from typing import Final
 
 from ports_common.callers import Caller
 from ports_common.database import Row
@@ -8,6 +9,18 @@ from ports_common.keys import Scope
 from ports_common.runs import RunStatus
 from ports_common.text import load_json
 from ports_protos.v1 import runs_pb2
+
+_CONTENT: Final = (
+    "input",
+    "metadata",
+    "client_metadata",
+    "subject",
+    "thread_id",
+    "answer",
+    "output_json",
+    "citations",
+    "error",
+)
 
 
 def usd(amount: Decimal) -> str:
@@ -37,7 +50,10 @@ def run_message(run: Row, caller: Caller) -> runs_pb2.Run:
         trigger=run["trigger"],
         input=run["input"],
         metadata=load_json(run["metadata"]),
+        client_metadata=load_json(run["client_metadata"]),
         subject=run["subject"],
+        visible_to_subject=run["visible_to_subject"],
+        effects=effect_messages(run),
         thread_id=run["thread_id"],
         answer=run["answer"],
         output_json=run["output"] or "",
@@ -62,7 +78,7 @@ def run_message(run: Row, caller: Caller) -> runs_pb2.Run:
         forked_from=run["forked_from"] and str(run["forked_from"]),
     )
     if not caller.has(Scope.RUNS_READ):  # or else cancelling an ended run would be a way to read it
-        for field in ("input", "metadata", "subject", "thread_id", "answer", "output_json", "citations", "error"):
+        for field in _CONTENT:
             message.ClearField(field)
         if run["gate_id"]:
             message.pending_approval.ClearField("input_json")
@@ -78,7 +94,21 @@ def gate_message(run: Row, caller: Caller) -> runs_pb2.PendingApproval:
         reason=run["gate_reason"],
         expires_at=run["gate_expires_at"],
         can_decide=caller.can_decide(run["gate_approver_scope"]),
+        repeats=repeats_message(run["gate_repeats"], caller),
     )
+
+
+def repeats_message(json_text: str | None, caller: Caller) -> runs_pb2.RepeatedCall | None:
+    """It is for reviewers, and may name a run that an end user does not reach."""
+    repeats = load_json(json_text) if json_text and not caller.end_user else None
+    return repeats and runs_pb2.RepeatedCall(run_id=repeats["runId"], status=repeats["status"])
+
+
+def effect_messages(run: Row) -> list[runs_pb2.Effect]:
+    return [
+        runs_pb2.Effect(call_id=effect["callId"], tool_name=effect["toolName"], status=effect["status"])
+        for effect in load_json(run["effects"] or "[]")
+    ]
 
 
 def citation_messages(run: Row) -> list[runs_pb2.Citation]:

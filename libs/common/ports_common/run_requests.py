@@ -38,10 +38,13 @@ class NewRun(InputShape):
     """A version other than the current one needs the scope `agents:write`."""
     trigger: Literal["api", "ui"] = "api"
     metadata: Metadata = Field(default_factory=dict)
+    """From an end-user token, this becomes the run's `clientMetadata`."""
     subject: Label | None = None
     """Your own id for the end user."""
     thread_id: Label | None = None
-    """Shows the run the earlier tasks and answers with this id, agent and subject."""
+    """Shows the run the earlier turns with this id, agent and subject."""
+    visible_to_subject: bool = False
+    """Lets the subject's end-user tokens reach the run. Always true for a run that a token starts."""
     deltas: bool = False
     """Adds live tokens to the run's stream."""
 

@@ -1,5 +1,6 @@
 """The vocabulary of runs, and the parts of the step log that more than one service reads or writes."""
 
+from collections.abc import Mapping
 from decimal import Decimal
 from enum import StrEnum
 from typing import Any, Literal, NamedTuple, TypeAlias
@@ -45,11 +46,31 @@ class StepStatus(StrEnum):
     CANCELLED = "cancelled"
 
 
+class EffectState(StrEnum):
+    """What has become of a call of a tool that is not read-only."""
+
+    # A call in one of these four states has no result yet.
+    ASKED = "asked"
+    WAITING = "waiting"
+    STARTED = "started"
+    IN_DOUBT = "in_doubt"
+    DONE = "done"
+    FAILED = "failed"
+    NOT_RUN = "not_run"
+    UNKNOWN = "unknown"
+
+    @property
+    def is_open(self) -> bool:
+        return self not in EFFECT_STATUSES
+
+
+# The states that callers see. The SQL function `effect_status` maps the others onto them.
+EFFECT_STATUSES = (EffectState.DONE, EffectState.FAILED, EffectState.NOT_RUN, EffectState.UNKNOWN)
 TOOL_KINDS = frozenset({StepKind.TOOL_CALL, StepKind.MCP_CALL})
 # The name of the `retry` step that admission records when a run is resumed.
 RESUME_STEP = "resume"
 
-GateReason: TypeAlias = Literal["review", "outcome_unknown"]
+GateReason: TypeAlias = Literal["review", "outcome_unknown", "repeat"]
 Purpose: TypeAlias = Literal["turn", "wrap_up", "compaction", "groundedness"]
 
 
@@ -70,6 +91,8 @@ class Step(NamedTuple):
     cost_estimated: bool = False
     latency_ms: int = 0
     inherited: bool = False
+    # The state that this step gives to calls in the record of effects, by call id.
+    effects: Mapping[str, EffectState] | None = None
 
 
 class ShownCall(Shape):
@@ -128,6 +151,7 @@ def step_row(index: int, step: Step) -> dict[str, object]:
         "input": json_or_null(step.input),
         "output": json_or_null(step.output),
         "replay": json_or_null(step.replay),
+        "effects": step.effects,
         "tokens_in": step.tokens_in,
         "tokens_out": step.tokens_out,
         "cost_usd": step.cost_usd,

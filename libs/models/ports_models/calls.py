@@ -11,6 +11,8 @@ Message: TypeAlias = JsonObject
 TextListener: TypeAlias = Callable[[str], None]
 
 Finish: TypeAlias = Literal["stop", "tool_calls", "length", "refusal", "content_filter"]
+# Starts the id of a call that belongs to an earlier turn of the thread.
+EARLIER_CALL_PREFIX = "past"
 FailureKind: TypeAlias = Literal["rate_limited", "unavailable", "timeout", "context_window", "rejected"]
 
 

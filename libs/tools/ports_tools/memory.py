@@ -62,6 +62,8 @@ async def memory_save(context: ToolContext, arguments: SaveArguments) -> Saved:
 async def memory_search(context: ToolContext, arguments: SearchArguments) -> SearchResults:
     """Recall what you saved about the person you are working for in earlier conversations."""
     agent, subject = _owner(context)
+    if context.in_eval:  # a case may name a real subject, and whoever reads the eval would read their notes
+        return SearchResults(results=[])
     async with context.database.workspace(context.workspace_id, read_only=True) as connection:
         found = await memories.search_memories(connection, agent, subject, arguments.query, arguments.limit)
     return SearchResults(results=[Recalled(id=one.id, text=one.text, created_at=one.created_at) for one in found])

@@ -48,7 +48,10 @@ class ToolContext:
     agent: str | None = None
     run_id: UUID | None = None
     subject: str | None = None
+    # What a key gave or minted, and what an end user's browser sent. Trust only the first.
     metadata: Mapping[str, str] = field(default_factory=dict)
+    client_metadata: Mapping[str, str] = field(default_factory=dict)
+    in_eval: bool = False
     # The same on every attempt at one call.
     idempotency_key: str | None = None
     approval: ApprovalGrant | None = None

@@ -26,7 +26,7 @@ from ports_protos.v1 import evals_pb2 as ports__protos_dot_v1_dot_evals__pb2
 from ports_protos.v1 import runs_pb2 as ports__protos_dot_v1_dot_runs__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1fports_protos/v1/admission.proto\x12\x08ports.v1\x1a\x1bports_protos/v1/evals.proto\x1a\x1aports_protos/v1/runs.proto\"\xeb\x02\n\x10\x43reateRunRequest\x12\r\n\x05\x61gent\x18\x01 \x01(\t\x12\r\n\x05input\x18\x02 \x01(\t\x12\x14\n\x07version\x18\x03 \x01(\x05H\x00\x88\x01\x01\x12\x14\n\x07trigger\x18\x04 \x01(\tH\x01\x88\x01\x01\x12:\n\x08metadata\x18\x05 \x03(\x0b\x32(.ports.v1.CreateRunRequest.MetadataEntry\x12\x14\n\x07subject\x18\x06 \x01(\tH\x02\x88\x01\x01\x12\x16\n\tthread_id\x18\x07 \x01(\tH\x03\x88\x01\x01\x12\x0e\n\x06\x64\x65ltas\x18\x08 \x01(\x08\x12\x1c\n\x0fidempotency_key\x18\t \x01(\tH\x04\x88\x01\x01\x1a/\n\rMetadataEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\t:\x02\x38\x01\x42\n\n\x08_versionB\n\n\x08_triggerB\n\n\x08_subjectB\x0c\n\n_thread_idB\x12\n\x10_idempotency_key\"\"\n\x10\x43\x61ncelRunRequest\x12\x0e\n\x06run_id\x18\x01 \x01(\t\"\xb2\x01\n\x16ResolveApprovalRequest\x12\x0e\n\x06run_id\x18\x01 \x01(\t\x12\x13\n\x0b\x61pproval_id\x18\x02 \x01(\t\x12\x10\n\x08\x64\x65\x63ision\x18\x03 \x01(\t\x12\x12\n\ninput_json\x18\x04 \x01(\t\x12\x13\n\x0boutput_json\x18\x05 \x01(\t\x12\x11\n\x04note\x18\x06 \x01(\tH\x00\x88\x01\x01\x12\x12\n\x05\x61\x63tor\x18\x07 \x01(\tH\x01\x88\x01\x01\x42\x07\n\x05_noteB\x08\n\x06_actor\"\x7f\n\x15RecordFeedbackRequest\x12\x0e\n\x06run_id\x18\x01 \x01(\t\x12\x0c\n\x04kind\x18\x02 \x01(\t\x12\x14\n\x07\x63omment\x18\x03 \x01(\tH\x00\x88\x01\x01\x12\x17\n\nstep_index\x18\x04 \x01(\x05H\x01\x88\x01\x01\x42\n\n\x08_commentB\r\n\x0b_step_index\"\"\n\x10ResumeRunRequest\x12\x0e\n\x06run_id\x18\x01 \x01(\t\"\x87\x01\n\x0e\x46orkRunRequest\x12\x0e\n\x06run_id\x18\x01 \x01(\t\x12\x11\n\tfrom_step\x18\x02 \x01(\x05\x12\x14\n\x07version\x18\x03 \x01(\x05H\x00\x88\x01\x01\x12\x1c\n\x0fidempotency_key\x18\x04 \x01(\tH\x01\x88\x01\x01\x42\n\n\x08_versionB\x12\n\x10_idempotency_key\"\"\n\x10\x44\x65leteRunRequest\x12\x0e\n\x06run_id\x18\x01 \x01(\t\"\x13\n\x11\x44\x65leteRunResponse\"&\n\x13\x45raseSubjectRequest\x12\x0f\n\x07subject\x18\x01 \x01(\t\"\x16\n\x14\x45raseSubjectResponse\"-\n\x16\x44\x65leteWorkspaceRequest\x12\x13\n\x0b\x65xternal_id\x18\x01 \x01(\t\"\x19\n\x17\x44\x65leteWorkspaceResponse2\xa4\x06\n\tAdmission\x12\x36\n\tCreateRun\x12\x1a.ports.v1.CreateRunRequest\x1a\r.ports.v1.Run\x12\x36\n\tCancelRun\x12\x1a.ports.v1.CancelRunRequest\x1a\r.ports.v1.Run\x12\x42\n\x0fResolveApproval\x12 .ports.v1.ResolveApprovalRequest\x1a\r.ports.v1.Run\x12\x45\n\x0eRecordFeedback\x12\x1f.ports.v1.RecordFeedbackRequest\x1a\x12.ports.v1.Feedback\x12\x36\n\tResumeRun\x12\x1a.ports.v1.ResumeRunRequest\x1a\r.ports.v1.Run\x12\x32\n\x07\x46orkRun\x12\x18.ports.v1.ForkRunRequest\x1a\r.ports.v1.Run\x12\x44\n\tDeleteRun\x12\x1a.ports.v1.DeleteRunRequest\x1a\x1b.ports.v1.DeleteRunResponse\x12M\n\x0c\x45raseSubject\x12\x1d.ports.v1.EraseSubjectRequest\x1a\x1e.ports.v1.EraseSubjectResponse\x12V\n\x0f\x44\x65leteWorkspace\x12 .ports.v1.DeleteWorkspaceRequest\x1a!.ports.v1.DeleteWorkspaceResponse\x12\x39\n\nCreateEval\x12\x1b.ports.v1.CreateEvalRequest\x1a\x0e.ports.v1.Eval\x12\x39\n\nCancelEval\x12\x1b.ports.v1.CancelEvalRequest\x1a\x0e.ports.v1.Eval\x12M\n\x11PromoteCorrection\x12\".ports.v1.PromoteCorrectionRequest\x1a\x14.ports.v1.GoldenCaseB\x12Z\x10ports/v1;portsv1b\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1fports_protos/v1/admission.proto\x12\x08ports.v1\x1a\x1bports_protos/v1/evals.proto\x1a\x1aports_protos/v1/runs.proto\"\x87\x03\n\x10\x43reateRunRequest\x12\r\n\x05\x61gent\x18\x01 \x01(\t\x12\r\n\x05input\x18\x02 \x01(\t\x12\x14\n\x07version\x18\x03 \x01(\x05H\x00\x88\x01\x01\x12\x14\n\x07trigger\x18\x04 \x01(\tH\x01\x88\x01\x01\x12:\n\x08metadata\x18\x05 \x03(\x0b\x32(.ports.v1.CreateRunRequest.MetadataEntry\x12\x14\n\x07subject\x18\x06 \x01(\tH\x02\x88\x01\x01\x12\x16\n\tthread_id\x18\x07 \x01(\tH\x03\x88\x01\x01\x12\x0e\n\x06\x64\x65ltas\x18\x08 \x01(\x08\x12\x1c\n\x0fidempotency_key\x18\t \x01(\tH\x04\x88\x01\x01\x12\x1a\n\x12visible_to_subject\x18\n \x01(\x08\x1a/\n\rMetadataEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\t:\x02\x38\x01\x42\n\n\x08_versionB\n\n\x08_triggerB\n\n\x08_subjectB\x0c\n\n_thread_idB\x12\n\x10_idempotency_key\"\"\n\x10\x43\x61ncelRunRequest\x12\x0e\n\x06run_id\x18\x01 \x01(\t\"\xb2\x01\n\x16ResolveApprovalRequest\x12\x0e\n\x06run_id\x18\x01 \x01(\t\x12\x13\n\x0b\x61pproval_id\x18\x02 \x01(\t\x12\x10\n\x08\x64\x65\x63ision\x18\x03 \x01(\t\x12\x12\n\ninput_json\x18\x04 \x01(\t\x12\x13\n\x0boutput_json\x18\x05 \x01(\t\x12\x11\n\x04note\x18\x06 \x01(\tH\x00\x88\x01\x01\x12\x12\n\x05\x61\x63tor\x18\x07 \x01(\tH\x01\x88\x01\x01\x42\x07\n\x05_noteB\x08\n\x06_actor\"\x7f\n\x15RecordFeedbackRequest\x12\x0e\n\x06run_id\x18\x01 \x01(\t\x12\x0c\n\x04kind\x18\x02 \x01(\t\x12\x14\n\x07\x63omment\x18\x03 \x01(\tH\x00\x88\x01\x01\x12\x17\n\nstep_index\x18\x04 \x01(\x05H\x01\x88\x01\x01\x42\n\n\x08_commentB\r\n\x0b_step_index\"\"\n\x10ResumeRunRequest\x12\x0e\n\x06run_id\x18\x01 \x01(\t\"\x87\x01\n\x0e\x46orkRunRequest\x12\x0e\n\x06run_id\x18\x01 \x01(\t\x12\x11\n\tfrom_step\x18\x02 \x01(\x05\x12\x14\n\x07version\x18\x03 \x01(\x05H\x00\x88\x01\x01\x12\x1c\n\x0fidempotency_key\x18\x04 \x01(\tH\x01\x88\x01\x01\x42\n\n\x08_versionB\x12\n\x10_idempotency_key\"\"\n\x10\x44\x65leteRunRequest\x12\x0e\n\x06run_id\x18\x01 \x01(\t\"\x13\n\x11\x44\x65leteRunResponse\"v\n\x13\x41rchiveAgentRequest\x12\r\n\x05\x61gent\x18\x01 \x01(\t\x12\x15\n\x08if_match\x18\x02 \x01(\tH\x00\x88\x01\x01\x12\x1a\n\rif_none_match\x18\x03 \x01(\tH\x01\x88\x01\x01\x42\x0b\n\t_if_matchB\x10\n\x0e_if_none_match\"\x16\n\x14\x41rchiveAgentResponse\"&\n\x13\x45raseSubjectRequest\x12\x0f\n\x07subject\x18\x01 \x01(\t\"\x16\n\x14\x45raseSubjectResponse\"-\n\x16\x44\x65leteWorkspaceRequest\x12\x13\n\x0b\x65xternal_id\x18\x01 \x01(\t\"\x19\n\x17\x44\x65leteWorkspaceResponse2\xf3\x06\n\tAdmission\x12\x36\n\tCreateRun\x12\x1a.ports.v1.CreateRunRequest\x1a\r.ports.v1.Run\x12\x36\n\tCancelRun\x12\x1a.ports.v1.CancelRunRequest\x1a\r.ports.v1.Run\x12\x42\n\x0fResolveApproval\x12 .ports.v1.ResolveApprovalRequest\x1a\r.ports.v1.Run\x12\x45\n\x0eRecordFeedback\x12\x1f.ports.v1.RecordFeedbackRequest\x1a\x12.ports.v1.Feedback\x12\x36\n\tResumeRun\x12\x1a.ports.v1.ResumeRunRequest\x1a\r.ports.v1.Run\x12\x32\n\x07\x46orkRun\x12\x18.ports.v1.ForkRunRequest\x1a\r.ports.v1.Run\x12\x44\n\tDeleteRun\x12\x1a.ports.v1.DeleteRunRequest\x1a\x1b.ports.v1.DeleteRunResponse\x12M\n\x0c\x41rchiveAgent\x12\x1d.ports.v1.ArchiveAgentRequest\x1a\x1e.ports.v1.ArchiveAgentResponse\x12M\n\x0c\x45raseSubject\x12\x1d.ports.v1.EraseSubjectRequest\x1a\x1e.ports.v1.EraseSubjectResponse\x12V\n\x0f\x44\x65leteWorkspace\x12 .ports.v1.DeleteWorkspaceRequest\x1a!.ports.v1.DeleteWorkspaceResponse\x12\x39\n\nCreateEval\x12\x1b.ports.v1.CreateEvalRequest\x1a\x0e.ports.v1.Eval\x12\x39\n\nCancelEval\x12\x1b.ports.v1.CancelEvalRequest\x1a\x0e.ports.v1.Eval\x12M\n\x11PromoteCorrection\x12\".ports.v1.PromoteCorrectionRequest\x1a\x14.ports.v1.GoldenCaseB\x12Z\x10ports/v1;portsv1b\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -37,31 +37,35 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['_CREATERUNREQUEST_METADATAENTRY']._loaded_options = None
   _globals['_CREATERUNREQUEST_METADATAENTRY']._serialized_options = b'8\001'
   _globals['_CREATERUNREQUEST']._serialized_start=103
-  _globals['_CREATERUNREQUEST']._serialized_end=466
-  _globals['_CREATERUNREQUEST_METADATAENTRY']._serialized_start=349
-  _globals['_CREATERUNREQUEST_METADATAENTRY']._serialized_end=396
-  _globals['_CANCELRUNREQUEST']._serialized_start=468
-  _globals['_CANCELRUNREQUEST']._serialized_end=502
-  _globals['_RESOLVEAPPROVALREQUEST']._serialized_start=505
-  _globals['_RESOLVEAPPROVALREQUEST']._serialized_end=683
-  _globals['_RECORDFEEDBACKREQUEST']._serialized_start=685
-  _globals['_RECORDFEEDBACKREQUEST']._serialized_end=812
-  _globals['_RESUMERUNREQUEST']._serialized_start=814
-  _globals['_RESUMERUNREQUEST']._serialized_end=848
-  _globals['_FORKRUNREQUEST']._serialized_start=851
-  _globals['_FORKRUNREQUEST']._serialized_end=986
-  _globals['_DELETERUNREQUEST']._serialized_start=988
-  _globals['_DELETERUNREQUEST']._serialized_end=1022
-  _globals['_DELETERUNRESPONSE']._serialized_start=1024
-  _globals['_DELETERUNRESPONSE']._serialized_end=1043
-  _globals['_ERASESUBJECTREQUEST']._serialized_start=1045
-  _globals['_ERASESUBJECTREQUEST']._serialized_end=1083
-  _globals['_ERASESUBJECTRESPONSE']._serialized_start=1085
-  _globals['_ERASESUBJECTRESPONSE']._serialized_end=1107
-  _globals['_DELETEWORKSPACEREQUEST']._serialized_start=1109
-  _globals['_DELETEWORKSPACEREQUEST']._serialized_end=1154
-  _globals['_DELETEWORKSPACERESPONSE']._serialized_start=1156
-  _globals['_DELETEWORKSPACERESPONSE']._serialized_end=1181
-  _globals['_ADMISSION']._serialized_start=1184
-  _globals['_ADMISSION']._serialized_end=1988
+  _globals['_CREATERUNREQUEST']._serialized_end=494
+  _globals['_CREATERUNREQUEST_METADATAENTRY']._serialized_start=377
+  _globals['_CREATERUNREQUEST_METADATAENTRY']._serialized_end=424
+  _globals['_CANCELRUNREQUEST']._serialized_start=496
+  _globals['_CANCELRUNREQUEST']._serialized_end=530
+  _globals['_RESOLVEAPPROVALREQUEST']._serialized_start=533
+  _globals['_RESOLVEAPPROVALREQUEST']._serialized_end=711
+  _globals['_RECORDFEEDBACKREQUEST']._serialized_start=713
+  _globals['_RECORDFEEDBACKREQUEST']._serialized_end=840
+  _globals['_RESUMERUNREQUEST']._serialized_start=842
+  _globals['_RESUMERUNREQUEST']._serialized_end=876
+  _globals['_FORKRUNREQUEST']._serialized_start=879
+  _globals['_FORKRUNREQUEST']._serialized_end=1014
+  _globals['_DELETERUNREQUEST']._serialized_start=1016
+  _globals['_DELETERUNREQUEST']._serialized_end=1050
+  _globals['_DELETERUNRESPONSE']._serialized_start=1052
+  _globals['_DELETERUNRESPONSE']._serialized_end=1071
+  _globals['_ARCHIVEAGENTREQUEST']._serialized_start=1073
+  _globals['_ARCHIVEAGENTREQUEST']._serialized_end=1191
+  _globals['_ARCHIVEAGENTRESPONSE']._serialized_start=1193
+  _globals['_ARCHIVEAGENTRESPONSE']._serialized_end=1215
+  _globals['_ERASESUBJECTREQUEST']._serialized_start=1217
+  _globals['_ERASESUBJECTREQUEST']._serialized_end=1255
+  _globals['_ERASESUBJECTRESPONSE']._serialized_start=1257
+  _globals['_ERASESUBJECTRESPONSE']._serialized_end=1279
+  _globals['_DELETEWORKSPACEREQUEST']._serialized_start=1281
+  _globals['_DELETEWORKSPACEREQUEST']._serialized_end=1326
+  _globals['_DELETEWORKSPACERESPONSE']._serialized_start=1328
+  _globals['_DELETEWORKSPACERESPONSE']._serialized_end=1353
+  _globals['_ADMISSION']._serialized_start=1356
+  _globals['_ADMISSION']._serialized_end=2239
 # @@protoc_insertion_point(module_scope)

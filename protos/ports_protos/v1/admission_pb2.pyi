@@ -51,6 +51,7 @@ class CreateRunRequest(_message.Message):
     THREAD_ID_FIELD_NUMBER: _builtins.int
     DELTAS_FIELD_NUMBER: _builtins.int
     IDEMPOTENCY_KEY_FIELD_NUMBER: _builtins.int
+    VISIBLE_TO_SUBJECT_FIELD_NUMBER: _builtins.int
     agent: _builtins.str
     """The agent's slug."""
     input: _builtins.str
@@ -62,11 +63,13 @@ class CreateRunRequest(_message.Message):
     subject: _builtins.str
     """The caller's own id for the end user."""
     thread_id: _builtins.str
-    """Shows the run the earlier tasks and answers with this id, agent and subject."""
+    """Shows the run the earlier turns with this id, agent and subject."""
     deltas: _builtins.bool
     """Adds live tokens to the run's stream."""
     idempotency_key: _builtins.str
     """Repeating a request with the same key returns the same run."""
+    visible_to_subject: _builtins.bool
+    """Lets the subject's end-user tokens reach the run. Always true for a run that a token starts."""
     @_builtins.property
     def metadata(self) -> _containers.ScalarMap[_builtins.str, _builtins.str]: ...
     def __init__(
@@ -81,10 +84,11 @@ class CreateRunRequest(_message.Message):
         thread_id: _builtins.str | None = ...,
         deltas: _builtins.bool = ...,
         idempotency_key: _builtins.str | None = ...,
+        visible_to_subject: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["_idempotency_key", b"_idempotency_key", "_subject", b"_subject", "_thread_id", b"_thread_id", "_trigger", b"_trigger", "_version", b"_version", "idempotency_key", b"idempotency_key", "subject", b"subject", "thread_id", b"thread_id", "trigger", b"trigger", "version", b"version"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_idempotency_key", b"_idempotency_key", "_subject", b"_subject", "_thread_id", b"_thread_id", "_trigger", b"_trigger", "_version", b"_version", "agent", b"agent", "deltas", b"deltas", "idempotency_key", b"idempotency_key", "input", b"input", "metadata", b"metadata", "subject", b"subject", "thread_id", b"thread_id", "trigger", b"trigger", "version", b"version"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_idempotency_key", b"_idempotency_key", "_subject", b"_subject", "_thread_id", b"_thread_id", "_trigger", b"_trigger", "_version", b"_version", "agent", b"agent", "deltas", b"deltas", "idempotency_key", b"idempotency_key", "input", b"input", "metadata", b"metadata", "subject", b"subject", "thread_id", b"thread_id", "trigger", b"trigger", "version", b"version", "visible_to_subject", b"visible_to_subject"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__idempotency_key: _TypeAlias = _typing.Literal["idempotency_key"]  # noqa: Y015
     _WhichOneofArgType__idempotency_key: _TypeAlias = _typing.Literal["_idempotency_key", b"_idempotency_key"]  # noqa: Y015
@@ -302,6 +306,55 @@ class DeleteRunResponse(_message.Message):
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___DeleteRunResponse: _TypeAlias = DeleteRunResponse  # noqa: Y015
+
+@_typing.final
+class ArchiveAgentRequest(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    AGENT_FIELD_NUMBER: _builtins.int
+    IF_MATCH_FIELD_NUMBER: _builtins.int
+    IF_NONE_MATCH_FIELD_NUMBER: _builtins.int
+    agent: _builtins.str
+    """The agent's slug."""
+    if_match: _builtins.str
+    """As the HTTP headers If-Match and If-None-Match."""
+    if_none_match: _builtins.str
+    def __init__(
+        self,
+        *,
+        agent: _builtins.str = ...,
+        if_match: _builtins.str | None = ...,
+        if_none_match: _builtins.str | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_if_match", b"_if_match", "_if_none_match", b"_if_none_match", "if_match", b"if_match", "if_none_match", b"if_none_match"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_if_match", b"_if_match", "_if_none_match", b"_if_none_match", "agent", b"agent", "if_match", b"if_match", "if_none_match", b"if_none_match"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    _WhichOneofReturnType__if_match: _TypeAlias = _typing.Literal["if_match"]  # noqa: Y015
+    _WhichOneofArgType__if_match: _TypeAlias = _typing.Literal["_if_match", b"_if_match"]  # noqa: Y015
+    _WhichOneofReturnType__if_none_match: _TypeAlias = _typing.Literal["if_none_match"]  # noqa: Y015
+    _WhichOneofArgType__if_none_match: _TypeAlias = _typing.Literal["_if_none_match", b"_if_none_match"]  # noqa: Y015
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__if_match) -> _WhichOneofReturnType__if_match | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__if_none_match) -> _WhichOneofReturnType__if_none_match | None: ...
+
+Global___ArchiveAgentRequest: _TypeAlias = ArchiveAgentRequest  # noqa: Y015
+
+@_typing.final
+class ArchiveAgentResponse(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    def __init__(
+        self,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___ArchiveAgentResponse: _TypeAlias = ArchiveAgentResponse  # noqa: Y015
 
 @_typing.final
 class EraseSubjectRequest(_message.Message):

@@ -72,6 +72,11 @@ class AdmissionStub:
                 request_serializer=ports__protos_dot_v1_dot_admission__pb2.DeleteRunRequest.SerializeToString,
                 response_deserializer=ports__protos_dot_v1_dot_admission__pb2.DeleteRunResponse.FromString,
                 _registered_method=True)
+        self.ArchiveAgent = channel.unary_unary(
+                '/ports.v1.Admission/ArchiveAgent',
+                request_serializer=ports__protos_dot_v1_dot_admission__pb2.ArchiveAgentRequest.SerializeToString,
+                response_deserializer=ports__protos_dot_v1_dot_admission__pb2.ArchiveAgentResponse.FromString,
+                _registered_method=True)
         self.EraseSubject = channel.unary_unary(
                 '/ports.v1.Admission/EraseSubject',
                 request_serializer=ports__protos_dot_v1_dot_admission__pb2.EraseSubjectRequest.SerializeToString,
@@ -131,7 +136,7 @@ class AdmissionServicer:
         raise NotImplementedError('Method not implemented!')
 
     def ResumeRun(self, request, context):
-        """Queues a failed or interrupted run again, from its last recorded step.
+        """Queues a failed or interrupted run again, from its last recorded step. An old version needs agents:write.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -146,6 +151,13 @@ class AdmissionServicer:
 
     def DeleteRun(self, request, context):
         """Erases an ended run. Its cost stays in the month's total. Scope: admin.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def ArchiveAgent(self, request, context):
+        """Archives an agent and cancels its active runs, in one commit. Scope: agents:write.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -223,6 +235,11 @@ def add_AdmissionServicer_to_server(servicer, server):
                     servicer.DeleteRun,
                     request_deserializer=ports__protos_dot_v1_dot_admission__pb2.DeleteRunRequest.FromString,
                     response_serializer=ports__protos_dot_v1_dot_admission__pb2.DeleteRunResponse.SerializeToString,
+            ),
+            'ArchiveAgent': grpc.unary_unary_rpc_method_handler(
+                    servicer.ArchiveAgent,
+                    request_deserializer=ports__protos_dot_v1_dot_admission__pb2.ArchiveAgentRequest.FromString,
+                    response_serializer=ports__protos_dot_v1_dot_admission__pb2.ArchiveAgentResponse.SerializeToString,
             ),
             'EraseSubject': grpc.unary_unary_rpc_method_handler(
                     servicer.EraseSubject,
@@ -440,6 +457,33 @@ class Admission:
             '/ports.v1.Admission/DeleteRun',
             ports__protos_dot_v1_dot_admission__pb2.DeleteRunRequest.SerializeToString,
             ports__protos_dot_v1_dot_admission__pb2.DeleteRunResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def ArchiveAgent(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/ports.v1.Admission/ArchiveAgent',
+            ports__protos_dot_v1_dot_admission__pb2.ArchiveAgentRequest.SerializeToString,
+            ports__protos_dot_v1_dot_admission__pb2.ArchiveAgentResponse.FromString,
             options,
             channel_credentials,
             insecure,

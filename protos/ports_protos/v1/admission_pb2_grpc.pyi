@@ -43,11 +43,13 @@ class AdmissionStub:
     """Decides a gate and queues the run again. Needs the agent's approverScope. NOT_FOUND once decided."""
     RecordFeedback: _grpc.UnaryUnaryMultiCallable[_admission_pb2.RecordFeedbackRequest, _runs_pb2.Feedback]
     ResumeRun: _grpc.UnaryUnaryMultiCallable[_admission_pb2.ResumeRunRequest, _runs_pb2.Run]
-    """Queues a failed or interrupted run again, from its last recorded step."""
+    """Queues a failed or interrupted run again, from its last recorded step. An old version needs agents:write."""
     ForkRun: _grpc.UnaryUnaryMultiCallable[_admission_pb2.ForkRunRequest, _runs_pb2.Run]
     """Queues a new run that starts with a copy of an earlier one's first steps."""
     DeleteRun: _grpc.UnaryUnaryMultiCallable[_admission_pb2.DeleteRunRequest, _admission_pb2.DeleteRunResponse]
     """Erases an ended run. Its cost stays in the month's total. Scope: admin."""
+    ArchiveAgent: _grpc.UnaryUnaryMultiCallable[_admission_pb2.ArchiveAgentRequest, _admission_pb2.ArchiveAgentResponse]
+    """Archives an agent and cancels its active runs, in one commit. Scope: agents:write."""
     EraseSubject: _grpc.UnaryUnaryMultiCallable[_admission_pb2.EraseSubjectRequest, _admission_pb2.EraseSubjectResponse]
     """Cancels and erases a subject's runs, threads, memory and tokens. Scope: admin."""
     DeleteWorkspace: _grpc.UnaryUnaryMultiCallable[_admission_pb2.DeleteWorkspaceRequest, _admission_pb2.DeleteWorkspaceResponse]
@@ -72,11 +74,13 @@ class AdmissionAsyncStub(AdmissionStub):
     """Decides a gate and queues the run again. Needs the agent's approverScope. NOT_FOUND once decided."""
     RecordFeedback: _aio.UnaryUnaryMultiCallable[_admission_pb2.RecordFeedbackRequest, _runs_pb2.Feedback]  # type: ignore[assignment]
     ResumeRun: _aio.UnaryUnaryMultiCallable[_admission_pb2.ResumeRunRequest, _runs_pb2.Run]  # type: ignore[assignment]
-    """Queues a failed or interrupted run again, from its last recorded step."""
+    """Queues a failed or interrupted run again, from its last recorded step. An old version needs agents:write."""
     ForkRun: _aio.UnaryUnaryMultiCallable[_admission_pb2.ForkRunRequest, _runs_pb2.Run]  # type: ignore[assignment]
     """Queues a new run that starts with a copy of an earlier one's first steps."""
     DeleteRun: _aio.UnaryUnaryMultiCallable[_admission_pb2.DeleteRunRequest, _admission_pb2.DeleteRunResponse]  # type: ignore[assignment]
     """Erases an ended run. Its cost stays in the month's total. Scope: admin."""
+    ArchiveAgent: _aio.UnaryUnaryMultiCallable[_admission_pb2.ArchiveAgentRequest, _admission_pb2.ArchiveAgentResponse]  # type: ignore[assignment]
+    """Archives an agent and cancels its active runs, in one commit. Scope: agents:write."""
     EraseSubject: _aio.UnaryUnaryMultiCallable[_admission_pb2.EraseSubjectRequest, _admission_pb2.EraseSubjectResponse]  # type: ignore[assignment]
     """Cancels and erases a subject's runs, threads, memory and tokens. Scope: admin."""
     DeleteWorkspace: _aio.UnaryUnaryMultiCallable[_admission_pb2.DeleteWorkspaceRequest, _admission_pb2.DeleteWorkspaceResponse]  # type: ignore[assignment]
@@ -128,7 +132,7 @@ class AdmissionServicer(metaclass=_abc_1.ABCMeta):
         request: _admission_pb2.ResumeRunRequest,
         context: _ServicerContext,
     ) -> _typing.Union[_runs_pb2.Run, _abc.Awaitable[_runs_pb2.Run]]:
-        """Queues a failed or interrupted run again, from its last recorded step."""
+        """Queues a failed or interrupted run again, from its last recorded step. An old version needs agents:write."""
 
     @_abc_1.abstractmethod
     def ForkRun(
@@ -145,6 +149,14 @@ class AdmissionServicer(metaclass=_abc_1.ABCMeta):
         context: _ServicerContext,
     ) -> _typing.Union[_admission_pb2.DeleteRunResponse, _abc.Awaitable[_admission_pb2.DeleteRunResponse]]:
         """Erases an ended run. Its cost stays in the month's total. Scope: admin."""
+
+    @_abc_1.abstractmethod
+    def ArchiveAgent(
+        self,
+        request: _admission_pb2.ArchiveAgentRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_admission_pb2.ArchiveAgentResponse, _abc.Awaitable[_admission_pb2.ArchiveAgentResponse]]:
+        """Archives an agent and cancels its active runs, in one commit. Scope: agents:write."""
 
     @_abc_1.abstractmethod
     def EraseSubject(

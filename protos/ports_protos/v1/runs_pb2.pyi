@@ -51,6 +51,26 @@ class Run(_message.Message):
         def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
         def WhichOneof(self, oneof_group: _Never) -> None: ...
 
+    @_typing.final
+    class ClientMetadataEntry(_message.Message):
+        DESCRIPTOR: _descriptor.Descriptor
+
+        KEY_FIELD_NUMBER: _builtins.int
+        VALUE_FIELD_NUMBER: _builtins.int
+        key: _builtins.str
+        value: _builtins.str
+        def __init__(
+            self,
+            *,
+            key: _builtins.str = ...,
+            value: _builtins.str = ...,
+        ) -> None: ...
+        _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+        def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+        _ClearFieldArgType: _TypeAlias = _typing.Literal["key", b"key", "value", b"value"]  # noqa: Y015
+        def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+        def WhichOneof(self, oneof_group: _Never) -> None: ...
+
     ID_FIELD_NUMBER: _builtins.int
     AGENT_FIELD_NUMBER: _builtins.int
     AGENT_VERSION_FIELD_NUMBER: _builtins.int
@@ -79,6 +99,9 @@ class Run(_message.Message):
     FINISHED_AT_FIELD_NUMBER: _builtins.int
     STEP_COUNT_FIELD_NUMBER: _builtins.int
     FORKED_FROM_FIELD_NUMBER: _builtins.int
+    EFFECTS_FIELD_NUMBER: _builtins.int
+    VISIBLE_TO_SUBJECT_FIELD_NUMBER: _builtins.int
+    CLIENT_METADATA_FIELD_NUMBER: _builtins.int
     id: _builtins.str
     agent: _builtins.str
     """The agent's slug."""
@@ -106,6 +129,8 @@ class Run(_message.Message):
     """Some call's bill was unknown, and was charged at its upper bound."""
     step_count: _builtins.int
     forked_from: _builtins.str
+    visible_to_subject: _builtins.bool
+    """Whether the subject's end-user tokens reach it."""
     @_builtins.property
     def metadata(self) -> _containers.ScalarMap[_builtins.str, _builtins.str]: ...
     @_builtins.property
@@ -124,6 +149,14 @@ class Run(_message.Message):
     def started_at(self) -> _timestamp_pb2.Timestamp: ...
     @_builtins.property
     def finished_at(self) -> _timestamp_pb2.Timestamp: ...
+    @_builtins.property
+    def effects(self) -> _containers.RepeatedCompositeFieldContainer[Global___Effect]:
+        """In call order."""
+
+    @_builtins.property
+    def client_metadata(self) -> _containers.ScalarMap[_builtins.str, _builtins.str]:
+        """What an end-user token's own request gave as metadata. `metadata` holds only what a key gave or minted."""
+
     def __init__(
         self,
         *,
@@ -155,10 +188,13 @@ class Run(_message.Message):
         finished_at: _timestamp_pb2.Timestamp | None = ...,
         step_count: _builtins.int = ...,
         forked_from: _builtins.str | None = ...,
+        effects: _abc.Iterable[Global___Effect] | None = ...,
+        visible_to_subject: _builtins.bool = ...,
+        client_metadata: _abc.Mapping[_builtins.str, _builtins.str] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["_answer", b"_answer", "_budget_exceeded", b"_budget_exceeded", "_forked_from", b"_forked_from", "_model", b"_model", "_subject", b"_subject", "_thread_id", b"_thread_id", "answer", b"answer", "budget_exceeded", b"budget_exceeded", "budgets", b"budgets", "created_at", b"created_at", "error", b"error", "finished_at", b"finished_at", "forked_from", b"forked_from", "model", b"model", "pending_approval", b"pending_approval", "started_at", b"started_at", "subject", b"subject", "thread_id", b"thread_id"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_answer", b"_answer", "_budget_exceeded", b"_budget_exceeded", "_forked_from", b"_forked_from", "_model", b"_model", "_subject", b"_subject", "_thread_id", b"_thread_id", "agent", b"agent", "agent_version", b"agent_version", "answer", b"answer", "budget_exceeded", b"budget_exceeded", "budgets", b"budgets", "citations", b"citations", "config_hash", b"config_hash", "cost_estimated", b"cost_estimated", "cost_usd", b"cost_usd", "created_at", b"created_at", "error", b"error", "finished_at", b"finished_at", "forked_from", b"forked_from", "id", b"id", "input", b"input", "metadata", b"metadata", "model", b"model", "output_json", b"output_json", "pending_approval", b"pending_approval", "stalled", b"stalled", "started_at", b"started_at", "status", b"status", "step_count", b"step_count", "subject", b"subject", "thread_id", b"thread_id", "tokens_in", b"tokens_in", "tokens_out", b"tokens_out", "trigger", b"trigger"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_answer", b"_answer", "_budget_exceeded", b"_budget_exceeded", "_forked_from", b"_forked_from", "_model", b"_model", "_subject", b"_subject", "_thread_id", b"_thread_id", "agent", b"agent", "agent_version", b"agent_version", "answer", b"answer", "budget_exceeded", b"budget_exceeded", "budgets", b"budgets", "citations", b"citations", "client_metadata", b"client_metadata", "config_hash", b"config_hash", "cost_estimated", b"cost_estimated", "cost_usd", b"cost_usd", "created_at", b"created_at", "effects", b"effects", "error", b"error", "finished_at", b"finished_at", "forked_from", b"forked_from", "id", b"id", "input", b"input", "metadata", b"metadata", "model", b"model", "output_json", b"output_json", "pending_approval", b"pending_approval", "stalled", b"stalled", "started_at", b"started_at", "status", b"status", "step_count", b"step_count", "subject", b"subject", "thread_id", b"thread_id", "tokens_in", b"tokens_in", "tokens_out", b"tokens_out", "trigger", b"trigger", "visible_to_subject", b"visible_to_subject"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__answer: _TypeAlias = _typing.Literal["answer"]  # noqa: Y015
     _WhichOneofArgType__answer: _TypeAlias = _typing.Literal["_answer", b"_answer"]  # noqa: Y015
@@ -186,6 +222,59 @@ class Run(_message.Message):
     def WhichOneof(self, oneof_group: _WhichOneofArgType__thread_id) -> _WhichOneofReturnType__thread_id | None: ...
 
 Global___Run: _TypeAlias = Run  # noqa: Y015
+
+@_typing.final
+class Effect(_message.Message):
+    """A call of a tool that is not read-only. One that a worker has in hand is listed once it has an outcome."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    CALL_ID_FIELD_NUMBER: _builtins.int
+    TOOL_NAME_FIELD_NUMBER: _builtins.int
+    STATUS_FIELD_NUMBER: _builtins.int
+    call_id: _builtins.str
+    tool_name: _builtins.str
+    status: _builtins.str
+    """done, failed, not_run or unknown."""
+    def __init__(
+        self,
+        *,
+        call_id: _builtins.str = ...,
+        tool_name: _builtins.str = ...,
+        status: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["call_id", b"call_id", "status", b"status", "tool_name", b"tool_name"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___Effect: _TypeAlias = Effect  # noqa: Y015
+
+@_typing.final
+class RepeatedCall(_message.Message):
+    """The call that another would repeat."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    RUN_ID_FIELD_NUMBER: _builtins.int
+    STATUS_FIELD_NUMBER: _builtins.int
+    run_id: _builtins.str
+    status: _builtins.str
+    """As an effect's. not_run means that it waits for a person too, and may still be made."""
+    def __init__(
+        self,
+        *,
+        run_id: _builtins.str = ...,
+        status: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["run_id", b"run_id", "status", b"status"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___RepeatedCall: _TypeAlias = RepeatedCall  # noqa: Y015
 
 @_typing.final
 class Budgets(_message.Message):
@@ -285,17 +374,22 @@ class PendingApproval(_message.Message):
     REASON_FIELD_NUMBER: _builtins.int
     EXPIRES_AT_FIELD_NUMBER: _builtins.int
     CAN_DECIDE_FIELD_NUMBER: _builtins.int
+    REPEATS_FIELD_NUMBER: _builtins.int
     id: _builtins.str
     call_id: _builtins.str
     tool_name: _builtins.str
     input_json: _builtins.str
     """Withheld from end-user tokens."""
     reason: _builtins.str
-    """review, or outcome_unknown when the call may already have taken effect."""
+    """review; outcome_unknown when the call may already have taken effect; repeat when it waits only as a repeat."""
     can_decide: _builtins.bool
     """Whether the calling key may decide it."""
     @_builtins.property
     def expires_at(self) -> _timestamp_pb2.Timestamp: ...
+    @_builtins.property
+    def repeats(self) -> Global___RepeatedCall:
+        """Withheld from end-user tokens."""
+
     def __init__(
         self,
         *,
@@ -306,10 +400,11 @@ class PendingApproval(_message.Message):
         reason: _builtins.str = ...,
         expires_at: _timestamp_pb2.Timestamp | None = ...,
         can_decide: _builtins.bool = ...,
+        repeats: Global___RepeatedCall | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["expires_at", b"expires_at"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["expires_at", b"expires_at", "repeats", b"repeats"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["call_id", b"call_id", "can_decide", b"can_decide", "expires_at", b"expires_at", "id", b"id", "input_json", b"input_json", "reason", b"reason", "tool_name", b"tool_name"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["call_id", b"call_id", "can_decide", b"can_decide", "expires_at", b"expires_at", "id", b"id", "input_json", b"input_json", "reason", b"reason", "repeats", b"repeats", "tool_name", b"tool_name"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -335,6 +430,7 @@ class Step(_message.Message):
     LATENCY_MS_FIELD_NUMBER: _builtins.int
     INHERITED_FIELD_NUMBER: _builtins.int
     CREATED_AT_FIELD_NUMBER: _builtins.int
+    TRUNCATED_FIELD_NUMBER: _builtins.int
     index: _builtins.int
     """From 0, with no gaps."""
     kind: _builtins.str
@@ -353,6 +449,8 @@ class Step(_message.Message):
     latency_ms: _builtins.int
     inherited: _builtins.bool
     """Copied from the run that this one was forked from."""
+    truncated: _builtins.bool
+    """The model was shown only part of this result."""
     @_builtins.property
     def created_at(self) -> _timestamp_pb2.Timestamp: ...
     def __init__(
@@ -372,10 +470,11 @@ class Step(_message.Message):
         latency_ms: _builtins.int = ...,
         inherited: _builtins.bool = ...,
         created_at: _timestamp_pb2.Timestamp | None = ...,
+        truncated: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["_call_id", b"_call_id", "call_id", b"call_id", "created_at", b"created_at"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_call_id", b"_call_id", "call_id", b"call_id", "cost_estimated", b"cost_estimated", "cost_usd", b"cost_usd", "created_at", b"created_at", "index", b"index", "inherited", b"inherited", "input_json", b"input_json", "kind", b"kind", "latency_ms", b"latency_ms", "name", b"name", "output_json", b"output_json", "status", b"status", "tokens_in", b"tokens_in", "tokens_out", b"tokens_out"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_call_id", b"_call_id", "call_id", b"call_id", "cost_estimated", b"cost_estimated", "cost_usd", b"cost_usd", "created_at", b"created_at", "index", b"index", "inherited", b"inherited", "input_json", b"input_json", "kind", b"kind", "latency_ms", b"latency_ms", "name", b"name", "output_json", b"output_json", "status", b"status", "tokens_in", b"tokens_in", "tokens_out", b"tokens_out", "truncated", b"truncated"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__call_id: _TypeAlias = _typing.Literal["call_id"]  # noqa: Y015
     _WhichOneofArgType__call_id: _TypeAlias = _typing.Literal["_call_id", b"_call_id"]  # noqa: Y015

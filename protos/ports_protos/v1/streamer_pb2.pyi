@@ -109,6 +109,7 @@ class ListRunsRequest(_message.Message):
     METADATA_FIELD_NUMBER: _builtins.int
     LIMIT_FIELD_NUMBER: _builtins.int
     CURSOR_FIELD_NUMBER: _builtins.int
+    EFFECT_FIELD_NUMBER: _builtins.int
     agent: _builtins.str
     trigger: _builtins.str
     subject: _builtins.str
@@ -132,6 +133,10 @@ class ListRunsRequest(_message.Message):
     def metadata(self) -> _containers.ScalarMap[_builtins.str, _builtins.str]:
         """All of these."""
 
+    @_builtins.property
+    def effect(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """Runs with an effect that has any of these statuses."""
+
     def __init__(
         self,
         *,
@@ -145,10 +150,11 @@ class ListRunsRequest(_message.Message):
         metadata: _abc.Mapping[_builtins.str, _builtins.str] | None = ...,
         limit: _builtins.int = ...,
         cursor: _builtins.str = ...,
+        effect: _abc.Iterable[_builtins.str] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["_agent", b"_agent", "_subject", b"_subject", "_thread_id", b"_thread_id", "_trigger", b"_trigger", "agent", b"agent", "created_after", b"created_after", "created_before", b"created_before", "subject", b"subject", "thread_id", b"thread_id", "trigger", b"trigger"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_agent", b"_agent", "_subject", b"_subject", "_thread_id", b"_thread_id", "_trigger", b"_trigger", "agent", b"agent", "created_after", b"created_after", "created_before", b"created_before", "cursor", b"cursor", "limit", b"limit", "metadata", b"metadata", "status", b"status", "subject", b"subject", "thread_id", b"thread_id", "trigger", b"trigger"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_agent", b"_agent", "_subject", b"_subject", "_thread_id", b"_thread_id", "_trigger", b"_trigger", "agent", b"agent", "created_after", b"created_after", "created_before", b"created_before", "cursor", b"cursor", "effect", b"effect", "limit", b"limit", "metadata", b"metadata", "status", b"status", "subject", b"subject", "thread_id", b"thread_id", "trigger", b"trigger"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__agent: _TypeAlias = _typing.Literal["agent"]  # noqa: Y015
     _WhichOneofArgType__agent: _TypeAlias = _typing.Literal["_agent", b"_agent"]  # noqa: Y015
@@ -335,6 +341,8 @@ class Approval(_message.Message):
     CREATED_AT_FIELD_NUMBER: _builtins.int
     EXPIRES_AT_FIELD_NUMBER: _builtins.int
     DECIDED_AT_FIELD_NUMBER: _builtins.int
+    REPEATS_FIELD_NUMBER: _builtins.int
+    DECIDED_INPUT_JSON_FIELD_NUMBER: _builtins.int
     id: _builtins.str
     run_id: _builtins.str
     agent: _builtins.str
@@ -349,12 +357,16 @@ class Approval(_message.Message):
     """`key:ID` or `user:ID`."""
     actor: _builtins.str
     note: _builtins.str
+    decided_input_json: _builtins.str
+    """Of one that was allowed: the arguments that ran."""
     @_builtins.property
     def created_at(self) -> _timestamp_pb2.Timestamp: ...
     @_builtins.property
     def expires_at(self) -> _timestamp_pb2.Timestamp: ...
     @_builtins.property
     def decided_at(self) -> _timestamp_pb2.Timestamp: ...
+    @_builtins.property
+    def repeats(self) -> _runs_pb2.RepeatedCall: ...
     def __init__(
         self,
         *,
@@ -374,10 +386,12 @@ class Approval(_message.Message):
         created_at: _timestamp_pb2.Timestamp | None = ...,
         expires_at: _timestamp_pb2.Timestamp | None = ...,
         decided_at: _timestamp_pb2.Timestamp | None = ...,
+        repeats: _runs_pb2.RepeatedCall | None = ...,
+        decided_input_json: _builtins.str = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["_actor", b"_actor", "_decided_by", b"_decided_by", "_note", b"_note", "_subject", b"_subject", "actor", b"actor", "created_at", b"created_at", "decided_at", b"decided_at", "decided_by", b"decided_by", "expires_at", b"expires_at", "note", b"note", "subject", b"subject"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_actor", b"_actor", "_decided_by", b"_decided_by", "_note", b"_note", "_subject", b"_subject", "actor", b"actor", "created_at", b"created_at", "decided_at", b"decided_at", "decided_by", b"decided_by", "expires_at", b"expires_at", "note", b"note", "repeats", b"repeats", "subject", b"subject"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_actor", b"_actor", "_decided_by", b"_decided_by", "_note", b"_note", "_subject", b"_subject", "actor", b"actor", "agent", b"agent", "call_id", b"call_id", "can_decide", b"can_decide", "created_at", b"created_at", "decided_at", b"decided_at", "decided_by", b"decided_by", "expires_at", b"expires_at", "id", b"id", "input_json", b"input_json", "note", b"note", "reason", b"reason", "run_id", b"run_id", "status", b"status", "subject", b"subject", "tool_name", b"tool_name"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_actor", b"_actor", "_decided_by", b"_decided_by", "_note", b"_note", "_subject", b"_subject", "actor", b"actor", "agent", b"agent", "call_id", b"call_id", "can_decide", b"can_decide", "created_at", b"created_at", "decided_at", b"decided_at", "decided_by", b"decided_by", "decided_input_json", b"decided_input_json", "expires_at", b"expires_at", "id", b"id", "input_json", b"input_json", "note", b"note", "reason", b"reason", "repeats", b"repeats", "run_id", b"run_id", "status", b"status", "subject", b"subject", "tool_name", b"tool_name"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__actor: _TypeAlias = _typing.Literal["actor"]  # noqa: Y015
     _WhichOneofArgType__actor: _TypeAlias = _typing.Literal["_actor", b"_actor"]  # noqa: Y015
@@ -555,12 +569,14 @@ class ToolCallFrame(_message.Message):
     STATUS_FIELD_NUMBER: _builtins.int
     INPUT_JSON_FIELD_NUMBER: _builtins.int
     OUTPUT_JSON_FIELD_NUMBER: _builtins.int
+    TRUNCATED_FIELD_NUMBER: _builtins.int
     index: _builtins.int
     call_id: _builtins.str
     name: _builtins.str
     status: _builtins.str
     input_json: _builtins.str
     output_json: _builtins.str
+    truncated: _builtins.bool
     def __init__(
         self,
         *,
@@ -570,10 +586,11 @@ class ToolCallFrame(_message.Message):
         status: _builtins.str = ...,
         input_json: _builtins.str = ...,
         output_json: _builtins.str = ...,
+        truncated: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["call_id", b"call_id", "index", b"index", "input_json", b"input_json", "name", b"name", "output_json", b"output_json", "status", b"status"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["call_id", b"call_id", "index", b"index", "input_json", b"input_json", "name", b"name", "output_json", b"output_json", "status", b"status", "truncated", b"truncated"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -591,6 +608,7 @@ class FinalFrame(_message.Message):
     TOKENS_OUT_FIELD_NUMBER: _builtins.int
     COST_USD_FIELD_NUMBER: _builtins.int
     BUDGET_EXCEEDED_FIELD_NUMBER: _builtins.int
+    EFFECTS_FIELD_NUMBER: _builtins.int
     status: _builtins.str
     answer: _builtins.str
     output_json: _builtins.str
@@ -600,6 +618,8 @@ class FinalFrame(_message.Message):
     budget_exceeded: _builtins.str
     @_builtins.property
     def citations(self) -> _containers.RepeatedCompositeFieldContainer[_runs_pb2.Citation]: ...
+    @_builtins.property
+    def effects(self) -> _containers.RepeatedCompositeFieldContainer[_runs_pb2.Effect]: ...
     def __init__(
         self,
         *,
@@ -611,10 +631,11 @@ class FinalFrame(_message.Message):
         tokens_out: _builtins.int = ...,
         cost_usd: _builtins.str = ...,
         budget_exceeded: _builtins.str | None = ...,
+        effects: _abc.Iterable[_runs_pb2.Effect] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["_budget_exceeded", b"_budget_exceeded", "budget_exceeded", b"budget_exceeded"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_budget_exceeded", b"_budget_exceeded", "answer", b"answer", "budget_exceeded", b"budget_exceeded", "citations", b"citations", "cost_usd", b"cost_usd", "output_json", b"output_json", "status", b"status", "tokens_in", b"tokens_in", "tokens_out", b"tokens_out"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_budget_exceeded", b"_budget_exceeded", "answer", b"answer", "budget_exceeded", b"budget_exceeded", "citations", b"citations", "cost_usd", b"cost_usd", "effects", b"effects", "output_json", b"output_json", "status", b"status", "tokens_in", b"tokens_in", "tokens_out", b"tokens_out"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__budget_exceeded: _TypeAlias = _typing.Literal["budget_exceeded"]  # noqa: Y015
     _WhichOneofArgType__budget_exceeded: _TypeAlias = _typing.Literal["_budget_exceeded", b"_budget_exceeded"]  # noqa: Y015
@@ -629,19 +650,23 @@ class ErrorFrame(_message.Message):
     STATUS_FIELD_NUMBER: _builtins.int
     CODE_FIELD_NUMBER: _builtins.int
     MESSAGE_FIELD_NUMBER: _builtins.int
+    EFFECTS_FIELD_NUMBER: _builtins.int
     status: _builtins.str
     code: _builtins.str
     message: _builtins.str
+    @_builtins.property
+    def effects(self) -> _containers.RepeatedCompositeFieldContainer[_runs_pb2.Effect]: ...
     def __init__(
         self,
         *,
         status: _builtins.str = ...,
         code: _builtins.str = ...,
         message: _builtins.str = ...,
+        effects: _abc.Iterable[_runs_pb2.Effect] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["code", b"code", "message", b"message", "status", b"status"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["code", b"code", "effects", b"effects", "message", b"message", "status", b"status"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

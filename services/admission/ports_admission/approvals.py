@@ -82,7 +82,7 @@ async def _close(
         input=load_json(gate["input"]) if edited_input is None else edited_input,
         output=outcome.model_dump(mode="json"),
     )
-    await gates.close(connection, _CLOSED_AS[outcome.decision], outcome)
+    await gates.close(connection, _CLOSED_AS[outcome.decision], outcome, edited_input)
     await runs.requeue(connection, run, step)
 
 
@@ -97,6 +97,6 @@ def _how_it_closed(gate: Row) -> str:
         return f"This approval expired at {gate['expires_at']:%Y-%m-%dT%H:%M:%SZ}, which denied it."
     when = f"{gate['decided_at']:%Y-%m-%dT%H:%M:%SZ}"
     if gate["status"] == "cancelled":
-        return f"This approval was closed at {when}, when its run was cancelled."
+        return f"This approval was closed at {when}, when its run was cancelled or its database restored."
     who = f"{gate['actor']} ({gate['decided_by']})" if gate["actor"] else gate["decided_by"]
     return f"This approval was already {gate['status']} by {who} at {when}."

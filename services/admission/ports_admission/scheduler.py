@@ -67,7 +67,16 @@ class Scheduler:
                 if not await schedules.lock_unchanged(connection, schedule):
                     return
                 task = timetable.fill(schedule["input"], tick.scheduled_for)
-                run = await starts.create_unattended(connection, self._settings, "schedule", schedule, task)
+                restored_at = schedule["restored_at"]
+                run = await starts.create_unattended(
+                    connection,
+                    self._settings,
+                    "schedule",
+                    schedule,
+                    task,
+                    visible_to_subject=schedule["visible_to_subject"],
+                    restored_at=restored_at if restored_at and (tick.missed_since or due) <= restored_at else None,
+                )
                 await schedules.record_start(connection, tick, run["id"])
                 await _advance(connection, schedule, tick)
         except Unavailable:

@@ -11,7 +11,7 @@ from pydantic import Field, JsonValue
 from ports_common.citations import Citation
 from ports_common.runs import ShownCall
 from ports_common.shapes import Usd
-from ports_gateway.run_shapes import FromMessage
+from ports_gateway.run_shapes import Effect, FromMessage, RepeatedCall
 from ports_protos.v1 import streamer_pb2
 
 
@@ -37,6 +37,7 @@ class ToolCallFrame(FromMessage):
     status: str
     input: JsonValue
     output: JsonValue
+    truncated: bool
 
 
 class SuspendedFrame(FromMessage):
@@ -46,6 +47,7 @@ class SuspendedFrame(FromMessage):
     tool_name: str
     input: JsonValue
     reason: str
+    repeats: RepeatedCall | None
     expires_at: datetime
     can_decide: bool
 
@@ -56,6 +58,7 @@ class FinalFrame(FromMessage):
     answer: str
     output: JsonValue
     citations: list[Citation]
+    effects: list[Effect]
     budget_exceeded: str | None
     tokens_in: int
     tokens_out: int
@@ -67,6 +70,7 @@ class ErrorFrame(FromMessage):
     status: str
     code: str
     message: str
+    effects: list[Effect]
 
 
 class DeltaFrame(FromMessage):

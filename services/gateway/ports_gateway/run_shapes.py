@@ -65,13 +65,28 @@ class BudgetsInForce(Shape):
     max_wall_clock_ms: int
 
 
+class Effect(Shape):
+    call_id: str
+    tool_name: str
+    status: str
+    """`done`, `failed`, `not_run` or `unknown`."""
+
+
+class RepeatedCall(Shape):
+    run_id: UUID
+    status: str
+    """As an effect's. `not_run` means that it waits for a person too, and may still be made."""
+
+
 class PendingApproval(Shape):
     id: UUID
     call_id: str
     tool_name: str
     input: JsonValue
     reason: str
-    """`review`, or `outcome_unknown` when the call may already have taken effect."""
+    """`review`; `outcome_unknown` when the call may already have taken effect; `repeat` when it waits only as one."""
+    repeats: RepeatedCall | None
+    """The call that this one would repeat."""
     expires_at: datetime
     can_decide: bool
     """Whether the calling key may decide it."""
@@ -91,13 +106,20 @@ class Run(FromMessage):
     trigger: str
     input: str
     metadata: dict[str, str]
+    """What a key gave or minted."""
+    client_metadata: dict[str, str]
+    """What an end-user token's own request gave as `metadata`."""
     subject: str | None
+    visible_to_subject: bool
+    """Whether the subject's end-user tokens reach it."""
     thread_id: str | None
     forked_from: UUID | None
     answer: str | None
     output: JsonValue
     """The parsed answer, when the agent has an output schema."""
     citations: list[Citation]
+    effects: list[Effect]
+    """Each call of a tool that is not read-only. One that a worker has in hand is listed once it has an outcome."""
     error: RunError | None
     budgets: BudgetsInForce
     budget_exceeded: str | None
@@ -129,6 +151,8 @@ class Step(FromMessage):
     cost_usd: Usd
     cost_estimated: bool
     latency_ms: int
+    truncated: bool
+    """The model was shown only part of this result."""
     inherited: bool
     """Copied from the run that this one was forked from."""
     created_at: datetime
@@ -146,7 +170,12 @@ class Approval(FromMessage):
     call_id: str
     tool_name: str
     input: JsonValue
+    """As it was put to the reviewer."""
+    decided_input: JsonValue
+    """Of one that was allowed: the arguments that ran."""
     reason: str
+    repeats: RepeatedCall | None
+    """The call that this one would repeat, as it stands now or stood at the decision."""
     status: str
     """`pending`, `allowed`, `denied`, `resolved`, `expired` or `cancelled`."""
     can_decide: bool

@@ -2,7 +2,15 @@
 
 from ports_common.callers import Caller
 from ports_common.database import Row
-from ports_common.run_messages import citation_messages, error_text, gate_message, tool_data, usd
+from ports_common.run_messages import (
+    citation_messages,
+    effect_messages,
+    error_text,
+    gate_message,
+    repeats_message,
+    tool_data,
+    usd,
+)
 from ports_common.runs import ANSWERED, TOOL_KINDS, ModelOutput, RunStatus, ShownCall, StepKind, json_or_null
 from ports_protos.v1 import runs_pb2
 from ports_protos.v1 import streamer_pb2 as pb
@@ -27,6 +35,7 @@ def step_message(step: Row, caller: Caller) -> runs_pb2.Step:
         latency_ms=step["latency_ms"],
         inherited=step["inherited"],
         created_at=step["created_at"],
+        truncated=step["truncated"],
     )
 
 
@@ -45,6 +54,7 @@ def step_frame(step: Row, caller: Caller) -> pb.Frame | None:
             status=step["status"],
             input_json=tool_data(step["input"], caller),
             output_json=tool_data(step["output"], caller),
+            truncated=step["truncated"],
         )
         return pb.Frame(tool_call=tool_call)
     if step["kind"] != StepKind.MODEL_CALL:
@@ -72,7 +82,12 @@ def closing_frame(run: Row, caller: Caller) -> pb.Frame:
         return pb.Frame(suspended=gate_message(run, caller))
     if run["status"] not in ANSWERED:
         return pb.Frame(
-            error=pb.ErrorFrame(status=run["status"], code=run["error_code"], message=error_text(run, caller))
+            error=pb.ErrorFrame(
+                status=run["status"],
+                code=run["error_code"],
+                message=error_text(run, caller),
+                effects=effect_messages(run),
+            )
         )
     final = pb.FinalFrame(
         status=run["status"],
@@ -83,6 +98,7 @@ def closing_frame(run: Row, caller: Caller) -> pb.Frame:
         tokens_out=run["tokens_out"],
         cost_usd=usd(run["cost_usd"]),
         budget_exceeded=run["budget_exceeded"],
+        effects=effect_messages(run),
     )
     return pb.Frame(final=final)
 
@@ -98,7 +114,9 @@ def approval_message(gate: Row, caller: Caller) -> pb.Approval:
         call_id=gate["call_id"],
         tool_name=gate["tool_name"],
         input_json=tool_data(gate["input"], caller),
+        decided_input_json=tool_data(gate["decided_input"], caller),
         reason=gate["reason"],
+        repeats=repeats_message(gate["repeats"], caller),
         status=gate["status"],
         can_decide=gate["status"] == "pending" and caller.can_decide(gate["approver_scope"]),
         created_at=gate["created_at"],

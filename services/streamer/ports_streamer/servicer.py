@@ -16,7 +16,7 @@ from ports_common.paging import MAX_PAGE_SIZE, decode_cursor, encode_cursor
 from ports_common.rpc import ATTACHED_KEY, Context, caller_of, metadata_of, parse_id, rpc
 from ports_common.run_messages import run_message
 from ports_common.run_requests import MAX_INT32, MAX_WAIT_SECONDS
-from ports_common.runs import IN_PROGRESS, RunStatus, no_such_run
+from ports_common.runs import EFFECT_STATUSES, IN_PROGRESS, RunStatus, no_such_run
 from ports_protos.v1 import streamer_pb2 as pb
 from ports_protos.v1 import streamer_pb2_grpc
 from ports_streamer.key_watch import KeyWatch
@@ -79,6 +79,7 @@ class StreamerServicer(Reports, streamer_pb2_grpc.StreamerServicer):
     async def ListRuns(self, request: pb.ListRunsRequest, context: Context) -> pb.ListRunsResponse:
         caller = await caller_of(context, self._authenticator, Scope.RUNS_READ)
         require_known("status", request.status, tuple(RunStatus))
+        require_known("effect", request.effect, EFFECT_STATUSES)
         wanted = listings.RunFilter(
             statuses=list(request.status),
             agent=text_filter(request, "agent"),
@@ -88,6 +89,7 @@ class StreamerServicer(Reports, streamer_pb2_grpc.StreamerServicer):
             created_after=time_filter(request, "created_after"),
             created_before=time_filter(request, "created_before"),
             metadata=dict(request.metadata),
+            effects=list(request.effect),
         )
         after = time_cursor(request)
         async with self._database.workspace(caller.workspace_id) as connection:

@@ -5,11 +5,14 @@ import logging
 from contextlib import suppress
 from dataclasses import dataclass
 from decimal import Decimal
+from itertools import islice
 
+from ports_common.agent_config import Area
 from ports_common.bus import Bus
 from ports_common.database import Database
 from ports_common.logs import current_run
 from ports_common.runs import Step, StepKind, StepStatus
+from ports_tools.memory import memory_save
 from ports_tools.tool import Effect
 from ports_worker import observations
 from ports_worker.guardrails import injection
@@ -21,6 +24,7 @@ from ports_worker.loop.actions import Action, Append, CallModel, CheckAnswer, Fi
 from ports_worker.loop.decision import INTERRUPTED, MAX_CRASHES, decide
 from ports_worker.loop.situation import Equipment, Situation
 from ports_worker.loop.state import Failure, OpenCall, RunState, result_text
+from ports_worker.loop.tool_turn import MAX_PARALLEL_CALLS
 from ports_worker.model_calls import ModelCaller
 from ports_worker.outages import OUTAGE_RETRY_SECONDS, outlast_outage
 from ports_worker.outfitter import Outfitter, unequipped
@@ -65,7 +69,9 @@ class Driver:
         # Until the first reply freezes one of them, failed attempts take turns among the slot and its fallbacks.
         self._choices = choices
         self._frozen = lease.claim.prompt_hash is not None
+        # The number of steps at which each was last done.
         self._backed_off_at = -1
+        self._refreshed_at = state.next_index
 
     @classmethod
     async def load(cls, workshop: Workshop, lease: Lease) -> "Driver":
@@ -87,6 +93,7 @@ class Driver:
         if self._claim.bill_in_doubt:
             self._charge_the_lost_call()
         while Signal.LOST not in self._lease.signals:
+            await self._refresh_servers()
             situation = self._situation()
             action = decide(self._state, situation)
             if Signal.DRAINING in self._lease.signals and self._needs_equipment(action, situation):
@@ -99,8 +106,20 @@ class Driver:
             else:
                 await self._perform(action, situation)
 
+    async def _refresh_servers(self) -> None:
+        """A server that has been changed or deleted gets no further call on its old terms."""
+        state, equipment = self._state, self._equipment
+        offers = (equipment.prompt.offers.get(call.name) for call in islice(state.open_calls, MAX_PARALLEL_CALLS))
+        if self._refreshed_at != state.next_index and any(offer and offer.area is Area.EXTERNAL for offer in offers):
+            self._refreshed_at = state.next_index
+            self._choices = [await self._workshop.outfitter.refresh(self._claim, equipment)]
+
     async def _perform(self, action: Action, situation: Situation) -> None:
+        state = self._state
         match action:
+            case CallModel() | RunTools() if state.retry_delay_ms and self._backed_off_at != state.next_index:
+                self._backed_off_at, self._refreshed_at = state.next_index, -1
+                await self._pause(min(state.retry_delay_ms, max(situation.ms_left, 0)) / 1000)
             case CallModel():
                 await self._call_model(action, situation)
             case RunTools():
@@ -118,10 +137,6 @@ class Driver:
 
     async def _call_model(self, call: CallModel, situation: Situation) -> None:
         state = self._state
-        if state.retry_delay_ms and self._backed_off_at != state.next_index:
-            self._backed_off_at = state.next_index
-            await self._pause(min(state.retry_delay_ms, situation.ms_left) / 1000)
-            return
         with observations.model_span(call) as span:
             step = await self._workshop.models.call(self._lease, call, state, situation, len(self._choices))
             observations.describe_model_call(span, call, step, with_content=self._workshop.trace_content)
@@ -131,14 +146,20 @@ class Driver:
         self._append(step)
 
     async def _run_tools(self, action: RunTools, situation: Situation) -> None:
-        tools, first = situation.equipment.tools, action.calls[0]
-        if tools[first.name].effect is Effect.SIDE_EFFECT and not await self._commit_intent(first.id):
+        equipment, first = situation.equipment, action.calls[0]
+        if equipment.changes_something(first.name) and not await self._commit_intent(first, situation):
             return
         running = [self._call_tool(call, situation) for call in action.calls]
         outcomes = await asyncio.gather(*running) if len(running) > 1 else [await running[0]]
         for call, outcome in zip(action.calls, outcomes, strict=True):
             if outcome is None:
-                await self._pause(0 if self._journal.intent_call_id else OUTAGE_RETRY_SECONDS)
+                self._refreshed_at = -1
+                await self._pause(OUTAGE_RETRY_SECONDS)
+                return
+            if outcome.status is None:
+                # Any other call meets its open intent, just as after a crash.
+                if equipment.effect_of(call.name) is Effect.IDEMPOTENT:
+                    self._append(tool_steps.retried(call, str(outcome.output))._replace(latency_ms=outcome.latency_ms))
                 return
             if outcome.status == StepStatus.OK:
                 step = tool_steps.succeeded(call, self._state, situation, outcome.output)
@@ -155,9 +176,13 @@ class Driver:
             observations.describe_tool_call(span, call, status, output, with_content=workshop.trace_content)
         return outcome
 
-    async def _commit_intent(self, call_id: str) -> bool:
+    async def _commit_intent(self, call: OpenCall, situation: Situation) -> bool:
         """True once the intent is durable and the lease is fresh, which after a freeze it may no longer be."""
-        if not await self._journal.open_intent(call_id):
+        # A note saved twice harms nobody, and a restore takes it back along with the run.
+        harmless = situation.equipment.tools[call.name] is memory_save
+        if reason := await self._journal.open_intent(call, harmless=harmless):
+            await self._perform(Suspend(call, reason), situation)
+        if self._journal.intent_call_id != call.id:
             return False
         while not self._lease.fresh and Signal.LOST not in self._lease.signals:
             await self._journal.flush()
@@ -203,7 +228,7 @@ class Driver:
         observations.count_steps(steps, self._equipment.prompt.model)
         for step in steps:
             self._state.apply(step)
-            self._journal.staged.append(step)
+            self._journal.stage(step)
 
     async def _pause(self, seconds: float) -> None:
         with suppress(TimeoutError):

@@ -10,12 +10,13 @@ from functools import partial
 
 from ports_common.bus import Bus
 from ports_common.database import Database
-from ports_common.runs import RunStatus, Step
+from ports_common.runs import GateReason, RunStatus, Step
 from ports_common.telemetry import RUNS_ENDED
 from ports_common.text import JsonObject
 from ports_worker.leases import Lease, Signal
 from ports_worker.loop.actions import Finish, Suspend
 from ports_worker.loop.prompt import Prompt
+from ports_worker.loop.state import OpenCall
 from ports_worker.outages import outlast_outage
 from ports_worker.store import writes
 from ports_worker.store.writes import Progress, WriteResult
@@ -28,7 +29,7 @@ class Journal:
         self._next_index = lease.claim.next_index
         self._prompt: Prompt | None = None
         self.staged: list[Step] = []
-        # As of the latest write.
+        # As of the latest write, and the steps staged since.
         self.intent_call_id = lease.claim.intent_call_id
         self.capability_lock = lease.claim.capability_lock
 
@@ -36,15 +37,20 @@ class Journal:
     def running_ms(self) -> int:
         return self._lease.claim.running_ms + round((time.monotonic() - self._claimed_at) * 1000)
 
+    def stage(self, step: Step) -> None:
+        self.staged.append(step)
+        if step.call_id == self.intent_call_id:
+            self.intent_call_id = None
+
     def freeze(self, prompt: Prompt) -> None:
         self._prompt = prompt
 
     async def flush(self) -> None:
         await self._write(writes.record)
 
-    async def open_intent(self, call_id: str) -> bool:
-        await self._write(partial(writes.open_intent, call_id=call_id))
-        return self.intent_call_id == call_id
+    async def open_intent(self, call: OpenCall, *, harmless: bool) -> GateReason | None:
+        """The reason for which the call must wait for a person instead, if there is one."""
+        return (await self._write(partial(writes.open_intent, call=call, harmless=harmless))).must_wait
 
     async def suspend(self, gate: Suspend, input_schema: JsonObject) -> None:
         await self._write(partial(writes.suspend, gate=gate, input_schema=input_schema))

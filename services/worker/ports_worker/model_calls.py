@@ -73,7 +73,7 @@ class ModelCaller:
             try:
                 async with lease.until(ABORTS, situation.ms_left / 1000):
                     reply = await call.model.complete(call.request, live.add if live else None)
-                step = model_steps.completed(call, reply, state, situation.equipment.prompt.hash)
+                step = model_steps.completed(call, reply, state, situation.equipment)
             except ModelFailure as failure:
                 step = self._after_failure(call, failure, attempt, choices, situation.ms_left - _ms_since(started))
             except TimeoutError:

@@ -8,6 +8,8 @@ from functools import lru_cache
 from ports_models.model import Model
 from ports_tools.tool import ToolError
 from ports_tools.toolbox import Toolbox
+from ports_worker.loop import compaction, history
+from ports_worker.loop.budget import Left
 from ports_worker.loop.prompt import Prompt, compose
 from ports_worker.loop.situation import Equipment
 from ports_worker.loop.state import Failure
@@ -15,6 +17,7 @@ from ports_worker.outages import outlast_outage
 from ports_worker.store.claims import Claim
 
 LISTING_PAUSES_SECONDS = (0.5, 2.0)
+HISTORY_BUDGET_PARTS = 8
 NO_PROMPT = Prompt(slot="", model="", system="", tools=())
 
 
@@ -30,7 +33,12 @@ class Outfitter:
     async def equip(self, claim: Claim, frozen_prompt: str | None) -> list[Equipment]:
         """One choice for a run whose prompt is frozen. Otherwise one for its slot, and one for each fallback."""
         choices = await self._find(claim, frozen_prompt)
-        return [replace(choice, withholds_effects=True) for choice in choices] if claim.trigger == "eval" else choices
+        return [replace(choice, withholds_effects=True) for choice in choices] if claim.in_eval else choices
+
+    async def refresh(self, claim: Claim, equipment: Equipment) -> Equipment:
+        """With the workspace's MCP servers as they are registered now."""
+        tools = await outlast_outage(lambda: self._toolbox.bind(claim.workspace_id, equipment.prompt.tools))
+        return replace(equipment, tools=tools)
 
     async def _find(self, claim: Claim, frozen_prompt: str | None) -> list[Equipment]:
         if frozen_prompt:
@@ -53,7 +61,12 @@ class Outfitter:
         tools = await self._toolbox.bind(claim.workspace_id, offers)
         cites = any(tool.cites for tool in tools.values())
         models = [first, *(self._models[slot] for slot in first.fallbacks)]
-        prompts = [compose(claim.config, model.slot, model.name, offers, cites=cites) for model in models]
+        prompts = [
+            compose(
+                claim.config, model.slot, model.name, offers, cites=cites, history_bytes=_history_bytes(claim, model)
+            )
+            for model in models
+        ]
         # Parsing the stored form shares one Prompt among all the runs that have it.
         return [Equipment(_parse(prompt.stored), model, tools) for prompt, model in zip(prompts, models, strict=True)]
 
@@ -66,6 +79,15 @@ class Outfitter:
         )
         model = next((model for model in candidates if model and model.name == prompt.model), gone)
         return Equipment(prompt, model, await self._toolbox.bind(claim.workspace_id, prompt.tools))
+
+
+def _history_bytes(claim: Claim, model: Model) -> int | None:
+    """Every call reads the history again, so old results get only a small share of the window and of the budgets."""
+    if not claim.history:
+        return None
+    budgets = claim.budgets
+    affordable = Left(budgets.max_steps, budgets.max_tokens, budgets.max_cost_usd).input_room(model)
+    return max(min(history.MAX_BYTES, compaction.result_bytes(model), affordable // HISTORY_BUDGET_PARTS), 0)
 
 
 @lru_cache(maxsize=256)

@@ -21,8 +21,9 @@ from ports_worker.store.claims import Claim
 
 @dataclass(frozen=True)
 class Outcome:
-    status: StepStatus
-    # The result, or the message of an error.
+    # None when the call may or may not have taken effect.
+    status: StepStatus | None
+    # The result, or what went wrong.
     output: JsonValue
     latency_ms: int
 
@@ -33,29 +34,33 @@ class ToolCaller:
         self._toolbox = toolbox
 
     async def call(self, lease: Lease, tool: Tool, call: OpenCall, seconds_left: float) -> Outcome | None:
-        """None when there is nothing to record. A repeatable call is then made again; any other meets its intent."""
-        started, repeatable = time.monotonic(), tool.effect is not Effect.SIDE_EFFECT
-        read_only = tool.effect is Effect.READ_ONLY
+        """None when Ports itself got in the way of a read-only call, which is then made again."""
+        started, read_only = time.monotonic(), tool.effect is Effect.READ_ONLY
         seconds = min(tool.timeout_seconds, seconds_left) if read_only else tool.timeout_seconds
+        unknown = StepStatus.ERROR if read_only else None
+        status: StepStatus | None
         try:
             async with lease.until(_aborted_by(tool), seconds):
                 output = await tool.call(self._context(lease.claim, call), cast(JsonObject, call.arguments))
             status = StepStatus.OK
         except ToolError as error:
-            status, output = StepStatus.ERROR, str(error)
+            # That a retry was refused, or never arrived, says nothing of the attempt before it.
+            status, output = None if call.attempts else StepStatus.ERROR, str(error)
         except OutcomeUnknown as error:
-            if not repeatable:
+            status, output = unknown, str(error)
+        except Unavailable as outage:
+            if read_only:
                 return None
-            status, output = StepStatus.ERROR, str(error)
-        except Unavailable:
-            return None
+            status, output = None, str(outage)
         except TimeoutError:
-            if not repeatable or Signal.EVICTED in lease.signals:
-                return None
-            if read_only and (Signal.CANCELLED in lease.signals or seconds < tool.timeout_seconds):
+            if Signal.EVICTED in lease.signals:
+                if read_only:
+                    return None
+                status, output = None, "The worker had to stop."
+            elif read_only and (Signal.CANCELLED in lease.signals or seconds < tool.timeout_seconds):
                 status, output = StepStatus.CANCELLED, "The run ended before this call did."
             else:
-                status, output = StepStatus.ERROR, f"The tool did not answer within {tool.timeout_seconds:g} s."
+                status, output = unknown, f"The tool did not answer within {tool.timeout_seconds:g} s."
         return Outcome(status, output, round((time.monotonic() - started) * 1000))
 
     def _context(self, claim: Claim, call: OpenCall) -> ToolContext:
@@ -72,6 +77,8 @@ class ToolCaller:
             run_id=claim.run_id,
             subject=claim.subject,
             metadata=claim.metadata,
+            client_metadata=claim.client_metadata,
+            in_eval=claim.in_eval,
             idempotency_key=idempotency_key(claim.run_id, call.id),
             approval=grant,
         )

@@ -1,4 +1,4 @@
-"""Loads a backup into an empty database: the backup's migrations, then all of its rows or none, then any newer ones."""
+"""Loads a backup into an empty database: the backup's migrations, its rows and any newer migrations, all or none."""
 
 import zlib
 from pathlib import Path
@@ -10,7 +10,7 @@ from pydantic import ValidationError
 from ports_cli.backup.archive import MANIFEST, Manifest, member_of
 from ports_cli.backup.owner import owner_session
 from ports_cli.errors import CommandError
-from ports_cli.store import tables
+from ports_cli.store import recovery, tables
 from ports_common import schema
 
 if TYPE_CHECKING:
@@ -19,18 +19,23 @@ if TYPE_CHECKING:
 _START_AFRESH = "restore into a new one, from `ports db init --database NAME`"
 
 
-async def restore(url: str, path: Path) -> Manifest:
+async def restore(url: str, path: Path) -> tuple[Manifest, int]:
+    """Also returns the number of active runs, which are in doubt."""
     try:
         with ZipFile(path) as archive:
             manifest = _read_manifest(archive, path)
             async with owner_session(url) as session:
                 await _build_schema(session, manifest)
-                await _load(session, archive, manifest)
+                # One commit, so that no worker can ever find the runs before they are in doubt.
+                async with session.transaction():
+                    await _load(session, archive, manifest)
+                    for name, sql in schema.migrations().items():
+                        await schema.apply_migration(session, name, sql)
+                    in_doubt = await recovery.put_in_doubt(session)
                 await tables.analyze(session)
     except (BadZipFile, zlib.error, EOFError) as error:
         raise CommandError(f"{path} is damaged, or is no backup of Ports: {error}") from None
-    await schema.migrate(url)
-    return manifest
+    return manifest, in_doubt
 
 
 def _read_manifest(archive: ZipFile, path: Path) -> Manifest:

@@ -9,6 +9,7 @@ import typer
 from ports_cli.backup import restoring
 from ports_cli.backup.owner import owner_url
 from ports_cli.commands import AsJson, new_app
+from ports_cli.commands.recover import describe
 from ports_cli.terminal import cell, counted, print_json, say
 
 app = new_app()
@@ -22,8 +23,8 @@ def restore(
 
     Make the database with `ports db init`, and name it in PORTS_MIGRATION_DATABASE_URL.
     """
-    manifest = asyncio.run(restoring.restore(owner_url(), file))
+    manifest, in_doubt = asyncio.run(restoring.restore(owner_url(), file))
     if as_json:
-        return print_json(manifest)
+        return print_json({**manifest.model_dump(mode="json"), "runsInDoubt": in_doubt})
     restored = f"Restored {counted(manifest.rows, 'row')} of {counted(manifest.workspaces, 'workspace')}"
-    return say(f"{restored}, as of {cell(manifest.created_at)}.")
+    return say(f"{restored}, as of {cell(manifest.created_at)}. {describe(in_doubt)}")

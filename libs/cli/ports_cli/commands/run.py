@@ -18,6 +18,7 @@ def run(
     task: Annotated[list[str], typer.Argument(help="What to do, or - to read it from standard input.")],
     version: Annotated[int | None, typer.Option(help="Another version than the current one.")] = None,
     subject: Annotated[str | None, typer.Option(help="Your own id for the end user.")] = None,
+    visible_to_subject: Annotated[bool, typer.Option(help="Let the subject's own tokens reach the run.")] = False,
     thread: Annotated[str | None, typer.Option(help="Continue the conversation with this name.")] = None,
     metadata: Metadata = None,
     idempotency_key: Annotated[str | None, typer.Option(help="The same key again gives the same run.")] = None,
@@ -38,6 +39,7 @@ def run(
             text,
             version=version,
             subject=subject,
+            visible_to_subject=visible_to_subject,
             thread_id=thread,
             metadata=parse_pairs(metadata),
             # A repeat must send the same body, wherever its output goes.

@@ -23,6 +23,7 @@ Time = Annotated[datetime | None, typer.Option(formats=TIME_FORMATS, metavar="TI
 @app.command("list")
 def list_runs(
     status: Annotated[list[str] | None, typer.Option(help="Repeat for several.")] = None,
+    effect: Annotated[list[str] | None, typer.Option(help="With such an effect; `unknown` needs a look.")] = None,
     agent: str | None = None,
     trigger: str | None = None,
     subject: str | None = None,
@@ -37,6 +38,7 @@ def list_runs(
     with connect() as ports:
         found = ports.list_runs(
             status=[each.lower() for each in status or []],
+            effect=[each.lower() for each in effect or []],
             agent=agent,
             trigger=trigger,
             subject=subject,
@@ -69,11 +71,13 @@ def show(run_id: str, as_json: AsJson = False) -> None:
             "Status": _status(run),
             "Cause": ending(run),
             "Waits for": gate and f"approval of {gate.tool_name} ({gate.reason})",
+            "Effects": ", ".join(f"{effect.tool_name} {effect.status}" for effect in run.effects) or None,
             "Created": run.created_at,
             "Used": totals(run),
             "Subject": run.subject,
             "Thread": run.thread_id,
             "Metadata": run.metadata or None,
+            "Client metadata": run.client_metadata or None,
             "Task": run.input,
         }
     )

@@ -91,24 +91,31 @@ BEGIN
 END $$;
 
 -- The checks that a new, forked or resumed run must pass before it becomes active. Returns the money it may hold.
-CREATE FUNCTION check_caps(_workspace workspaces, _agent agents, _subject text, _thread text, _wanted_usd numeric)
+CREATE FUNCTION check_caps(_workspace workspaces, _agent agents, _run agent_runs, _wanted_usd numeric)
 RETURNS numeric LANGUAGE plpgsql AS $$
 DECLARE
     usage workspace_usage;
     active record;
     crossed text;
+    -- Unless somebody has chosen a cap for each subject, no end user can take more than this.
+    token_cap integer := CASE
+        WHEN _run.started_by_token AND num_nonnulls(_agent.max_active_runs_per_subject,
+                                                    _workspace.max_active_runs_per_subject) = 0
+        THEN greatest(least(10, _workspace.max_active_runs / 2, _agent.max_active_runs / 2), 1) END;
 BEGIN
     SELECT * INTO usage FROM workspace_usage;
     IF usage.active_runs >= _workspace.max_active_runs THEN
         crossed := format('This workspace may have %s active runs.', _workspace.max_active_runs);
     END IF;
-    IF num_nonnulls(_thread, _agent.max_active_runs, _agent.max_active_runs_per_subject,
+    IF num_nonnulls(_run.thread_id, token_cap, _agent.max_active_runs, _agent.max_active_runs_per_subject,
                     _workspace.max_active_runs_per_subject) > 0 THEN
         SELECT count(*) FILTER (WHERE agent = _agent.slug) AS of_agent,
-               count(*) FILTER (WHERE subject = _subject) AS of_subject,
-               count(*) FILTER (WHERE agent = _agent.slug AND subject = _subject) AS of_both,
-               count(*) FILTER (WHERE agent = _agent.slug AND subject IS NOT DISTINCT FROM _subject
-                                  AND thread_id = _thread AND status <> 'suspended') AS in_thread
+               count(*) FILTER (WHERE subject = _run.subject) AS of_subject,
+               count(*) FILTER (WHERE subject = _run.subject AND started_by_token) AS of_tokens,
+               count(*) FILTER (WHERE agent = _agent.slug AND subject = _run.subject) AS of_both,
+               count(*) FILTER (WHERE agent = _agent.slug AND subject IS NOT DISTINCT FROM _run.subject
+                                  AND thread_id = _run.thread_id AND status <> 'suspended'
+                                  AND (visible_to_subject OR NOT _run.visible_to_subject)) AS in_thread
         INTO active FROM agent_runs WHERE status IN ('queued', 'running', 'suspended') AND finished_at IS NULL;
         IF active.in_thread > 0 THEN
             PERFORM refuse('thread_busy', 'A run of this thread is queued or running. Wait for it, or cancel it.');
@@ -116,10 +123,12 @@ BEGIN
         crossed := coalesce(crossed, CASE
             WHEN active.of_agent >= _agent.max_active_runs
                 THEN format('This agent may have %s active runs.', _agent.max_active_runs)
-            WHEN _subject IS NOT NULL AND active.of_both >= _agent.max_active_runs_per_subject
+            WHEN _run.subject IS NOT NULL AND active.of_both >= _agent.max_active_runs_per_subject
                 THEN format('A subject may have %s active runs of this agent.', _agent.max_active_runs_per_subject)
-            WHEN _subject IS NOT NULL AND active.of_subject >= _workspace.max_active_runs_per_subject
+            WHEN _run.subject IS NOT NULL AND active.of_subject >= _workspace.max_active_runs_per_subject
                 THEN format('A subject may have %s active runs.', _workspace.max_active_runs_per_subject)
+            WHEN active.of_tokens >= token_cap
+                THEN format('An end user may have %s active runs.', token_cap)
         END);
     END IF;
     IF crossed IS NOT NULL THEN

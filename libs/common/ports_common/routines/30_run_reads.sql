@@ -6,14 +6,26 @@ SELECT r.id, r.agent, r.agent_version, r.config_hash, r.model, r.status, r.trigg
        r.thread_id, r.forked_from, r.deltas, r.max_steps, r.max_tokens, r.max_cost_usd, r.max_wall_clock_ms,
        r.next_index, r.tokens_in, r.tokens_out, r.cost_usd, r.cost_estimated, r.answer, r.output, r.citations,
        r.error_code, r.error_message, r.budget_exceeded, r.created_at, r.started_at, r.finished_at,
+       r.client_metadata, r.visible_to_subject,
+       CASE WHEN r.next_index > 0 THEN effects_of(r.id, (r.lease_expires_at >= statement_timestamp()) IS TRUE) END AS effects,
        coalesce(r.lease_expires_at < statement_timestamp(), false) AS stalled,
        gate.id AS gate_id, gate.call_id AS gate_call_id, gate.tool_name AS gate_tool_name, gate.input AS gate_input,
-       gate.reason AS gate_reason, gate.approver_scope AS gate_approver_scope, gate.expires_at AS gate_expires_at
+       gate.reason AS gate_reason, gate.approver_scope AS gate_approver_scope, gate.expires_at AS gate_expires_at,
+       CASE WHEN gate.id IS NOT NULL THEN repeats_of(r.id, gate.call_id) END AS gate_repeats
 FROM agent_runs r
 LEFT JOIN LATERAL (
     SELECT * FROM run_approvals a WHERE r.status = 'suspended' AND a.run_id = r.id AND a.status = 'pending' LIMIT 1
 ) gate ON true;
 GRANT SELECT ON run_summaries TO ports_service;
+
+-- An approval as callers see it. While it is pending, `repeats` follows what becomes of the other call.
+CREATE VIEW approval_summaries WITH (security_invoker) AS
+SELECT a.id, a.run_id, r.agent, r.subject, r.visible_to_subject, a.call_id, a.tool_name, a.input, a.reason, a.status,
+       a.approver_scope, a.decided_by, a.actor, a.note, a.created_at, a.expires_at, a.decided_at,
+       CASE WHEN a.status = 'allowed' THEN coalesce(a.edited_input, a.input) END AS decided_input,
+       CASE WHEN a.status = 'pending' THEN repeats_of(a.run_id, a.call_id) ELSE a.repeats END AS repeats
+FROM run_approvals a JOIN agent_runs r ON r.id = a.run_id;
+GRANT SELECT ON approval_summaries TO ports_service;
 
 CREATE FUNCTION read_run(_workspace uuid, _run uuid) RETURNS SETOF run_summaries LANGUAGE plpgsql AS $$
 BEGIN
@@ -26,13 +38,14 @@ CREATE FUNCTION read_steps(_workspace uuid, _run uuid, _first integer, _count in
 RETURNS TABLE (
     index integer, kind text, name text, call_id text, status text, input text, output text, tokens_in bigint,
     tokens_out bigint, cost_usd numeric, cost_estimated boolean, latency_ms integer, inherited boolean,
-    created_at timestamptz
+    created_at timestamptz, truncated boolean
 ) LANGUAGE plpgsql AS $$
 BEGIN
     PERFORM enter_workspace(_workspace), set_config('transaction_read_only', 'on', true);
     RETURN QUERY
     SELECT s.index, s.kind, s.name, s.call_id, s.status, s.input, s.output, s.tokens_in, s.tokens_out, s.cost_usd,
-           s.cost_estimated, s.latency_ms, s.inherited, s.created_at
+           s.cost_estimated, s.latency_ms, s.inherited, s.created_at,
+           CASE WHEN s.kind IN ('tool_call', 'mcp_call') THEN s.replay::json -> 'shownCharacters' END IS NOT NULL
     FROM (
         SELECT t.*, sum(coalesce(octet_length(t.input), 0) + coalesce(octet_length(t.output), 0))
                         OVER (ORDER BY t.index) AS bytes_so_far

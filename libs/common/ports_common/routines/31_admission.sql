@@ -11,61 +11,109 @@ BEGIN
     RETURN agent;
 END $$;
 
+-- An old version may lack an approval rule that the current one has.
+CREATE FUNCTION require_any_version(_granted boolean) RETURNS void LANGUAGE plpgsql AS $$
+BEGIN
+    IF NOT _granted THEN
+        PERFORM refuse('missing_scope', 'Running a version that is not current needs the scope agents:write.');
+    END IF;
+END $$;
+
+-- The earlier turns that a new run of a thread is shown: the latest 50, and those with the latest 200 effects. A turn
+-- that is not over can still grow, so each is pinned to its number of steps, and its calls without a result to their state.
+CREATE FUNCTION history_for(_run agent_runs) RETURNS jsonb LANGUAGE plpgsql STABLE SET enable_seqscan = off AS $$
+BEGIN
+    RETURN (
+        SELECT jsonb_agg(jsonb_strip_nulls(jsonb_build_object(
+            'runId', r.id, 'steps', r.next_index, 'status', r.status, 'errorCode', r.error_code,
+            'openCalls', (SELECT jsonb_object_agg(call_id, state) FROM run_effects
+                          WHERE run_id = r.id AND state IN ('asked', 'waiting', 'started', 'in_doubt'))
+        )) ORDER BY r.created_at)
+        FROM (
+            (SELECT id FROM agent_runs
+             WHERE thread_id = _run.thread_id AND agent = _run.agent AND subject IS NOT DISTINCT FROM _run.subject
+               AND (visible_to_subject OR NOT _run.visible_to_subject)
+             ORDER BY created_at DESC LIMIT 50)
+            UNION
+            (SELECT run_id FROM run_effects
+             WHERE thread_key = thread_key(_run.agent, _run.subject, _run.thread_id) AND state NOT IN ('asked', 'not_run')
+             ORDER BY state = 'done' OR state = 'failed', changed_at DESC LIMIT 200)
+        ) chosen, LATERAL (SELECT * FROM agent_runs WHERE id = chosen.id LIMIT 1) r
+        WHERE r.visible_to_subject OR NOT _run.visible_to_subject);
+END $$;
+
 -- Queues a run, or returns the one that an earlier request with the same idempotency key queued.
-CREATE FUNCTION admit_run(
-    _workspace uuid, _run uuid, _agent text, _version integer, _any_version boolean, _trigger text, _input text,
-    _metadata jsonb, _subject text, _thread text, _deltas boolean, _idempotency_key text, _request_hash bytea,
-    _trace_context text, _step_ceiling integer, _cost_ceiling numeric
-) RETURNS SETOF run_summaries LANGUAGE plpgsql AS $$
+-- `_request` holds the run's columns by name, and `any_version`, `step_ceiling` and `cost_ceiling_usd`.
+CREATE FUNCTION admit_run(_request jsonb) RETURNS SETOF run_summaries LANGUAGE plpgsql AS $$
 DECLARE
+    run agent_runs := jsonb_populate_record(NULL::agent_runs, _request);
     workspace workspaces;
     chosen agents;
     earlier record;
     budgets record;
-    granted_usd numeric;
-    history uuid[];
 BEGIN
-    PERFORM enter_workspace(_workspace);
+    PERFORM enter_workspace(run.workspace_id);
     workspace := lock_workspace();
-    IF _idempotency_key IS NOT NULL THEN
-        SELECT id, request_hash INTO earlier FROM agent_runs WHERE idempotency_key = _idempotency_key;
-        IF FOUND AND earlier.request_hash = _request_hash THEN
+    IF run.idempotency_key IS NOT NULL THEN
+        SELECT id, request_hash INTO earlier FROM agent_runs WHERE idempotency_key = run.idempotency_key;
+        IF FOUND AND earlier.request_hash = run.request_hash THEN
             RETURN QUERY SELECT * FROM run_summaries WHERE id = earlier.id;
-            RETURN;
+            IF FOUND THEN
+                RETURN;
+            END IF;
         ELSIF FOUND THEN
             PERFORM refuse('idempotency_key_reused', 'This idempotency key belongs to a different request.');
         END IF;
+        PERFORM refuse('idempotency_key_reused', 'This idempotency key has started a run, which has since been deleted.')
+        FROM spent_idempotency_keys WHERE key_hash = sha256(convert_to(run.idempotency_key, 'UTF8'));
     END IF;
 
-    chosen := find_live_agent(_agent);
-    _version := coalesce(_version, chosen.current_version);
-    IF _version IS NULL THEN
+    chosen := find_live_agent(run.agent);
+    run.agent_version := coalesce(run.agent_version, chosen.current_version);
+    IF run.agent_version IS NULL THEN
         PERFORM refuse('invalid_state', 'Every version of this agent is staged. Promote one first.');
-    ELSIF _version IS DISTINCT FROM chosen.current_version AND NOT _any_version THEN
-        PERFORM refuse('missing_scope', 'Running a version that is not current needs the scope agents:write.');
+    END IF;
+    IF run.agent_version IS DISTINCT FROM chosen.current_version THEN
+        PERFORM require_any_version((_request -> 'any_version')::boolean);
     END IF;
     SELECT c.hash, c.max_steps, c.max_tokens, c.max_cost_usd, c.max_wall_clock_ms INTO budgets
     FROM agent_versions v JOIN agent_configs c ON c.hash = v.config_hash
-    WHERE v.agent = _agent AND v.version = _version;
+    WHERE v.agent = run.agent AND v.version = run.agent_version;
     IF NOT FOUND THEN
-        PERFORM refuse('not_found', format('The agent %L has no version %s.', _agent, _version));
+        PERFORM refuse('not_found', format('The agent %L has no version %s.', run.agent, run.agent_version));
     END IF;
 
-    granted_usd := check_caps(workspace, chosen, _subject, _thread, least(budgets.max_cost_usd, _cost_ceiling));
-    IF _thread IS NOT NULL THEN
-        SELECT array_agg(id ORDER BY created_at) INTO history FROM (
-            SELECT id, created_at FROM agent_runs
-            WHERE thread_id = _thread AND agent = _agent AND subject IS NOT DISTINCT FROM _subject AND answer <> ''
-            ORDER BY created_at DESC LIMIT 50
-        ) latest;
+    run.max_cost_usd := check_caps(
+        workspace, chosen, run, least(budgets.max_cost_usd, (_request ->> 'cost_ceiling_usd')::numeric));
+    IF run.thread_id IS NOT NULL THEN
+        run.history := history_for(run);
     END IF;
     INSERT INTO agent_runs (
-        id, agent, agent_version, config_hash, trigger, input, metadata, subject, thread_id, thread_runs, deltas,
-        idempotency_key, request_hash, trace_context, max_steps, max_tokens, max_cost_usd, max_wall_clock_ms
+        id, agent, agent_version, config_hash, trigger, input, metadata, client_metadata, subject, visible_to_subject,
+        started_by_token, thread_id, history, deltas, idempotency_key, request_hash, trace_context, restored_at,
+        max_steps, max_tokens, max_cost_usd, max_wall_clock_ms
     ) VALUES (
-        _run, _agent, _version, budgets.hash, _trigger, _input, _metadata, _subject, _thread, history, _deltas,
-        _idempotency_key, _request_hash, _trace_context, least(budgets.max_steps, _step_ceiling),
-        budgets.max_tokens, granted_usd, budgets.max_wall_clock_ms
+        run.id, run.agent, run.agent_version, budgets.hash, run.trigger, run.input, run.metadata, run.client_metadata,
+        run.subject, run.visible_to_subject, run.started_by_token, run.thread_id, run.history, run.deltas,
+        run.idempotency_key, run.request_hash, run.trace_context, run.restored_at,
+        least(budgets.max_steps, (_request -> 'step_ceiling')::integer), budgets.max_tokens, run.max_cost_usd,
+        budgets.max_wall_clock_ms
     );
-    RETURN QUERY SELECT * FROM run_summaries WHERE id = _run;
+    RETURN QUERY SELECT * FROM run_summaries WHERE id = run.id;
+END $$;
+
+-- Passes an ended run through all that a new one must pass, for what is left of its budget. Both locks must be held.
+CREATE FUNCTION readmit_run(_run uuid, _any_version boolean, _by_token boolean) RETURNS void LANGUAGE plpgsql AS $$
+DECLARE
+    run agent_runs;
+    chosen agents;
+BEGIN
+    SELECT * INTO run FROM agent_runs WHERE id = _run;
+    chosen := find_live_agent(run.agent);
+    IF run.agent_version IS DISTINCT FROM chosen.current_version THEN
+        PERFORM require_any_version(_any_version);
+    END IF;
+    run.started_by_token := _by_token;
+    run.max_cost_usd := run.cost_usd + check_caps(lock_workspace(), chosen, run, greatest(run.max_cost_usd - run.cost_usd, 0));
+    UPDATE agent_runs SET max_cost_usd = run.max_cost_usd, started_by_token = _by_token WHERE id = _run;
 END $$;

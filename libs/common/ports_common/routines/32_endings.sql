@@ -1,4 +1,4 @@
--- How a run ends.
+-- How a run ends, and how it is deleted.
 
 -- Locks the workspace and then the runs that these objects name, so that the next statement sees them as they stay.
 CREATE FUNCTION lock_runs(_naming jsonb) RETURNS void LANGUAGE plpgsql AS $$
@@ -16,6 +16,10 @@ DECLARE
     total record;
     gated uuid;
 BEGIN
+    IF _endings @> '[{"status": "cancelled"}]' THEN
+        PERFORM close_effects(run_id) FROM jsonb_to_recordset(_endings) e (run_id uuid, status text)
+        WHERE status = 'cancelled';
+    END IF;
     WITH ended AS (
         UPDATE agent_runs r
         SET status = e.status, error_code = e.error_code, error_message = e.error_message, answer = e.answer,
@@ -54,4 +58,42 @@ DECLARE
 BEGIN
     PERFORM lock_runs(endings);
     RETURN end_runs(endings) = 1;
+END $$;
+
+-- Ends a run and returns true, or flags it for a worker to end. The workspace must be locked.
+-- A queued run is flagged too if a crash left its bill open, because only a worker can work that out.
+CREATE FUNCTION cancel_run(_run uuid) RETURNS boolean LANGUAGE plpgsql AS $$
+DECLARE
+    needs_worker boolean;
+BEGIN
+    UPDATE agent_runs SET cancel_requested = true WHERE id = _run AND finished_at IS NULL
+    RETURNING status = 'running' OR bill_in_doubt INTO needs_worker;
+    IF needs_worker IS FALSE THEN
+        RETURN end_cancelled_run(_run);
+    END IF;
+    RETURN false;
+END $$;
+
+-- Every run is deleted here, once it has ended. What stays holds none of its content, and only keeps it from being
+-- carried out again: the hash of its idempotency key and, while its family has other runs, which tools it called.
+CREATE FUNCTION delete_run(_run uuid) RETURNS void LANGUAGE plpgsql SET enable_seqscan = off AS $$
+DECLARE
+    gone record;
+BEGIN
+    DELETE FROM agent_runs WHERE id = _run AND finished_at IS NOT NULL
+    RETURNING idempotency_key, coalesce(family_id, id) AS family_id INTO gone;
+    IF NOT FOUND THEN
+        RETURN;
+    END IF;
+    IF gone.idempotency_key IS NOT NULL THEN
+        INSERT INTO spent_idempotency_keys (key_hash) VALUES (sha256(convert_to(gone.idempotency_key, 'UTF8')));
+    END IF;
+    IF EXISTS (SELECT FROM agent_runs WHERE id = gone.family_id)
+       OR EXISTS (SELECT FROM agent_runs WHERE family_id = gone.family_id) THEN
+        UPDATE run_effects
+        SET input = NULL, edited_input = NULL, thread_key = NULL, state = CASE state WHEN 'waiting' THEN 'asked' ELSE state END
+        WHERE run_id = _run;
+    ELSE
+        DELETE FROM run_effects WHERE family_id = gone.family_id;
+    END IF;
 END $$;

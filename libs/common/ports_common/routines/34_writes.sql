@@ -1,7 +1,10 @@
 -- A worker's fenced writes to a run that it holds.
 
 -- What a worker learns from each write. `held` is false once the run is no longer this worker's to execute.
-CREATE TYPE write_result AS (held boolean, cancel_requested boolean, intent_call_id text, capability_lock text[]);
+-- `must_wait` is the reason for which an intent was not opened.
+CREATE TYPE write_result AS (
+    held boolean, cancel_requested boolean, intent_call_id text, capability_lock text[], must_wait text
+);
 
 -- Every write by a worker passes through here, many runs' at once. This is the fence: the epoch is matched in the
 -- statement that locks the row. `first_index` tells a retry after a lost reply from a new write. Writing renews the lease.
@@ -43,7 +46,7 @@ BEGIN
                    coalesce(sum(tokens_out), 0) AS tokens_out, coalesce(sum(cost_usd), 0) AS usd,
                    bool_or(cost_estimated) IS TRUE AS any_estimated,
                    bool_or(kind IN ('tool_call', 'mcp_call') OR kind = 'model_call' AND status = 'ok') AS any_completed_call,
-                   array_agg(call_id) FILTER (WHERE kind IN ('tool_call', 'mcp_call')) AS answered_calls
+                   array_agg(call_id) FILTER (WHERE kind IN ('tool_call', 'mcp_call', 'retry')) AS answered_calls
             FROM jsonb_to_recordset(w.steps) s (
                 kind text, status text, call_id text, tokens_in bigint, tokens_out bigint, cost_usd numeric,
                 cost_estimated boolean)
@@ -53,9 +56,9 @@ BEGIN
         WHERE r.ctid = w.place
         RETURNING w.tag, w.run_id, w.steps, w.prompt_hash, w.prompt, r.agent, r.cancel_requested, r.intent_call_id
     ), logged AS (
-        INSERT INTO run_steps (run_id, index, kind, name, call_id, status, input, output, replay,
+        INSERT INTO run_steps (run_id, index, kind, name, call_id, status, input, output, replay, effects,
                                tokens_in, tokens_out, cost_usd, cost_estimated, latency_ms)
-        SELECT moved.run_id, index, kind, name, call_id, status, input, output, replay,
+        SELECT moved.run_id, index, kind, name, call_id, status, input, output, replay, effects,
                tokens_in, tokens_out, cost_usd, cost_estimated, latency_ms
         FROM moved, jsonb_populate_recordset(NULL::run_steps, moved.steps)
         RETURNING run_id, index, kind, name, CASE WHEN kind = 'guardrail' THEN output::json ->> 'verdict' END AS verdict
@@ -81,16 +84,43 @@ DECLARE
 BEGIN
     PERFORM enter_workspace(workspace);
     PERFORM FROM agent_runs WHERE id = (_write ->> 'run_id')::uuid FOR NO KEY UPDATE;
-    SELECT held, cancel_requested, intent_call_id, capability_lock INTO result
+    SELECT held, cancel_requested, intent_call_id, capability_lock, NULL INTO result
     FROM record_writes(workspace, jsonb_build_array(_write));
     result.held := FOUND;
     RETURN result;
 END $$;
 
--- Commits the intent to run a tool with side effects, unless the run has been cancelled.
-CREATE FUNCTION open_intent(_result write_result, _run uuid, _call_id text) RETURNS write_result LANGUAGE plpgsql AS $$
+-- This transition and the next two take the result of record_progress, so none can be reached around the fence.
+-- Commits the intent to run a tool that changes something, unless the run has been cancelled or a person must look
+-- first. `_harmless` is for a tool that nobody needs to be asked about.
+CREATE FUNCTION open_intent(
+    _result write_result, _run uuid, _call_id text, _tool_name text, _input text, _harmless boolean
+) RETURNS write_result LANGUAGE plpgsql AS $$
+DECLARE
+    call record;
 BEGIN
-    IF _result.held AND NOT _result.cancel_requested THEN
+    IF NOT _result.held OR _result.cancel_requested THEN
+        RETURN _result;
+    END IF;
+    -- The tool may have been read-only when the model asked.
+    PERFORM set_effect(_run, _call_id, _tool_name, _input::jsonb, 'asked', NULL)
+    WHERE NOT EXISTS (SELECT FROM run_effects WHERE run_id = _run AND call_id = _call_id);
+    SELECT e.state, coalesce(encode(e.thread_key, 'hex'), e.family_id::text) AS circle, r.restored_at INTO call
+    FROM run_effects e, agent_runs r WHERE e.run_id = _run AND e.call_id = _call_id AND r.id = _run;
+    -- Runs that could repeat each other take turns, so the second sees the first's intent. No other lock follows this one.
+    PERFORM pg_advisory_xact_lock(hashtextextended(current_workspace() || call.circle, 0));
+    IF _harmless THEN
+        NULL;
+    ELSIF call.restored_at IS NOT NULL AND NOT EXISTS (
+        SELECT FROM run_approvals
+        WHERE run_id = _run AND call_id = _call_id AND status = 'allowed' AND created_at > call.restored_at
+    ) THEN
+        _result.must_wait := 'outcome_unknown';
+    ELSIF call.state = 'asked' AND (SELECT unknown_to_model FROM find_repeated(_run, _call_id)) THEN
+        _result.must_wait := 'repeat';
+    END IF;
+    IF _result.must_wait IS NULL THEN
+        PERFORM set_effect(_run, _call_id, _tool_name, _input::jsonb, 'started', NULL);
         UPDATE agent_runs SET intent_call_id = _call_id WHERE id = _run;
         _result.intent_call_id := _call_id;
     END IF;
@@ -102,11 +132,18 @@ CREATE FUNCTION suspend_run(
     _result write_result, _run uuid, _call_id text, _tool_name text, _input text, _input_schema text, _reason text,
     _approver_scope text, _ttl_ms bigint
 ) RETURNS write_result LANGUAGE plpgsql AS $$
+DECLARE
+    restored boolean;
 BEGIN
     IF _result.held AND NOT _result.cancel_requested THEN
         UPDATE agent_runs
         SET status = 'suspended', lease_expires_at = NULL, intent_call_id = NULL, crashes = 0, bill_in_doubt = false
-        WHERE id = _run;
+        WHERE id = _run RETURNING restored_at IS NOT NULL INTO restored;
+        IF _reason <> 'review' OR EXISTS (SELECT FROM run_effects WHERE run_id = _run AND call_id = _call_id) THEN
+            _reason := CASE WHEN restored THEN 'outcome_unknown' ELSE _reason END;
+            PERFORM set_effect(_run, _call_id, _tool_name, _input::jsonb,
+                               CASE _reason WHEN 'outcome_unknown' THEN 'in_doubt' ELSE 'waiting' END, NULL);
+        END IF;
         INSERT INTO run_approvals (run_id, call_id, tool_name, input, input_schema, reason, approver_scope, expires_at)
         VALUES (_run, _call_id, _tool_name, _input, _input_schema, _reason, _approver_scope,
                 clock_timestamp() + make_interval(secs => _ttl_ms / 1000.0));

@@ -24,7 +24,8 @@ CREATE FUNCTION run_as_json(r run_summaries) RETURNS json LANGUAGE sql STABLE AS
     SELECT json_build_object(
         'id', r.id, 'agent', r.agent, 'agentVersion', r.agent_version, 'configHash', r.config_hash, 'model', r.model,
         'status', r.status, 'stalled', r.stalled, 'trigger', r.trigger, 'input', r.input, 'metadata', r.metadata,
-        'subject', r.subject, 'threadId', r.thread_id, 'forkedFrom', r.forked_from, 'answer', r.answer,
+        'clientMetadata', r.client_metadata, 'subject', r.subject, 'visibleToSubject', r.visible_to_subject,
+        'threadId', r.thread_id, 'forkedFrom', r.forked_from, 'effects', coalesce(r.effects, '[]'), 'answer', r.answer,
         'output', r.output::json, 'citations', coalesce(r.citations, '[]')::json,
         'error', CASE WHEN r.error_code IS NOT NULL THEN
             json_build_object('code', r.error_code, 'message', r.error_message) END,
@@ -34,7 +35,7 @@ CREATE FUNCTION run_as_json(r run_summaries) RETURNS json LANGUAGE sql STABLE AS
         'budgetExceeded', r.budget_exceeded,
         'pendingApproval', CASE WHEN r.gate_id IS NOT NULL THEN json_build_object(
             'id', r.gate_id, 'callId', r.gate_call_id, 'toolName', r.gate_tool_name, 'input', r.gate_input::json,
-            'reason', r.gate_reason, 'expiresAt', rfc3339(r.gate_expires_at)) END,
+            'reason', r.gate_reason, 'repeats', r.gate_repeats, 'expiresAt', rfc3339(r.gate_expires_at)) END,
         'stepCount', r.next_index, 'tokensIn', r.tokens_in, 'tokensOut', r.tokens_out,
         'costUsd', trim_scale(r.cost_usd), 'costEstimated', r.cost_estimated, 'createdAt', rfc3339(r.created_at),
         'startedAt', rfc3339(r.started_at), 'finishedAt', rfc3339(r.finished_at))
@@ -45,6 +46,7 @@ $$;
 CREATE FUNCTION announce_run_event() RETURNS trigger LANGUAGE plpgsql AS $$
 DECLARE
     run run_summaries;
+    approval approval_summaries;
     data json;
 BEGIN
     -- All that a workspace without such a webhook pays.
@@ -62,9 +64,11 @@ BEGIN
         RETURN NULL;
     END IF;
     IF TG_ARGV[0] = 'approval.decided' THEN
+        SELECT * INTO approval FROM approval_summaries WHERE id = NEW.id;
         data := json_build_object('workspaceId', NEW.workspace_id, 'run', run_as_json(run), 'approval', json_build_object(
             'id', NEW.id, 'runId', run.id, 'agent', run.agent, 'subject', run.subject, 'callId', NEW.call_id,
             'toolName', NEW.tool_name, 'input', NEW.input::json, 'reason', NEW.reason, 'status', NEW.status,
+            'decidedInput', approval.decided_input::json, 'repeats', approval.repeats,
             'decidedBy', NEW.decided_by, 'actor', NEW.actor, 'note', NEW.note, 'createdAt', rfc3339(NEW.created_at),
             'expiresAt', rfc3339(NEW.expires_at), 'decidedAt', rfc3339(NEW.decided_at)));
     ELSE

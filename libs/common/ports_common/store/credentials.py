@@ -20,7 +20,7 @@ async def find_token(database: Database, key_hash: bytes) -> Row | None:
     async with database.workspace(found[0][0], read_only=True) as connection:
         return await connection.fetchrow(
             """
-            SELECT t.workspace_id, t.minted_by, t.subject, t.agents, t.metadata
+            SELECT t.workspace_id, t.minted_by, t.subject, t.agents, t.metadata, t.allow
             FROM end_user_tokens t JOIN api_keys k ON k.id = t.minted_by
             WHERE t.key_hash = $1 AND t.expires_at > now() AND k.revoked_at IS NULL
             """,

@@ -7,7 +7,16 @@ from typing import Any
 import pydantic_core
 
 from ports_common.text import clean_text, dump_json, shorten
-from ports_models.calls import Finish, Message, ModelReply, ModelRequest, RequestedCall, TextListener, Usage
+from ports_models.calls import (
+    EARLIER_CALL_PREFIX,
+    Finish,
+    Message,
+    ModelReply,
+    ModelRequest,
+    RequestedCall,
+    TextListener,
+    Usage,
+)
 from ports_models.extractive.answer import Passage, write_answer
 
 SEARCH_TOOL = "kb_search"
@@ -55,11 +64,10 @@ def _search(task: str) -> ModelReply:
 def _last_search(messages: Sequence[Message]) -> tuple[str, str] | None:
     """The task and the result of the search made for it.
 
-    A thread's earlier runs come without their tool calls, so a result belongs to this run, and any user
-    message after it is a correction and not a new task.
+    A user message after a result of this run is a correction, and not a new task.
     """
     result = next((place for place in reversed(range(len(messages))) if messages[place]["role"] == "tool"), None)
-    if result is None:
+    if result is None or str(messages[result].get("tool_call_id")).startswith(EARLIER_CALL_PREFIX):
         return None
     task = next((message for message in reversed(messages[:result]) if message["role"] == "user"), {})
     return _text(task)[:MAX_QUERY_CHARACTERS], _text(messages[result])

@@ -71,6 +71,7 @@ def _describe(context: ToolContext) -> JsonObject:
         "agent": context.agent,
         "subject": context.subject,
         "metadata": dict(context.metadata),
+        "clientMetadata": dict(context.client_metadata),
         "idempotencyKey": context.idempotency_key,
         "approval": approval,
     }

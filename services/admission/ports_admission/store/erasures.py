@@ -8,7 +8,7 @@ DELETE_WORKSPACE_SECONDS = 600
 
 
 async def delete_run(connection: Connection, run_id: UUID) -> None:
-    await connection.execute("DELETE FROM agent_runs WHERE id = $1", run_id)
+    await connection.execute("SELECT delete_run($1)", run_id)
 
 
 async def lock_active_runs(
@@ -45,23 +45,21 @@ async def delete_ended_runs(
     connection: Connection, subject: str | None, at_most: int, among: list[UUID] | None
 ) -> bool:
     """Whether there were any, even if another request was deleting them too."""
-    found: bool = await connection.fetchval(
+    found = await connection.fetch(
         """
-        WITH ended AS (
+        WITH ended AS MATERIALIZED (
             SELECT id FROM agent_runs
             WHERE finished_at IS NOT NULL AND ($1::text IS NULL OR subject = $1)
               AND ($3::uuid[] IS NULL OR id = ANY ($3))
             LIMIT $2
-        ), deleted AS (
-            DELETE FROM agent_runs WHERE finished_at IS NOT NULL AND id IN (SELECT id FROM ended)
         )
-        SELECT EXISTS (SELECT FROM ended)
+        SELECT delete_run(id) FROM ended
         """,
         subject,
         at_most,
         among,
     )
-    return found
+    return bool(found)
 
 
 async def delete_tokens(connection: Connection, subject: str) -> bool:
@@ -139,12 +137,12 @@ async def workspaces_with_retention(database: Database) -> list[UUID]:
 async def delete_expired_runs(connection: Connection, at_most: int) -> int:
     deleted = await connection.fetch(
         """
-        WITH kept AS (SELECT now() - make_interval(days => retention_days) AS since FROM workspaces)
-        DELETE FROM agent_runs WHERE id IN (
+        WITH kept AS (SELECT now() - make_interval(days => retention_days) AS since FROM workspaces),
+        expired AS MATERIALIZED (
             SELECT id FROM agent_runs
             WHERE created_at < (SELECT since FROM kept) AND finished_at < (SELECT since FROM kept)
             LIMIT $1 FOR UPDATE SKIP LOCKED)
-        RETURNING id
+        SELECT delete_run(id) FROM expired
         """,
         at_most,
     )
@@ -152,13 +150,16 @@ async def delete_expired_runs(connection: Connection, at_most: int) -> int:
 
 
 async def delete_expired_reports(connection: Connection) -> None:
-    """What has no run to go with: refused starts, and evals whose runs have all gone."""
+    """What has no run to go with: refused starts, evals whose runs have all gone, and spent idempotency keys."""
     await connection.execute(
         """
         WITH kept AS (
             SELECT now() - make_interval(days => retention_days) AS since FROM workspaces
         ), refusals AS (
             DELETE FROM schedule_ticks WHERE run_id IS NULL AND created_at < (SELECT since FROM kept)
+        ), keys AS (
+            DELETE FROM spent_idempotency_keys
+            WHERE deleted_at < (SELECT since FROM kept) AND deleted_at < now() - interval '30 days'
         )
         DELETE FROM evals e
         WHERE created_at < (SELECT since FROM kept) AND finished_at < (SELECT since FROM kept)

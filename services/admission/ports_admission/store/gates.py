@@ -3,7 +3,8 @@
 from uuid import UUID
 
 from ports_common.database import Connection, Database, Row
-from ports_common.runs import ApprovalOutput
+from ports_common.runs import ApprovalOutput, json_or_null
+from ports_common.text import JsonObject
 
 
 async def find(connection: Connection, run_id: UUID, gate_id: UUID) -> Row | None:
@@ -22,10 +23,12 @@ async def find_expired(database: Database, at_most: int) -> dict[UUID, list[tupl
     return {row["workspace_id"]: row["gates"] for row in rows}
 
 
-async def close(connection: Connection, status: str, outcome: ApprovalOutput) -> None:
+async def close(connection: Connection, status: str, outcome: ApprovalOutput, edited_input: JsonObject | None) -> None:
     await connection.execute(
         """
-        UPDATE run_approvals SET status = $2, decided_by = $3, actor = $4, note = $5, decided_at = clock_timestamp()
+        UPDATE run_approvals
+        SET status = $2, decided_by = $3, actor = $4, note = $5, decided_at = clock_timestamp(), edited_input = $6,
+            repeats = repeats_of(run_id, call_id)
         WHERE id = $1
         """,
         outcome.approval_id,
@@ -33,4 +36,5 @@ async def close(connection: Connection, status: str, outcome: ApprovalOutput) ->
         outcome.decided_by,
         outcome.actor,
         outcome.note,
+        json_or_null(edited_input),
     )

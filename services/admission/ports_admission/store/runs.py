@@ -1,6 +1,10 @@
 """Admission's transitions on runs."""
 
-from dataclasses import dataclass
+import os
+import time
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from datetime import datetime
 from decimal import Decimal
 from uuid import UUID
 
@@ -9,46 +13,42 @@ from ports_common.callers import Caller
 from ports_common.database import Connection, Database, Row
 from ports_common.run_requests import NewFeedback, NewRun
 from ports_common.runs import Step, no_such_run, step_row
+from ports_common.telemetry import current_traceparent
 from ports_common.text import dump_json
 
-_ADMIT = """
-    SELECT q.tag, run.*
-    FROM jsonb_to_recordset($1) q (
-        tag bigint, workspace_id uuid, run_id uuid, agent text, version integer, any_version boolean, trigger text,
-        input text, metadata jsonb, subject text, thread_id text, deltas boolean, idempotency_key text,
-        request_hash text, trace_context text, step_ceiling integer, cost_ceiling_usd numeric
-    ), admit_run(
-        q.workspace_id, q.run_id, q.agent, q.version, q.any_version, q.trigger, q.input, q.metadata, q.subject,
-        q.thread_id, q.deltas, q.idempotency_key, decode(q.request_hash, 'hex'), q.trace_context, q.step_ceiling,
-        q.cost_ceiling_usd
-    ) run
-"""
+_ADMIT = "SELECT (request -> 'tag')::bigint AS tag, run.* FROM jsonb_array_elements($1) request, admit_run(request) run"
+
+
+def _new_run_id() -> UUID:
+    """A version 7 UUID. Ids in time order keep the indexes' busy pages few."""
+    value = time.time_ns() // 1_000_000 << 80 | int.from_bytes(os.urandom(10))
+    return UUID(int=value & ~(0xF << 76 | 0x3 << 62) | 0x7 << 76 | 0x2 << 62)
 
 
 @dataclass(frozen=True)
 class Admission:
     workspace_id: UUID
-    run_id: UUID
     agent: str
     new: NewRun
     any_version: bool
-    replay: Replay | None
     step_ceiling: int
     cost_ceiling_usd: Decimal
-    trace_context: str | None
+    replay: Replay | None = None
+    client_metadata: Mapping[str, str] = field(default_factory=dict)
+    started_by_token: bool = False
+    # Its work may already have been done, in the part of history that this restore lost.
+    restored_at: datetime | None = None
+    id: UUID = field(default_factory=_new_run_id)
+    trace_context: str | None = field(default_factory=current_traceparent)
 
     def request(self) -> dict[str, object]:
+        """The argument of the SQL function `admit_run`."""
         return {
             **vars(self.new),
-            "workspace_id": self.workspace_id,
-            "run_id": self.run_id,
-            "agent": self.agent,
-            "any_version": self.any_version,
+            **{name: value for name, value in vars(self).items() if name not in ("new", "replay")},
+            "agent_version": self.new.version,
             "idempotency_key": self.replay and self.replay.key,
-            "request_hash": self.replay and self.replay.request_hash.hex(),
-            "trace_context": self.trace_context,
-            "step_ceiling": self.step_ceiling,
-            "cost_ceiling_usd": self.cost_ceiling_usd,
+            "request_hash": self.replay and f"\\x{self.replay.request_hash.hex()}",
         }
 
 
@@ -72,17 +72,9 @@ async def find_replay(connection: Connection, replay: Replay) -> Row | None:
     )
 
 
-async def readmit(connection: Connection, run_id: UUID) -> None:
-    """Pass an ended run through the caps again, for what is left of its budget. Both locks must be held."""
-    await connection.execute(
-        """
-        UPDATE agent_runs r
-        SET max_cost_usd = r.cost_usd + check_caps(
-                w, find_live_agent(r.agent), r.subject, r.thread_id, greatest(r.max_cost_usd - r.cost_usd, 0))
-        FROM workspaces w WHERE r.id = $1
-        """,
-        run_id,
-    )
+async def readmit(connection: Connection, run_id: UUID, *, any_version: bool, by_token: bool) -> None:
+    """The workspace and the run must be locked."""
+    await connection.execute("SELECT readmit_run($1, $2, $3)", run_id, any_version, by_token)
 
 
 async def wait_briefly_for_locks(connection: Connection) -> None:
@@ -100,7 +92,8 @@ async def lock_run(connection: Connection, run_id: UUID, caller: Caller) -> Row:
 
 async def lock_workspace_and_run(connection: Connection, run_id: UUID, caller: Caller) -> Row:
     """It looks first, so that a request for somebody else's run holds up no admission."""
-    _reached(await connection.fetchrow("SELECT subject, agent FROM agent_runs WHERE id = $1", run_id), run_id, caller)
+    found = await connection.fetchrow("SELECT subject, agent, visible_to_subject FROM agent_runs WHERE id = $1", run_id)
+    _reached(found, run_id, caller)
     await lock_workspace(connection)
     return await lock_run(connection, run_id, caller)
 
@@ -141,18 +134,28 @@ async def requeue(connection: Connection, run: Row, step: Step) -> None:
 
 
 async def cancel(connection: Connection, run_id: UUID) -> bool:
-    """End the run and return True, or flag it for a worker to end. The workspace and the run must be locked.
+    """End the run and return True, or flag it for a worker to end. The workspace must be locked."""
+    return bool(await connection.fetchval("SELECT cancel_run($1)", run_id))
 
-    A queued run is flagged too if a crash left a bill or an outcome open, because only a worker can record those.
-    """
-    needs_worker = await connection.fetchval(
+
+async def cancel_runs_of(connection: Connection, agent: str) -> dict[UUID, bool]:
+    """The same for each active run of an agent."""
+    rows = await connection.fetch(
         """
-        UPDATE agent_runs SET cancel_requested = true WHERE id = $1 AND finished_at IS NULL
-        RETURNING status = 'running' OR bill_in_doubt OR intent_call_id IS NOT NULL
+        WITH active AS MATERIALIZED (
+            SELECT id FROM agent_runs
+            WHERE status IN ('queued', 'running', 'suspended') AND finished_at IS NULL AND (agent = $1) IS TRUE
+        )
+        SELECT id, cancel_run(id) AS ended FROM active
         """,
-        run_id,
+        agent,
     )
-    return needs_worker is False and bool(await connection.fetchval("SELECT end_cancelled_run($1)", run_id))
+    return {row["id"]: row["ended"] for row in rows}
+
+
+async def current_version(connection: Connection, agent: str) -> int | None:
+    version: int | None = await connection.fetchval("SELECT current_version FROM agents WHERE slug = $1", agent)
+    return version
 
 
 async def step_kind(connection: Connection, run_id: UUID, index: int) -> str | None:
@@ -167,14 +170,16 @@ async def inherit_steps(connection: Connection, run_id: UUID, source_id: UUID, c
     await connection.execute(
         """
         WITH copied AS (
-            INSERT INTO run_steps (run_id, index, kind, name, call_id, status, input, output, replay, latency_ms,
-                                   tokens_in, tokens_out, cost_usd, cost_estimated, inherited)
-            SELECT $1, index, kind, name, call_id, status, input, output, replay, latency_ms, 0, 0, 0, false, true
+            INSERT INTO run_steps (run_id, index, kind, name, call_id, status, input, output, replay, effects,
+                                   latency_ms, tokens_in, tokens_out, cost_usd, cost_estimated, inherited)
+            SELECT $1, index, kind, name, call_id, status, input, output, replay, effects,
+                   latency_ms, 0, 0, 0, false, true
             FROM run_steps WHERE run_id = $2 AND index < $3
         )
         UPDATE agent_runs
-        SET forked_from = $2, next_index = $3, (thread_runs, trigger) = (
-            SELECT source.thread_runs, CASE WHEN source.trigger = 'eval' THEN 'eval' ELSE agent_runs.trigger END
+        SET forked_from = $2, next_index = $3, (family_id, history, restored_at, trigger) = (
+            SELECT coalesce(source.family_id, source.id), source.history, source.restored_at,
+                   CASE WHEN source.trigger = 'eval' THEN 'eval' ELSE agent_runs.trigger END
             FROM agent_runs source WHERE source.id = $2
         )
         WHERE id = $1

@@ -90,6 +90,7 @@ async def list_runs(
     access: CanReadRuns,
     http_request: Request,
     status: Statuses = None,
+    effect: Annotated[list[str] | None, Query(description="With an effect of any of these statuses.")] = None,
     agent: Filter = None,
     trigger: Filter = None,
     subject: Filter = None,
@@ -105,6 +106,7 @@ async def list_runs(
     metadata = {name.removeprefix(METADATA_PREFIX): query[name] for name in query if name.startswith(METADATA_PREFIX)}
     request = pb.ListRunsRequest(
         status=_split(status),
+        effect=_split(effect),
         agent=agent,
         trigger=trigger,
         subject=subject,

@@ -5,6 +5,7 @@ from datetime import datetime
 from fastapi import APIRouter
 from pydantic import Field
 
+from ports_common.callers import Allowance
 from ports_common.errors import Refusal
 from ports_common.keys import KeyKind, NewKey, Scope
 from ports_common.run_requests import Label, Metadata
@@ -24,6 +25,8 @@ class TokenRequest(InputShape):
     ttl_seconds: int = Field(default=900, ge=1, le=86_400)
     metadata: Metadata = Field(default_factory=dict)
     """Set on every run that the token starts. The token's holder cannot change these keys."""
+    allow: tuple[Allowance, ...] = Field(default=(), max_length=10)
+    """What the token may do beyond starting, reading and cancelling runs."""
 
 
 class Token(Shape):
@@ -44,6 +47,6 @@ async def create_token(access: CanRun, body: JsonBody[TokenRequest]) -> Token:
         if unknown := await tokens.unknown_agents(connection, body.agents):
             raise Refusal("invalid_request", f"agents: there is no agent {unknown[0]!r}")
         expires_at = await tokens.add_token(
-            connection, key.hash, caller.key_id, body.subject, body.agents, body.metadata, body.ttl_seconds
+            connection, key.hash, caller.key_id, body.subject, body.agents, body.metadata, body.allow, body.ttl_seconds
         )
     return Token(token=key.secret, expires_at=expires_at)

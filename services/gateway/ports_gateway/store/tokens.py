@@ -22,6 +22,7 @@ async def add_token(
     subject: str,
     agents: Sequence[str],
     metadata: Mapping[str, str],
+    allow: Sequence[str],
     ttl_seconds: int,
 ) -> datetime:
     """Returns when it expires. Each new token clears away some expired ones, so they never pile up."""
@@ -31,14 +32,15 @@ async def add_token(
             DELETE FROM end_user_tokens WHERE key_hash IN (
                 SELECT key_hash FROM end_user_tokens WHERE expires_at < now() LIMIT 100 FOR UPDATE SKIP LOCKED)
         )
-        INSERT INTO end_user_tokens (key_hash, minted_by, subject, agents, metadata, expires_at)
-        VALUES ($1, $2, $3, $4, $5, now() + make_interval(secs => $6)) RETURNING expires_at
+        INSERT INTO end_user_tokens (key_hash, minted_by, subject, agents, metadata, allow, expires_at)
+        VALUES ($1, $2, $3, $4, $5, $6, now() + make_interval(secs => $7)) RETURNING expires_at
         """,
         key_hash,
         minted_by,
         subject,
         list(agents),
         dump_json(metadata),
+        list(allow),
         ttl_seconds,
     )
     return expires_at

@@ -1,5 +1,6 @@
 """Pages of runs and of gates. A page ends at its limit or at PAGE_BYTES; each row's `more` says if another follows."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import datetime
 from uuid import UUID
@@ -24,6 +25,7 @@ class RunFilter:
     created_after: datetime | None
     created_before: datetime | None
     metadata: dict[str, str]
+    effects: Sequence[str] = ()
 
 
 @dataclass(frozen=True)
@@ -37,12 +39,15 @@ class GateFilter:
 async def list_runs(
     connection: Connection, wanted: RunFilter, token: EndUser | None, after: tuple[datetime, UUID] | None, limit: int
 ) -> list[Row]:
-    await connection.execute(_PLAN_EACH_TIME)
+    # Unknown outcomes are rare and have an index, so their runs are found first, and then sorted.
+    among = await _runs_that_may_be_in_doubt(connection) if set(wanted.effects) == {"unknown"} else None
+    await connection.execute(_PLAN_EACH_TIME if among is None else "SET LOCAL plan_cache_mode = force_custom_plan")
     return await connection.fetch(
         """
         SELECT * FROM (
             SELECT *, lead(true, 1, false) OVER newest AS more, row_number() OVER newest AS place,
-                   sum(octet_length(input) + octet_length(concat(metadata)) + coalesce(octet_length(answer), 0)
+                   sum(octet_length(input) + octet_length(concat(metadata, client_metadata, effects))
+                       + coalesce(octet_length(answer), 0)
                        + coalesce(octet_length(output), 0) + coalesce(octet_length(citations), 0)
                        + coalesce(octet_length(gate_input), 0)) OVER newest AS bytes_so_far
             FROM (
@@ -51,7 +56,10 @@ async def list_runs(
                   AND ($2::text IS NULL OR agent = $2)
                   AND ($3::text IS NULL OR trigger = $3)
                   AND ($4::text IS NULL OR subject = $4)
-                  AND ($13::text IS NULL OR subject = $13 AND agent = ANY ($14))
+                  AND ($13::text IS NULL OR subject = $13 AND agent = ANY ($14) AND visible_to_subject)
+                  AND ($16::uuid[] IS NULL OR id = ANY ($16))
+                  AND (cardinality($15::text[]) = 0 OR EXISTS (
+                      SELECT FROM json_array_elements(effects) effect WHERE effect ->> 'status' = ANY ($15)))
                   AND ($5::text IS NULL OR thread_id = $5)
                   AND ($6::timestamptz IS NULL OR created_at >= $6)
                   AND ($7::timestamptz IS NULL OR created_at < $7)
@@ -76,7 +84,16 @@ async def list_runs(
         limit,
         PAGE_BYTES,
         *_confinement(token),
+        wanted.effects,
+        among,
     )
+
+
+async def _runs_that_may_be_in_doubt(connection: Connection) -> list[UUID]:
+    rows = await connection.fetch(
+        "SELECT DISTINCT run_id FROM run_effects WHERE state IN ('started', 'in_doubt', 'unknown')"
+    )
+    return [row["run_id"] for row in rows]
 
 
 async def list_gates(
@@ -88,16 +105,15 @@ async def list_gates(
         """
         SELECT * FROM (
             SELECT *, lead(true, 1, false) OVER listed AS more, row_number() OVER listed AS place,
-                   sum(octet_length(input) + coalesce(octet_length(note), 0)) OVER listed AS bytes_so_far
+                   sum(octet_length(input) + coalesce(octet_length(decided_input), 0) + coalesce(octet_length(note), 0))
+                       OVER listed AS bytes_so_far
             FROM (
-                SELECT a.id, a.run_id, r.agent, r.subject, a.call_id, a.tool_name, a.input, a.reason, a.status,
-                       a.approver_scope, a.decided_by, a.actor, a.note, a.created_at, a.expires_at, a.decided_at
-                FROM run_approvals a JOIN agent_runs r ON r.id = a.run_id
+                SELECT * FROM approval_summaries a
                 WHERE a.status = ANY ($1)
                   AND ($2::uuid IS NULL OR a.run_id = $2)
-                  AND ($3::text IS NULL OR r.agent = $3)
-                  AND ($4::text IS NULL OR r.subject = $4)
-                  AND ($9::text IS NULL OR r.subject = $9 AND r.agent = ANY ($10))
+                  AND ($3::text IS NULL OR a.agent = $3)
+                  AND ($4::text IS NULL OR a.subject = $4)
+                  AND ($9::text IS NULL OR a.subject = $9 AND a.agent = ANY ($10) AND a.visible_to_subject)
                   AND ($5::timestamptz IS NULL OR CASE WHEN $11 THEN (a.created_at, a.id) > ($5, $6)
                                                        ELSE (a.created_at, a.id) < ($5, $6) END)
                 ORDER BY CASE WHEN $11 THEN a.created_at END, CASE WHEN $11 THEN a.id END, a.created_at DESC, a.id DESC

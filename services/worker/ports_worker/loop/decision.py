@@ -1,6 +1,6 @@
 """The one function that says what a run does next."""
 
-from ports_common.runs import RunStatus, Step, StepKind, StepStatus
+from ports_common.runs import RunStatus, Step, StepKind
 from ports_models.bounds import message_bound
 from ports_models.calls import Message, ModelRequest
 from ports_models.model import Model
@@ -8,8 +8,8 @@ from ports_worker.guardrails import ANSWER_GUARDRAILS, check_task, groundedness
 from ports_worker.guardrails.citations import resolve_citations
 from ports_worker.guardrails.guardrail import AnswerGuardrail, verdict_step
 from ports_worker.guardrails.output_schema import parsed_output
-from ports_worker.loop import budget, compaction, tool_steps, tool_turn
-from ports_worker.loop.actions import Action, Append, CallModel, CheckAnswer, Finish, Suspend
+from ports_worker.loop import budget, compaction, tool_turn
+from ports_worker.loop.actions import Action, Append, CallModel, CheckAnswer, Finish
 from ports_worker.loop.records import Budget, RetryOutput, Verdict
 from ports_worker.loop.situation import Situation
 from ports_worker.loop.state import Draft, Failure, RunState
@@ -29,15 +29,11 @@ _TOO_LONG = Failure("context_window_exceeded", "The task, system prompt and tool
 
 
 def decide(state: RunState, situation: Situation) -> Action:
-    if state.open_calls and state.open_calls[0].id == situation.intent_call_id:
-        # This comes before everything else, so that no ending can hide an effect that may have happened.
-        call = state.open_calls[0]
-        if situation.cancel_requested:
-            error = "The run was cancelled, and whether this call took effect is unknown."
-            return Append((tool_steps.failed(call, situation, error, StepStatus.ERROR, outcome_unknown=True),))
-        return Suspend(call, "outcome_unknown")
     if situation.cancel_requested:
         return CANCELLED
+    first = state.open_calls[0] if state.open_calls else None
+    if first and first.id == situation.intent_call_id:
+        return tool_turn.after_unknown_outcome(first, situation)
     if situation.given_up:
         return INTERRUPTED
     if failure := state.input_rejected or state.failure:
@@ -46,9 +42,10 @@ def decide(state: RunState, situation: Situation) -> Action:
         return Append(verdicts)
     if state.draft:
         return _review(state, state.draft, situation)
-    if _out_of_time(state, situation):
+    # The end of the run's time overrules neither a person's decision nor the need to find out what became of a call.
+    if _out_of_time(state, situation) and not (first and (first.approval or first.attempts)):
         return _answered(state, situation, "maxWallClockMs")
-    if state.open_calls:
+    if first:
         return tool_turn.next_action(state, situation)
     model = situation.equipment.model
     return Finish(RunStatus.FAILED, model) if isinstance(model, Failure) else _next_model_call(state, situation, model)
@@ -69,7 +66,7 @@ def _next_model_call(state: RunState, situation: Situation, model: Model) -> Act
     if state.overflows and left.steps <= 1:
         return _answered(state, situation, "maxSteps")
     if state.overflows or (can_compact and left.steps > 1 and compaction.is_due(size, model)):
-        request = compaction.request(state.task, messages, model, state.overflows)
+        request = compaction.request(state.task, messages, model, state.overflows, shorter=bool(state.cut_off_notes))
         call = budget.fit_request("compaction", model, request, left)
         if isinstance(call, CallModel):
             return call
@@ -122,10 +119,12 @@ def _correct(
 
 def _answered(state: RunState, situation: Situation, exceeded: Budget | None) -> Finish:
     """End with the best answer so far, which for a run that succeeds is its draft."""
+    # Where there are tools, an aborted reply may have been about to call one.
+    answer = state.best_answer or ("" if situation.equipment.prompt.tools else state.aborted_text)
     return Finish(
         RunStatus.BUDGET_EXCEEDED if exceeded else RunStatus.SUCCEEDED,
-        answer=state.best_answer,
+        answer=answer,
         output=parsed_output(state.draft),
-        citations=resolve_citations(state.best_answer, state, situation.config).citations,
+        citations=resolve_citations(answer, state, situation.config).citations,
         budget=exceeded,
     )

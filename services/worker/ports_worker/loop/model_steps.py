@@ -4,7 +4,7 @@ from typing import Any
 
 from pydantic import JsonValue
 
-from ports_common.runs import ModelOutput, ShownCall, Step, StepKind, StepStatus
+from ports_common.runs import EffectState, ModelOutput, ShownCall, Step, StepKind, StepStatus
 from ports_common.text import JsonObject, clean_json, load_json, shorten
 from ports_models.calls import ModelFailure, ModelReply
 from ports_worker.loop import compaction
@@ -18,6 +18,7 @@ from ports_worker.loop.records import (
     ReportedUsage,
     RetryOutput,
 )
+from ports_worker.loop.situation import Equipment
 from ports_worker.loop.state import RunState
 
 MAX_NAME_CHARACTERS = 200
@@ -29,14 +30,14 @@ _DECLINED = {
 }
 
 
-def completed(call: CallModel, reply: ModelReply, state: RunState, prompt_hash: str) -> Step:
+def completed(call: CallModel, reply: ModelReply, state: RunState, equipment: Equipment) -> Step:
     code, error = _DECLINED.get(reply.finish, (None, None))
     usage, index = reply.usage, state.next_index
     said: dict[str, Any]
     record: Record
+    effects: dict[str, EffectState] = {}
     if call.purpose == "compaction":
-        summary = compaction.summary_or_excerpt(reply.text, call.request)
-        said, record = {"note": summary}, HarnessRecord(handover=compaction.handover(summary, state.sources))
+        said, record = _notes(call, reply, state)
     elif call.purpose == "groundedness":
         said, record = {"note": reply.text}, HarnessRecord()
     else:
@@ -45,19 +46,32 @@ def completed(call: CallModel, reply: ModelReply, state: RunState, prompt_hash: 
             for place, c in enumerate(reply.calls)
         )
         said = {"text": reply.text, "tool_calls": () if code else shown}
+        fate = EffectState.NOT_RUN if call.purpose == "wrap_up" else EffectState.ASKED
+        effects = {asked.call_id: fate for asked in said["tool_calls"] if equipment.changes_something(asked.name)}
         record = ReplyRecord(
             message=reply.message,
-            prompt_hash=prompt_hash,
+            prompt_hash=state.transcript.prompt_hash(equipment.prompt),
             provider_ids=tuple(requested.provider_id for requested in reply.calls),
             usage=ReportedUsage(input_tokens=usage.input_tokens, output_tokens=usage.output_tokens) if usage else None,
             budget=call.budget,
         )
     output = ModelOutput(purpose=call.purpose, finish=reply.finish, code=code, error=error, **said)
     step = _model_step(call, StepStatus.ERROR if code else StepStatus.OK, output, record.as_json())
+    step = step._replace(effects=effects or None)
     if usage is None:
         return _at_worst(step, call)
     cost = call.model.prices.cost(usage)
     return step._replace(tokens_in=usage.input_tokens, tokens_out=usage.output_tokens, cost_usd=cost)
+
+
+def _notes(call: CallModel, reply: ModelReply, state: RunState) -> tuple[dict[str, Any], HarnessRecord]:
+    """Notes that were cut off lack the latest work. They are asked for once more, unless a budget cut them."""
+    cut_off = reply.finish == "length"
+    if cut_off and not state.cut_off_notes and not call.budget:
+        return {"note": reply.text}, HarnessRecord()
+    summary = reply.text if reply.text.strip() and not cut_off else compaction.excerpt(call.request)
+    handover = compaction.handover(summary, state.sources, state.effects, call.request)
+    return {"note": summary}, HarnessRecord(handover=handover)
 
 
 def retried(call: CallModel, failure: ModelFailure, attempt: int, delay_ms: int) -> Step:

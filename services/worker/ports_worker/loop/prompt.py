@@ -4,18 +4,29 @@ import hashlib
 from collections.abc import Sequence
 from functools import cached_property
 
-from ports_common.agent_config import AgentConfig
+from ports_common.agent_config import AgentConfig, Area
 from ports_common.shapes import Shape
 from ports_common.text import dump_json
 from ports_models.bounds import input_bound
 from ports_models.calls import Message, ToolSpec
-from ports_tools.toolbox import ToolOffer
+from ports_tools.toolbox import MAX_OFFERED_TOOLS, ToolOffer
 
 CITING = (
     "Passages in tool results have a ref. When you use one, cite it after the claim with its ref in square brackets,"
     " like [1]. Cite only refs that you have seen in a tool result."
 )
 STRUCTURED = "Give your final answer as one JSON value, with nothing around it, that matches this JSON Schema:"
+READ_RESULT = ToolSpec(
+    "read_result",
+    "Read on in a tool result that was cut short. The note at its end gives the arguments.",
+    {
+        "type": "object",
+        "properties": {"callId": {"type": "string"}, "offset": {"type": "integer"}},
+        "required": ["callId", "offset"],
+    },
+)
+# The built-in tools of the other areas can be asked for less at a time.
+_UNBOUNDED_AREAS = (Area.EXTERNAL, Area.PLUGINS, Area.DATA)
 
 
 class Prompt(Shape):
@@ -25,6 +36,10 @@ class Prompt(Shape):
     model: str
     system: str
     tools: tuple[ToolOffer, ...]
+    # The model also has READ_RESULT. It is there from the start, since the tools cannot change when a result is cut.
+    pages_results: bool = False
+    # In a thread: the size to which earlier turns may grow by the results of read-only tools.
+    history_bytes: int | None = None
 
     @cached_property
     def stored(self) -> str:
@@ -41,7 +56,8 @@ class Prompt(Shape):
 
     @cached_property
     def specs(self) -> tuple[ToolSpec, ...]:
-        return tuple(ToolSpec(offer.name, offer.description, offer.input_schema) for offer in self.tools)
+        specs = tuple(ToolSpec(offer.name, offer.description, offer.input_schema) for offer in self.tools)
+        return (*specs, READ_RESULT) if self.pages_results else specs
 
     @cached_property
     def system_message(self) -> Message:
@@ -52,10 +68,26 @@ class Prompt(Shape):
         return input_bound([self.system_message], self.specs)
 
 
-def compose(config: AgentConfig, slot: str, model: str, tools: Sequence[ToolOffer], *, cites: bool) -> Prompt:
+def compose(
+    config: AgentConfig,
+    slot: str,
+    model: str,
+    tools: Sequence[ToolOffer],
+    *,
+    cites: bool,
+    history_bytes: int | None = None,
+) -> Prompt:
     parts = [config.system_prompt]
     if cites:
         parts.append(CITING)
     if config.output_schema is not None:
         parts.append(f"{STRUCTURED}\n{dump_json(config.output_schema)}")
-    return Prompt(slot=slot, model=model, system="\n\n".join(parts), tools=tuple(tools))
+    has_room = len(tools) < MAX_OFFERED_TOOLS and all(offer.name != READ_RESULT.name for offer in tools)
+    return Prompt(
+        slot=slot,
+        model=model,
+        system="\n\n".join(parts),
+        tools=tuple(tools),
+        pages_results=has_room and any(offer.area in _UNBOUNDED_AREAS for offer in tools),
+        history_bytes=history_bytes,
+    )

@@ -11,7 +11,7 @@ from ports_common.text import JsonObject
 
 Budget = Literal["maxSteps", "maxTokens", "maxCostUsd", "maxWallClockMs"]
 
-# Names of `retry` steps, beside a guardrail's own name and RESUME_STEP.
+# Names of `retry` steps, beside RESUME_STEP, a guardrail's own name, and the tool's name in one with a call id.
 MODEL_RETRY = "model_call"
 WORKER_LOST = "worker_lost"
 # The one guardrail whose failure concerns the task and not a draft.
@@ -44,7 +44,7 @@ class ReplyRecord(Record):
 class HarnessRecord(Record):
     """The `replay` of a completed call that the harness made for itself."""
 
-    # Of a compaction: what follows the task in the fresh history.
+    # Of a compaction: what follows the task in the fresh history. Empty if its notes were not accepted.
     handover: str = ""
 
 

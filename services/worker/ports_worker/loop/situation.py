@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from ports_common.agent_config import AgentConfig, Budgets
 from ports_models.model import Model
-from ports_tools.tool import Tool
+from ports_tools.tool import Effect, Tool
 from ports_worker.loop.prompt import Prompt
 from ports_worker.loop.state import Failure
 
@@ -21,6 +21,12 @@ class Equipment:
     # For an eval, in which no call may change anything or wait for a person.
     withholds_effects: bool = False
 
+    def effect_of(self, tool_name: str) -> Effect | None:
+        return self.tools[tool_name].effect if tool_name in self.tools else None
+
+    def changes_something(self, tool_name: str) -> bool:
+        return self.effect_of(tool_name) not in (None, Effect.READ_ONLY)
+
 
 class Situation(NamedTuple):
     config: AgentConfig
@@ -29,7 +35,7 @@ class Situation(NamedTuple):
     capability_lock: Collection[str] | None = None
     running_ms: int = 0
     cancel_requested: bool = False
-    # The call with side effects that was started and has no result.
+    # The call that changes something, was started and has no result.
     intent_call_id: str | None = None
     # Its workers have died too often in a row.
     given_up: bool = False
@@ -39,5 +45,5 @@ class Situation(NamedTuple):
         return self.budgets.max_wall_clock_ms - self.running_ms
 
     def is_like(self, earlier: "Situation") -> bool:
-        """Whether nothing has changed but the time, and there is still some left. Then a decision stands."""
-        return self.ms_left > 0 and self == earlier._replace(running_ms=self.running_ms)
+        """Whether nothing has changed but the time, and that has not run out meanwhile. Then a decision stands."""
+        return (self.ms_left > 0) == (earlier.ms_left > 0) and self == earlier._replace(running_ms=self.running_ms)

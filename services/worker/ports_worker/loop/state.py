@@ -1,7 +1,7 @@
 """A run's state, which is nothing but its steps folded in order."""
 
 from collections import Counter, deque
-from collections.abc import Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass, field
 from decimal import Decimal
 from typing import Any
@@ -9,9 +9,11 @@ from typing import Any
 from pydantic import JsonValue
 
 from ports_common.citations import Source
-from ports_common.runs import RESUME_STEP, ApprovalOutput, ModelOutput, Step, StepKind, StepStatus
-from ports_common.text import dump_json
+from ports_common.runs import RESUME_STEP, ApprovalOutput, EffectState, ModelOutput, Step, StepKind, StepStatus
+from ports_common.text import comparable, dump_json
 from ports_tools.passages import find_passages
+from ports_worker.loop.effects import PastCall
+from ports_worker.loop.history import Turn
 from ports_worker.loop.records import (
     INPUT_GUARDRAIL,
     MODEL_RETRY,
@@ -22,7 +24,7 @@ from ports_worker.loop.records import (
     RetryOutput,
     Verdict,
 )
-from ports_worker.loop.transcript import Transcript, Turn
+from ports_worker.loop.transcript import Transcript
 
 MAX_RECENT_RESULTS = 20
 
@@ -43,6 +45,16 @@ class OpenCall:
     arguments: JsonValue
     # The reply ran out of tokens, so even arguments that parse may be incomplete.
     cut_off: bool
+    # Among the calls of its reply, from 0.
+    place: int = 0
+    # An earlier call of its reply has the same tool and arguments.
+    duplicate: bool = False
+    # It is in the record of effects.
+    is_effect: bool = False
+    # Attempts with an unknown outcome since a person last decided.
+    attempts: int = 0
+    # It may have taken effect. Only a success, or a person's word that it went through, settles that.
+    in_doubt: bool = False
     approval: ApprovalOutput | None = None
     # A reviewer replaced the model's arguments.
     edited: bool = False
@@ -75,19 +87,26 @@ class RunState:
         self.open_calls: deque[OpenCall] = deque()
         self.draft: Draft | None = None
         self._last_draft = self._last_text = ""
+        # What the model said beside its open calls. It is worth nothing unless they all succeed.
+        self._said_of_calls = ""
+        # The calls that were not read-only, the thread's earlier ones included. A compaction must not take them away.
+        self.effects = [call for turn in earlier for call in turn.calls if call.effect]
+        # The whole of each result that the model was shown only part of, by call id.
+        self.cut_results: dict[str, str] = {}
         # Evidence for the groundedness judge, which a compaction must not take away.
         self.recent_results: deque[str] = deque(maxlen=MAX_RECENT_RESULTS)
         self.sources: dict[int, Source] = {}
         self.refs: dict[Source, int] = {}
-        # Tools that may have acted without a result to show for it. Every later call to one is gated.
-        self.distrusted: set[str] = set()
         self.corrections: Counter[str] = Counter()
         # These three concern the next model call, and are cleared when one completes.
         self.failed_attempts = 0
         self.overflows = 0
+        self.cut_off_notes = 0
+        # The wait before the next call, to the model or to a tool.
         self.retry_delay_ms = 0
         # A model call was aborted. Short of a cancel, that means that the run's time is up.
         self.aborted = False
+        self.aborted_text = ""
         self.failure: Failure | None = None
         self.input_rejected: Failure | None = None
 
@@ -110,6 +129,8 @@ class RunState:
                 call = self.open_calls[0]
                 call.edited |= step.input != call.arguments
                 call.approval, call.arguments = ApprovalOutput.model_validate(step.output), step.input
+                call.in_doubt |= call.approval.reason == "outcome_unknown"
+                call.attempts = self.retry_delay_ms = 0
             case StepKind.GUARDRAIL:
                 self._apply_verdict(step)
             case StepKind.RETRY:
@@ -118,44 +139,72 @@ class RunState:
     def _apply_model_call(self, step: Step) -> None:
         output = ModelOutput.model_validate(step.output)
         self.failed_attempts = self.retry_delay_ms = 0
-        if output.text.strip() and step.status != StepStatus.ERROR:
-            self._last_text = output.text
         if step.status == StepStatus.CANCELLED:
-            self.aborted = not step.inherited
+            self.aborted, self.aborted_text = not step.inherited, output.text
             return
         if step.replay is not None:
             self.model_calls += not step.inherited
+        if output.purpose == "compaction" and step.status == StepStatus.OK:
+            self._apply_notes(HarnessRecord.model_validate(step.replay))
+            return
+        if step.replay is not None:
             self.overflows = 0
         if self.draft and output.purpose == "groundedness":
             self.draft.judgment = output
         elif step.status == StepStatus.ERROR:
             self.failure = Failure(output.code or "model_error", output.error or "")
-        elif output.purpose == "compaction":
-            self.transcript = Transcript(self.task + HarnessRecord.model_validate(step.replay).handover)
         else:
-            self._apply_reply(output, ReplyRecord.model_validate(step.replay))
+            self._apply_reply(output, ReplyRecord.model_validate(step.replay), step.effects or {})
 
-    def _apply_reply(self, output: ModelOutput, record: ReplyRecord) -> None:
+    def _apply_notes(self, record: HarnessRecord) -> None:
+        if record.handover:
+            self.transcript, self.overflows, self.cut_off_notes = Transcript(self.task + record.handover), 0, 0
+        else:
+            self.cut_off_notes += 1
+
+    def _apply_reply(self, output: ModelOutput, record: ReplyRecord, effects: Mapping[str, EffectState]) -> None:
         self.transcript.add_reply(record)
         cut_off, wrap_up = output.finish == "length", output.purpose == "wrap_up"
-        if output.tool_calls and not wrap_up:
-            self.open_calls.extend(
-                OpenCall(call.call_id, provider_id, call.name, call.input, cut_off)
-                for call, provider_id in zip(output.tool_calls, record.provider_ids, strict=True)
+        if wrap_up or not output.tool_calls:
+            text = "" if output.tool_calls else output.text  # the calls of a wrap-up never run
+            self.draft = Draft(text, cut_off, record.budget if wrap_up or cut_off else None)
+            self._last_draft = text if text.strip() else self._last_draft
+            return
+        self._said_of_calls = output.text
+        seen: set[Hashable] = set()
+        for place, (call, provider_id) in enumerate(zip(output.tool_calls, record.provider_ids, strict=True)):
+            asked = (call.name, comparable(call.input))
+            self.open_calls.append(
+                OpenCall(
+                    call.call_id,
+                    provider_id,
+                    call.name,
+                    call.input,
+                    cut_off,
+                    place,
+                    asked in seen,
+                    call.call_id in effects,
+                )
             )
-        else:
-            self.draft = Draft(output.text, cut_off, record.budget if wrap_up or cut_off else None)
-            self._last_draft = output.text if output.text.strip() else self._last_draft
+            seen.add(asked)
 
     def _apply_result(self, step: Step) -> None:
         call, record = self.open_calls.popleft(), ResultRecord.model_validate(step.replay or {})
-        if call.approval and call.approval.reason == "outcome_unknown" and step.status != StepStatus.OK:
-            self.distrusted.add(call.name)
+        self.retry_delay_ms = 0
+        if step.status != StepStatus.OK:
+            self._said_of_calls = ""
+        if not self.open_calls and self._said_of_calls.strip():
+            self._last_text = self._said_of_calls
         for passage in find_passages(step.output) if record.cites else ():
             ref: Any = passage["ref"]
             self.sources[ref] = source_of(passage)
             self.refs[self.sources[ref]] = ref
-        text = result_text(step.output)[: record.shown_characters] + (record.note or "")
+        whole = result_text(step.output)
+        if record.shown_characters is not None:
+            self.cut_results[call.id] = whole
+        text = whole[: record.shown_characters] + (record.note or "")
+        if step.effects:
+            self.effects.append(PastCall(call.id, call.name, call.arguments, text, step.effects[call.id]))
         self.recent_results.append(text)
         self.transcript.add_result(call.provider_id, text)
 
@@ -169,14 +218,17 @@ class RunState:
             self.draft.verdicts[step.name] = verdict
 
     def _apply_retry(self, step: Step) -> None:
-        if step.name == RESUME_STEP:
+        if step.name == RESUME_STEP and not step.call_id:
             self.failure, self.failed_attempts, self.overflows = None, 0, 0
             self.corrections.clear()
             if self.draft and not step.inherited:
                 self.draft.resumed = True
             return
         output = RetryOutput.model_validate(step.output)
-        if output.correction is not None:
+        if step.call_id:
+            call = self.open_calls[0]
+            call.attempts, call.in_doubt, self.retry_delay_ms = call.attempts + 1, True, output.delay_ms or 0
+        elif output.correction is not None:
             self.transcript.add_user(output.correction)
             self.corrections[step.name] += not step.inherited
             self.draft = None

@@ -6,11 +6,12 @@ from pydantic import JsonValue
 
 from ports_common.agent_config import Area
 from ports_common.citations import Source
-from ports_common.runs import Step, StepKind, StepStatus
+from ports_common.runs import EffectState, Step, StepKind, StepStatus
 from ports_common.text import JsonObject, dump_json, shorten
 from ports_tools.passages import find_passages
 from ports_worker.loop import budget, compaction
-from ports_worker.loop.records import ResultRecord
+from ports_worker.loop.prompt import READ_RESULT
+from ports_worker.loop.records import ResultRecord, RetryOutput
 from ports_worker.loop.situation import Situation
 from ports_worker.loop.state import Failure, OpenCall, RunState, result_text, source_of
 
@@ -22,23 +23,55 @@ MIN_SHOWN_BYTES = 500
 RESULT_MARGIN_BYTES = 400
 MAX_ERROR_CHARACTERS = 4000
 WIDEST_ESCAPE_BYTES = 6
+FIRST_RETRY_DELAY_MS = 1000
+IN_DOUBT = "This call was interrupted and may have taken effect."
+
+
+def not_run(call: OpenCall, situation: Situation, message: str, status: StepStatus = StepStatus.ERROR) -> Step:
+    return failed(call, situation, message, status, EffectState.NOT_RUN)
 
 
 def failed(
-    call: OpenCall,
-    situation: Situation,
-    message: str,
-    status: StepStatus = StepStatus.ERROR,
-    *,
-    outcome_unknown: bool = False,
+    call: OpenCall, situation: Situation, message: str, status: StepStatus, effect: EffectState = EffectState.FAILED
 ) -> Step:
+    """A failure now says nothing about an earlier attempt whose outcome is unknown."""
     output: JsonObject = {"error": shorten(message, MAX_ERROR_CHARACTERS)}
-    return _result(call, situation, status, output | {"outcomeUnknown": True} if outcome_unknown else output)
+    if call.in_doubt:
+        output, effect = {"error": f"{IN_DOUBT} {output['error']}", "outcomeUnknown": True}, EffectState.UNKNOWN
+    return _result(call, situation, status, output, effect)
+
+
+def retried(call: OpenCall, message: str) -> Step:
+    """An attempt at an idempotent call has no known outcome. This closes its intent."""
+    output = RetryOutput(
+        reason="outcome_unknown",
+        message=shorten(message, MAX_ERROR_CHARACTERS),
+        attempt=call.attempts + 1,
+        delay_ms=FIRST_RETRY_DELAY_MS << call.attempts,
+    )
+    effects = {call.id: EffectState.IN_DOUBT}
+    return Step(StepKind.RETRY, call.name, StepStatus.ERROR, call.id, output=output.as_json(), effects=effects)
 
 
 def resolved(call: OpenCall, situation: Situation, output: JsonValue) -> Step:
-    """A person gave the result, and the tool was not run."""
-    return _result(call, situation, StepStatus.OK, output)
+    """A person gave the result, and so says that it is done. Of a mere repeat, they say that the earlier call is."""
+    is_repeat = call.approval and call.approval.reason == "repeat"
+    return _result(call, situation, StepStatus.OK, output, EffectState.NOT_RUN if is_repeat else EffectState.DONE)
+
+
+def page(call: OpenCall, state: RunState, situation: Situation) -> Step:
+    """Answers a call of READ_RESULT with as much as a result may hold."""
+    arguments = call.arguments if isinstance(call.arguments, dict) else {}
+    call_id, start = str(arguments.get("callId")), arguments.get("offset")
+    if (whole := state.cut_results.get(call_id)) is None:
+        cut = ", ".join(state.cut_results) or "none"
+        return not_run(call, situation, f"callId must be that of a result that was cut short in this turn: {cut}.")
+    if not isinstance(start, int) or not 0 <= start < len(whole):
+        return not_run(call, situation, f"offset must be a whole number from 0 to {len(whole) - 1}.")
+    end = start + _characters_within(whole[start:], _room(situation, _affordable(state, situation)))
+    note = _read_on(call_id, end, len(whole)) if end < len(whole) else "\n[That is the end of the result.]"
+    replay = ResultRecord(note=note).as_json()
+    return Step(StepKind.TOOL_CALL, call.name, StepStatus.OK, call.id, call.arguments, whole[start:end], replay)
 
 
 def succeeded(call: OpenCall, state: RunState, situation: Situation, output: JsonValue) -> Step:
@@ -51,7 +84,8 @@ def succeeded(call: OpenCall, state: RunState, situation: Situation, output: Jso
         if source not in state.refs:
             new_refs.setdefault(source, len(state.sources) + len(new_refs) + 1)
         passage["ref"] = state.refs.get(source) or new_refs[source]
-    return _result(call, situation, StepStatus.OK, output, cites=cites, affordable=_affordable(state, situation))
+    affordable = _affordable(state, situation)
+    return _result(call, situation, StepStatus.OK, output, EffectState.DONE, cites=cites, affordable=affordable)
 
 
 def _affordable(state: RunState, situation: Situation) -> int:
@@ -62,6 +96,18 @@ def _affordable(state: RunState, situation: Situation) -> int:
     room = budget.Left.of(state, situation).input_room(model) - state.transcript.size(situation.equipment.prompt).bound
     kept_for_later_calls = (len(state.open_calls) - 1) * (MIN_SHOWN_BYTES + RESULT_MARGIN_BYTES)
     return max(room - kept_for_later_calls - RESULT_MARGIN_BYTES, MIN_SHOWN_BYTES)
+
+
+def _room(situation: Situation, affordable: int) -> int:
+    model = situation.equipment.model
+    return min(
+        MAX_SHOWN_BYTES, affordable, MAX_SHOWN_BYTES if isinstance(model, Failure) else compaction.result_bytes(model)
+    )
+
+
+def _read_on(call_id: str, shown: int, length: int) -> str:
+    arguments = dump_json({"callId": call_id, "offset": shown})
+    return f"\n[This result was cut at character {shown} of {length}. To read on, call {READ_RESULT.name} {arguments}]"
 
 
 def _characters_within(text: str, limit: int) -> int:
@@ -89,20 +135,24 @@ def _result(
     situation: Situation,
     status: StepStatus,
     output: JsonValue,
+    effect: EffectState,
     *,
     cites: bool = False,
     affordable: int = MAX_SHOWN_BYTES,
 ) -> Step:
-    offer, model = situation.equipment.prompt.offers.get(call.name), situation.equipment.model
+    equipment = situation.equipment
+    offer = equipment.prompt.offers.get(call.name)
     kind = StepKind.MCP_CALL if offer and offer.area is Area.EXTERNAL else StepKind.TOOL_CALL
-    window = MAX_SHOWN_BYTES if isinstance(model, Failure) else compaction.result_bytes(model)
     text, note = result_text(output), ""
-    shown = _characters_within(text, min(MAX_SHOWN_BYTES, window, affordable))
-    if shown < len(text):
+    shown = _characters_within(text, _room(situation, affordable))
+    if shown < len(text) and equipment.prompt.pages_results:
+        note += _read_on(call.id, shown, len(text))
+    elif shown < len(text):
         note += f"\n[This result was cut to its first {shown} characters. Ask for less at a time to see the rest.]"
     if call.edited:
         # The model's own message cannot be changed, and it would otherwise report what it asked for as done.
         arguments = shorten(dump_json(call.arguments), MAX_ERROR_CHARACTERS)
         note += f"\n[A reviewer changed the arguments of this call to {arguments}]"
     record = ResultRecord(cites=cites or None, shown_characters=shown if shown < len(text) else None, note=note or None)
-    return Step(kind, call.name, status, call.id, call.arguments, output, replay=record.as_json() or None)
+    effects = {call.id: effect} if call.is_effect or call.in_doubt or equipment.changes_something(call.name) else None
+    return Step(kind, call.name, status, call.id, call.arguments, output, record.as_json() or None, effects=effects)

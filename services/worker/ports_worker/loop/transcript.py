@@ -1,12 +1,15 @@
 """The conversation so far, and how large it is. It only grows, until a compaction starts a fresh one."""
 
+import hashlib
 from collections.abc import Sequence
-from dataclasses import dataclass
 from itertools import count
 from typing import Any, NamedTuple
 
+from ports_common.text import dump_json
 from ports_models.bounds import REQUEST_MARGIN_TOKENS, message_bound
 from ports_models.calls import Message
+from ports_worker.loop import history
+from ports_worker.loop.history import Turn
 from ports_worker.loop.prompt import Prompt
 from ports_worker.loop.records import ReplyRecord
 
@@ -24,25 +27,23 @@ class Size(NamedTuple):
         return Size(self.bound + byte_count, self.estimate + byte_count // BYTES_PER_TOKEN)
 
 
-@dataclass(frozen=True)
-class Turn:
-    """An earlier task and answer of the run's thread."""
-
-    task: str
-    answer: str
+class _History(NamedTuple):
+    messages: list[Message]
+    size: int
+    # Of the prompt and these messages, which together are what a reply's signed thinking is bound to.
+    hash: str
 
 
 class Transcript:
     def __init__(self, task: str, earlier: Sequence[Turn] = ()) -> None:
+        self._earlier = earlier
+        self._histories: dict[str, _History] = {}
         self._messages: list[Message] = []
         self._bytes = 0
         # The provider's own count at the last reply that had one, plus what has been added since.
         self._measured: Size | None = None
-        # The prompt under which the replies were written. Only in a fork can the run's own be another.
+        # What the replies were written under. It changes only in a fork, or when an earlier turn is erased.
         self._prompt_hash: str | None = None
-        for turn in earlier:
-            self.add_user(turn.task)
-            self._add({"role": "assistant", "content": turn.answer})
         self.add_user(task)
 
     def add_user(self, text: str) -> None:
@@ -63,16 +64,31 @@ class Transcript:
             self._measured = Size(counted + size + REQUEST_MARGIN_TOKENS, counted)
 
     def messages(self, prompt: Prompt) -> list[Message]:
-        return self._messages if self._written_under(prompt) else _without_provider_fields(self._messages)
+        return [*self._history(prompt).messages, *self._own_messages(prompt)]
 
     def size(self, prompt: Prompt) -> Size:
         if self._measured and self._written_under(prompt):
             return self._measured
-        size = self._bytes if self._written_under(prompt) else sum(map(message_bound, self.messages(prompt)))
-        return Size(0, 0).plus(prompt.token_bound + size)
+        size = self._bytes if self._written_under(prompt) else sum(map(message_bound, self._own_messages(prompt)))
+        return Size(0, 0).plus(prompt.token_bound + self._history(prompt).size + size)
+
+    def prompt_hash(self, prompt: Prompt) -> str:
+        """Identifies all that comes before the task, for the record of the next reply."""
+        return self._history(prompt).hash
+
+    def _history(self, prompt: Prompt) -> _History:
+        if prompt.hash not in self._histories:
+            messages = history.as_messages(self._earlier, prompt)
+            digest = hashlib.sha256(dump_json(messages).encode()).hexdigest()[:16]
+            whole = f"{prompt.hash}-{digest}" if messages and prompt.history_bytes is not None else prompt.hash
+            self._histories[prompt.hash] = _History(messages, sum(map(message_bound, messages)), whole)
+        return self._histories[prompt.hash]
+
+    def _own_messages(self, prompt: Prompt) -> list[Message]:
+        return self._messages if self._written_under(prompt) else _without_provider_fields(self._messages)
 
     def _written_under(self, prompt: Prompt) -> bool:
-        return self._prompt_hash in (None, prompt.hash)
+        return self._prompt_hash in (None, self.prompt_hash(prompt))
 
     def _add(self, message: Message) -> int:
         size = message_bound(message)

@@ -5,9 +5,23 @@ from dataclasses import dataclass
 from datetime import datetime
 from uuid import UUID
 
+from pydantic import Field
+
 from ports_common.agent_config import AgentConfig, Budgets
 from ports_common.database import Database, Row
+from ports_common.runs import EffectState, RunStatus
+from ports_common.shapes import Shape
 from ports_common.text import load_json
+
+
+class PinnedTurn(Shape):
+    """An earlier run of the thread, as it stood when the claimed one was admitted."""
+
+    run_id: UUID
+    steps: int
+    status: RunStatus
+    error_code: str | None = None
+    open_calls: dict[str, EffectState] = Field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -23,8 +37,9 @@ class Claim:
     trigger: str
     input: str
     metadata: dict[str, str]
+    client_metadata: dict[str, str]
     subject: str | None
-    thread_runs: list[UUID]
+    history: list[PinnedTurn]
     deltas: bool
     trace_context: str | None
     budgets: Budgets
@@ -39,6 +54,10 @@ class Claim:
     @property
     def config(self) -> AgentConfig:
         return AgentConfig.from_stored(self.stored_config)
+
+    @property
+    def in_eval(self) -> bool:
+        return self.trigger == "eval"
 
 
 async def take_runs(database: Database, wanted: int, lease_seconds: float) -> list[Claim]:
@@ -77,8 +96,9 @@ def _claim(row: Row) -> Claim:
         trigger=row["trigger"],
         input=row["input"],
         metadata=load_json(row["metadata"]),
+        client_metadata=load_json(row["client_metadata"]),
         subject=row["subject"],
-        thread_runs=row["thread_runs"] or [],
+        history=[PinnedTurn.model_validate(turn) for turn in load_json(row["history"] or "[]")],
         deltas=row["deltas"],
         trace_context=row["trace_context"],
         budgets=Budgets.model_construct(**{name: row[name] for name in Budgets.model_fields}),

@@ -4,10 +4,11 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from ports_common.database import Database, Row
-from ports_common.runs import Step, json_or_null, step_row
+from ports_common.runs import GateReason, Step, json_or_null, step_row
 from ports_common.text import JsonObject, dump_json
 from ports_worker.loop.actions import Finish, Suspend
 from ports_worker.loop.prompt import Prompt
+from ports_worker.loop.state import OpenCall
 from ports_worker.store.claims import Claim
 
 
@@ -44,6 +45,8 @@ class WriteResult:
     cancel_requested: bool | None
     intent_call_id: str | None = None
     capability_lock: list[str] | None = None
+    # Why an intent was not opened, and the call must wait for a person.
+    must_wait: GateReason | None = None
 
 
 async def record(database: Database, progress: Progress) -> WriteResult:
@@ -55,9 +58,10 @@ async def record(database: Database, progress: Progress) -> WriteResult:
     return _result(written[0]) if written else await _alone(database, "SELECT * FROM record_progress($1)", progress)
 
 
-async def open_intent(database: Database, progress: Progress, call_id: str) -> WriteResult:
-    statement = "SELECT * FROM open_intent(record_progress($1), $2, $3)"
-    return await _alone(database, statement, progress, progress.claim.run_id, call_id)
+async def open_intent(database: Database, progress: Progress, call: OpenCall, *, harmless: bool = False) -> WriteResult:
+    statement = "SELECT * FROM open_intent(record_progress($1), $2, $3, $4, $5, $6)"
+    arguments = dump_json(call.arguments)
+    return await _alone(database, statement, progress, progress.claim.run_id, call.id, call.name, arguments, harmless)
 
 
 async def hand_back(database: Database, progress: Progress) -> WriteResult:
@@ -103,4 +107,6 @@ async def _alone(database: Database, statement: str, progress: Progress, *more: 
 
 
 def _result(row: Row) -> WriteResult:
-    return WriteResult(row["held"], row["cancel_requested"], row["intent_call_id"], row["capability_lock"])
+    return WriteResult(
+        row["held"], row["cancel_requested"], row["intent_call_id"], row["capability_lock"], row.get("must_wait")
+    )

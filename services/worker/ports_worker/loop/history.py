@@ -1,0 +1,109 @@
+"""A thread's earlier turns as messages: each task, its tool calls with what became of them, and how it ended.
+
+To make room, old read-only results go first and then old turns, whose effects stay on record.
+"""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from itertools import count, groupby
+
+from ports_common.runs import RunStatus
+from ports_common.text import dump_json
+from ports_models.calls import EARLIER_CALL_PREFIX, Message
+from ports_worker.loop.effects import OUTCOMES, PastCall, record_of
+from ports_worker.loop.prompt import Prompt
+
+MAX_TURNS = 50
+MAX_BYTES = 100_000
+MAX_RECORD_BYTES = 20_000
+# What a call takes beside its arguments and its result.
+CALL_FRAMING_BYTES = 200
+LEFT_OUT = "[This result is no longer shown.]"
+_NO_ANSWER = {
+    RunStatus.SUSPENDED: "[This turn is not over. It waits for a person to decide on a tool call.]",
+    RunStatus.CANCELLED: "[This turn was cancelled before it had an answer.]",
+    RunStatus.BUDGET_EXCEEDED: "[This turn ran out of budget before it had an answer.]",
+}
+_FAILED = "[This turn failed before it had an answer.]"
+
+
+@dataclass(frozen=True)
+class Turn:
+    """An earlier run of the thread. `task` is None for one of which only the effects are still shown."""
+
+    task: str | None
+    status: RunStatus
+    answer: str = ""
+    calls: tuple[PastCall, ...] = ()
+
+
+def as_messages(turns: Sequence[Turn], prompt: Prompt) -> list[Message]:
+    shown, left_out = _fit(turns, prompt)
+    messages: list[Message] = []
+    # Nine letters and digits: the only form of id that every provider accepts.
+    ids = (f"{EARLIER_CALL_PREFIX}{number:05}" for number in count())
+    for turn in shown:
+        messages.append({"role": "user", "content": turn.task})
+        # A call's id starts with the index of the reply that asked for it.
+        for _, calls in groupby(turn.calls, lambda call: call.id.partition("-")[0]):
+            messages += _exchange(list(calls), ids)
+        messages.append({"role": "assistant", "content": turn.answer or _NO_ANSWER.get(turn.status, _FAILED)})
+    if record := record_of(left_out, MAX_RECORD_BYTES):
+        return [{"role": "user", "content": record}, {"role": "assistant", "content": "Noted."}, *messages]
+    return messages
+
+
+def _fit(turns: Sequence[Turn], prompt: Prompt) -> tuple[list[Turn], list[PastCall]]:
+    """The latest turns that fit, and the calls that are not among them."""
+    newest_first: list[Turn] = []
+    size, first_with_calls = 0, len(turns)
+    for turn in reversed(turns):
+        if turn.task is None:
+            break
+        words, calls = len(turn.task.encode()) + len(turn.answer.encode()), sum(map(_bytes_kept, turn.calls))
+        if newest_first and size + words > MAX_BYTES:
+            break
+        # Providers refuse tool calls in a request that has no tools.
+        if prompt.tools and first_with_calls == len(turns) - len(newest_first) and size + words + calls <= MAX_BYTES:
+            size, first_with_calls = size + calls, first_with_calls - 1
+        else:
+            turn = replace(turn, calls=())
+        newest_first.append(turn)
+        size += words
+
+    room = (prompt.history_bytes or 0) - size
+
+    def within_room(call: PastCall) -> PastCall:
+        nonlocal room
+        if call.effect or len((call.result or "").encode()) <= len(LEFT_OUT):
+            return call
+        room -= len((call.result or "").encode())
+        return call if room >= 0 else replace(call, result=None)
+
+    fitted = [replace(turn, calls=tuple(map(within_room, turn.calls[::-1]))[::-1]) for turn in newest_first]
+    return fitted[::-1], [call for turn in turns[:first_with_calls] for call in turn.calls]
+
+
+def _bytes_kept(call: PastCall) -> int:
+    result = _result(call) if call.effect else LEFT_OUT
+    return CALL_FRAMING_BYTES + len(dump_json(call.arguments).encode()) + len(result.encode())
+
+
+def _result(call: PastCall) -> str:
+    if call.result is not None:
+        return call.result
+    return f"[This call has no result: {OUTCOMES[call.effect]}.]" if call.effect else LEFT_OUT
+
+
+def _exchange(calls: Sequence[PastCall], ids: Iterator[str]) -> list[Message]:
+    numbered = [(next(ids), call) for call in calls]
+    asked: Message = {
+        "role": "assistant",
+        "content": None,
+        "tool_calls": [
+            {"id": id, "type": "function", "function": {"name": call.name, "arguments": dump_json(call.arguments)}}
+            for id, call in numbered
+        ],
+    }
+    results: list[Message] = [{"role": "tool", "tool_call_id": id, "content": _result(call)} for id, call in numbered]
+    return [asked, *results]

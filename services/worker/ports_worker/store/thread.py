@@ -1,0 +1,131 @@
+"""Reads the earlier turns of a claimed run's thread, as they stood when it was admitted."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from uuid import UUID
+
+from pydantic import JsonValue
+
+from ports_common.citations import without_marks
+from ports_common.database import Connection, Row
+from ports_common.runs import ANSWERED, EffectState
+from ports_common.text import load_json
+from ports_tools.declared import TOOL_NAME
+from ports_tools.passages import find_passages
+from ports_worker.loop import history
+from ports_worker.loop.effects import PastCall
+from ports_worker.loop.history import Turn
+from ports_worker.loop.prompt import READ_RESULT
+from ports_worker.loop.records import ResultRecord
+from ports_worker.loop.state import result_text
+from ports_worker.store.claims import Claim, PinnedTurn
+
+MAX_CALLS = 1000
+# Of a call's arguments, of an effect's result, and of a task that has no answer.
+MAX_CHARACTERS = 4000
+# Such a task would make every later turn fail in the same way.
+_REFUSED_TASK = ("input_invalid", "context_window_exceeded", "content_filtered", "model_refused")
+
+
+async def read_thread(connection: Connection, claim: Claim) -> list[Turn]:
+    # A cancel can come before the check of a task's length, and must be no way round it.
+    task_limit = min(claim.config.guardrails.input.max_characters or MAX_CHARACTERS, MAX_CHARACTERS)
+    words = await _read_words(connection, claim.history, task_limit)
+    calls = await _read_calls(connection, claim.history)
+    turns = []
+    for pinned in claim.history:
+        if row := words.get(pinned.run_id):
+            task = "[This task was refused.]" if row["input"] and pinned.error_code in _REFUSED_TASK else row["input"]
+            # Refs are numbered within a run, so an earlier answer's [1] would point at the wrong passage in this one.
+            answer = without_marks(row["answer"]) if row["cited"] else row["answer"]
+            turns.append(Turn(task, pinned.status, answer, tuple(calls[pinned.run_id])))
+    return turns
+
+
+async def _read_words(connection: Connection, turns: Sequence[PinnedTurn], task_limit: int) -> dict[UUID, Row]:
+    """Each run that still exists, with its task and answer if they are among the latest that could be shown."""
+    rows = await connection.fetch(
+        """
+        SELECT id, cited, CASE WHEN shown THEN input END AS input, CASE WHEN shown THEN answer ELSE '' END AS answer
+        FROM (
+            SELECT *, row_number() OVER newest = 1 OR row_number() OVER newest <= $4
+                      AND sum(octet_length(input) + octet_length(answer)) OVER newest <= $5 AS shown
+            FROM unnest($1::uuid[], $2::boolean[]) WITH ORDINALITY turn (id, answered, place), LATERAL (
+                SELECT CASE WHEN answered THEN input ELSE left(input, $3) END AS input,
+                       CASE WHEN answered THEN answer ELSE '' END AS answer,
+                       citations IS NOT NULL AND output IS NULL AS cited
+                FROM agent_runs WHERE id = turn.id LIMIT 1
+            ) run
+            WINDOW newest AS (ORDER BY place DESC)
+        ) turns
+        """,
+        [turn.run_id for turn in turns],
+        [turn.status in ANSWERED for turn in turns],
+        task_limit,
+        history.MAX_TURNS,
+        history.MAX_BYTES,
+    )
+    return {row["id"]: row for row in rows}
+
+
+async def _read_calls(connection: Connection, turns: Sequence[PinnedTurn]) -> dict[UUID, list[PastCall]]:
+    """The latest calls, with no more of their results than could be shown. A fork's inherited ones are not its own."""
+    open_calls = [(turn.run_id, call_id, state) for turn in turns for call_id, state in turn.open_calls.items()]
+    rows = await connection.fetch(
+        """
+        WITH turn AS (
+            SELECT * FROM unnest($1::uuid[], $2::integer[]) WITH ORDINALITY turn (id, steps, place)
+        ), calls AS (
+            SELECT turn.id, turn.place, s.* FROM turn, LATERAL (
+                SELECT call_id, name, effects ->> call_id AS state, input, output, replay FROM run_steps
+                WHERE run_id = turn.id AND index < turn.steps AND kind IN ('tool_call', 'mcp_call') AND NOT inherited
+                OFFSET 0
+            ) s
+            UNION ALL
+            SELECT turn.id, turn.place, call_id, e.tool_name, state, e.input::text, NULL, NULL
+            FROM unnest($3::uuid[], $4::text[], $5::text[]) pinned (id, call_id, state) JOIN turn USING (id), LATERAL (
+                SELECT tool_name, input FROM run_effects WHERE run_id = turn.id AND call_id = pinned.call_id LIMIT 1
+            ) e
+        )
+        SELECT id, call_id, name, state, replay, left(input, $7 + 1) AS input,
+               CASE WHEN state IS NOT NULL THEN left(output, $7 + 1)
+                    WHEN octet_length(output) <= $8 AND bytes_so_far <= $8 THEN output END AS output
+        FROM (
+            SELECT *, row_number() OVER newest AS age,
+                   sum(octet_length(output)) FILTER (WHERE octet_length(output) <= $8) OVER newest AS bytes_so_far
+            FROM calls
+            WINDOW newest AS (PARTITION BY state IS NULL, state IN ('asked', 'not_run')
+                              ORDER BY place DESC, string_to_array(call_id, '-')::integer[] DESC)
+        ) measured
+        WHERE age <= $6 ORDER BY place, string_to_array(call_id, '-')::integer[]
+        """,
+        [turn.run_id for turn in turns],
+        [turn.steps for turn in turns],
+        *([call[part] for call in open_calls] for part in range(3)),
+        MAX_CALLS,
+        MAX_CHARACTERS,
+        history.MAX_BYTES,
+    )
+    calls: dict[UUID, list[PastCall]] = defaultdict(list)
+    for row in rows:
+        arguments = _arguments(row["input"] or "null")
+        # Providers refuse the other calls, which never ran.
+        if isinstance(arguments, dict) and TOOL_NAME.fullmatch(row["name"]) and row["name"] != READ_RESULT.name:
+            effect = EffectState(row["state"]) if row["state"] else None
+            calls[row["id"]].append(PastCall(row["call_id"], row["name"], arguments, _result(row), effect))
+    return calls
+
+
+def _arguments(text: str) -> JsonValue:
+    return load_json(text) if len(text) <= MAX_CHARACTERS else {"cutShort": text}
+
+
+def _result(row: Row) -> str | None:
+    if row["output"] is None:
+        return None if row["state"] is None or EffectState(row["state"]).is_open else "null"
+    if row["state"] and len(row["output"]) > MAX_CHARACTERS:
+        return f"{row['output']}…"
+    output = load_json(row["output"])
+    for passage in find_passages(output) if ResultRecord.model_validate_json(row["replay"] or "{}").cites else ():
+        del passage["ref"]
+    return result_text(output)
