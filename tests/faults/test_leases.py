@@ -227,7 +227,7 @@ async def test_a_write_whose_reply_is_lost_takes_effect_once(rig, api, model, sh
     run = await api.approve(run)
     await eventually(lambda: b"".join(writes).count(b"finish_run") == 2)
 
-    assert b"".join(writes).count(b"open_intent") == 2
+    assert b"".join(writes).count(b"open_intent") == 4
     assert story(run) == ["model ok", "refund ok", "model ok", "allow", "upsert ok", "model ok"]
     assert ([call.name for call in shop.calls], len(script.requests)) == (["refund", "upsert"], 3)
     assert usd(run["costUsd"]) == usd((await api.usage())["spentUsd"]) == script.bill

@@ -29,7 +29,7 @@ async def test_after_a_crash_a_side_effect_waits_for_a_person_and_an_idempotent_
     second = await shop.next_call("upsert", 2)
     assert second.context["idempotencyKey"] == first.context["idempotencyKey"]
     releases[1].set()
-    assert story(await api.wait(upsert)) == ["model ok", "upsert ok", "model ok"]
+    assert story(await api.wait(upsert)) == ["model ok", "upsert error", "upsert ok", "model ok"]
 
     ok(await api.decide(refund, "allow"))
     await shop.next_call("refund", 2)
@@ -68,7 +68,7 @@ async def test_once_an_unknown_outcome_is_denied_later_calls_to_that_tool_are_ga
 
     run = await api.wait(run)
     assert story(run) == ["model ok", closed_by, "refund denied", "model ok", "upsert ok", "model ok"]
-    assert (gate_of(run), len(shop.calls_to("refund"))) == (("shop__refund", "review"), 1)
+    assert (gate_of(run), len(shop.calls_to("refund"))) == (("shop__refund", "repeat"), 1)
     assert "may have taken effect" in script.requests[1].tool_results[0]
 
 
@@ -92,7 +92,7 @@ async def test_a_cancel_waits_for_a_side_effect_and_records_it(api, model, shop)
 
 
 @pytest.mark.parametrize("fate", ["dies", pytest.param("hangs", marks=pytest.mark.slow)])
-async def test_a_server_lost_mid_call_gives_an_error_if_the_tool_is_repeatable_and_else_a_gate(api, model, shop, fate):
+async def test_a_server_lost_mid_call_gives_an_error_if_the_tool_is_read_only_and_else_a_gate(api, model, shop, fate):
     if fate == "hangs":
         ok(await api.http.put("/mcp-servers/shop", json=shop.registration(timeoutSeconds=5)))
     runs = []
@@ -106,5 +106,5 @@ async def test_a_server_lost_mid_call_gives_an_error_if_the_tool_is_repeatable_a
 
     lookup, upsert, refund = await asyncio.gather(*map(api.wait, runs))
     assert story(lookup) == ["model ok", "lookup error", "model ok"]
-    assert story(upsert) == ["model ok", "upsert error", "model ok"]
-    assert (gate_of(refund), len(shop.calls)) == (("shop__refund", "outcome_unknown"), 3)
+    assert (story(upsert), gate_of(upsert)) == (["model ok", *["upsert error"] * 3], ("shop__upsert", "outcome_unknown"))
+    assert (gate_of(refund), len(shop.calls_to("refund"))) == (("shop__refund", "outcome_unknown"), 1)

@@ -26,6 +26,7 @@ def direct_slots(model):
         "spare": slot("spare", inputUsdPerMTok=3.0),
         "moved": slot("before"),
         "retired": slot("retired"),
+        "extractive": {"model": "extractive"},
     }
 
 

@@ -9,7 +9,7 @@ import pytest
 from tests.harness.runs import CITED, REFUNDS, SEARCH, SERVICES, cost, direct_slots, ending, purposes
 from tests.support.cluster import Cluster
 from tests.support.model_server import WRAP_UP_TEXT, Call, Reply
-from tests.support.runs import Api
+from tests.support.runs import Api, effects
 from tests.support.waiting import eventually
 
 
@@ -56,6 +56,27 @@ async def test_a_model_that_bills_all_it_may_stays_within_the_budget(api, model,
     run = await api.run(script)
     assert (*ending(run), run["answer"]) == ("budget_exceeded", "maxCostUsd", "Still looking.")
     assert 0 < cost(run) == script.bill <= Decimal(limit)
+
+
+@pytest.mark.parametrize(
+    ("config", "tool"),
+    [({"budgets": {"maxSteps": 1}}, "refund"), ({"budgets": {"maxWallClockMs": 1500}}, "lookup")],
+    ids=["a-wrap-up-that-calls-anyway", "out-of-time"],
+)
+async def test_words_beside_a_call_that_did_not_run_are_no_answer(api, model, shop, config, tool):
+    await api.agent(tools=["shop__*"])
+    await api.run(model.script(Call("shop__lookup"), "The worker has loaded its MCP client."))
+    await api.agent(tools=["shop__*"], **config)
+    shop.hold("lookup")
+    calls = [Call(f"shop__{tool}"), Call("shop__refund", {"orderId": "Q"})]
+
+    def reply(request):
+        request.tool_choice = "auto"  # some servers ignore `none`
+        return Reply("Refunding order Q now.", calls)
+
+    run = await api.run(model.script(reply))
+    assert (run["status"], run["answer"], shop.calls_to("refund")) == ("budget_exceeded", "", [])
+    assert set(effects(run)) == {"not_run"}
 
 
 async def test_a_budget_too_small_for_any_call_makes_none(api, model):

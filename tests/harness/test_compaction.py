@@ -5,6 +5,8 @@ from itertools import count
 import pytest
 
 from ports_common.agent_config import DEFAULT_TOOLS
+from ports_common.runs import EffectState
+from ports_worker.loop.effects import PastCall, record_of
 from tests.harness.runs import CITED, REFUNDS, SEARCH, cost, ending, is_compaction, purposes, retries
 from tests.support.model_server import Call, Overflow, Reply
 from tests.support.runs import steps_of
@@ -95,3 +97,26 @@ async def test_a_task_that_cannot_fit_fails_with_its_own_code(api, model):
     await api.agent(modelSlot="overstated")
     run = await api.run(model.script(task="long " * 10_000))
     assert (*ending(run), cost(run)) == ("failed", "context_window_exceeded", 0)
+
+
+@pytest.mark.parametrize("second_notes", [Reply("Refunded A1."), Reply("So far I ha", finish="length")])
+async def test_notes_that_were_cut_off_are_not_accepted_and_no_notes_can_hide_a_refund(api, model, shop, second_notes):
+    await api.agent(tools=["shop__*"])
+    replies = iter([Call("shop__refund", {"orderId": "A1"}), Overflow(), "Done."])
+    notes = iter([Reply("So far I ha", finish="length"), second_notes])
+    script = model.script(lambda request: next(notes if is_compaction(request) else replies))
+    run = await api.run(script)
+
+    assert (run["answer"], purposes(run)) == ("Done.", ["turn", "compaction", "compaction", "turn"])
+    assert "cut off" in script.requests[-2].last.text
+    [fresh] = script.requests[-1].messages
+    assert '- shop__refund {"orderId":"A1"}: done' in fresh.text and "So far I ha" not in fresh.text
+
+
+def test_many_calls_of_one_tool_do_not_push_another_out_of_the_record():
+    polls = [PastCall(f"{n}-0", "poll", {"n": n}, "pending", EffectState.DONE) for n in range(1, 500)]
+    record = record_of([PastCall("0-0", "refund", {"orderId": "A1"}, None, EffectState.UNKNOWN), *polls], 1000)
+
+    _, counted, refund, *shown = record.splitlines()
+    assert (refund.startswith('- refund {"orderId":"A1"}: outcome unknown'), '{"n":499}' in shown[-1]) == (True, True)
+    assert (counted, len(record) < 1500) == (f"- poll, {499 - len(shown)} earlier calls: done", True)

@@ -110,7 +110,7 @@ def test_the_worst_case_of_every_call_fits_the_budgets(situation, moves, decisio
 
 @seeded
 @given(situations, moves, decisions)
-def test_a_cancel_or_the_end_of_time_at_any_step_starts_no_effect(situation, moves, decisions):
+def test_a_cancel_or_the_end_of_time_at_any_step_starts_no_effect_that_a_person_has_not_allowed(situation, moves, decisions):
     whole = Simulation(situation, moves, decisions)
     whole.run()
     late = situation._replace(running_ms=situation.budgets.max_wall_clock_ms)
@@ -118,7 +118,9 @@ def test_a_cancel_or_the_end_of_time_at_any_step_starts_no_effect(situation, mov
         stopped = Simulation(late, moves, decisions, whole.steps[:index])
         assert decide(stopped.state, situation._replace(cancel_requested=True)).status == "cancelled"
         assert isinstance(stopped.run(), Finish)
-        assert {step.kind for step in stopped.steps[index:]} <= {StepKind.GUARDRAIL, StepKind.RETRY}
+        decided = {step.call_id for step in whole.steps[:index] if step.kind == StepKind.APPROVAL}
+        others = [step for step in stopped.steps[index:] if step.call_id not in decided]
+        assert {step.kind for step in others} <= {StepKind.GUARDRAIL, StepKind.RETRY}
 
 
 def test_a_result_too_large_to_store_hands_out_no_ref_that_a_later_passage_would_take():

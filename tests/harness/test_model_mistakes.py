@@ -62,14 +62,14 @@ async def test_a_huge_result_is_cut_with_a_note(api, model, shop, slot, result, 
 
     text, _, note = script.requests[1].tool_results[0].rpartition("\n")
     assert (run["status"], len(json.dumps(text, ensure_ascii=False)[1:-1].encode())) == ("succeeded", shown_bytes)
-    assert f"cut to its first {len(text)} characters" in note
+    assert f"cut at character {len(text)} of" in note
     assert str(steps_of(run, "mcp_call")[0]["output"]).count(result[0]) in range(min(len(result), 249_000), 250_010)
 
 
 async def test_the_model_is_told_when_a_reviewer_changed_its_arguments(api, model, shop):
     shop.add_tool("refund", lambda call: "Refunded.")
     await api.agent(tools=["shop__refund"], requireApproval=["shop__refund"])
-    script = model.script(Reply(calls=[Call("shop__refund", {"amount": 100})] * 2), "Done.")
+    script = model.script(Reply(calls=[Call("shop__refund", {"amount": amount}) for amount in (100, 7)]), "Done.")
     await api.approve(await api.approve(await api.run(script), input={"amount": 50}))
 
     edited, allowed = script.requests[1].tool_results

@@ -96,7 +96,7 @@ async def test_runs_admitted_together_stop_at_the_cap_and_an_abandoned_request_t
 
     assert [outcome.code for outcome in outcomes[4:]] == ["too_many_active_runs"] * 2
     stored = await admin.fetch("SELECT id FROM agent_runs ORDER BY created_at")
-    assert [row["id"] for row in stored] == [request.run_id for request in requests[1:4]]
+    assert [row["id"] for row in stored] == [request.id for request in requests[1:4]]
 
 
 async def test_steps_of_two_workspaces_share_a_commit_and_stay_apart(database, admin):

@@ -7,7 +7,7 @@ import asyncpg
 import pytest
 
 from tests.support.model_server import Call, Fail, Reply
-from tests.support.runs import Api, ok, refused
+from tests.support.runs import Api, end_user, ok, refused
 from tests.support.tool_server import ToolServer
 from tests.support.waiting import eventually
 
@@ -26,12 +26,6 @@ async def tables_holding(stack, text):
         return {table for table in tables if await admin.fetchval(query.format(table), text)}
     finally:
         await admin.close()
-
-
-async def end_user(backend, stack, subject, agents=("helper",), **fields):
-    token = ok(await backend.http.post("/tokens", json={"subject": subject, "agents": agents, **fields}), 201)
-    assert token["token"].startswith("eli_et_")
-    return Api(stack.client(token["token"]))
 
 
 async def test_a_product_with_300_customers_keeps_their_end_users_apart(stack, operator, model):
@@ -133,7 +127,7 @@ async def test_a_token_starts_only_its_agents_as_its_subject_with_its_metadata(a
     await api.agent("internal")
     ann, script = await end_user(api, stack, "ann", metadata={"plan": "free"}), model.script("Done.")
     run = await ann.run(script, metadata={"page": "help"})
-    assert (run["subject"], run["metadata"]) == ("ann", {"plan": "free", "page": "help"})
+    assert (run["subject"], run["metadata"], run["clientMetadata"]) == ("ann", {"plan": "free"}, {"page": "help"})
     refused(await ann.post(script, subject="bob"), 403, "missing_scope")
     refused(await ann.post(script, metadata={"plan": "gold"}), 403, "missing_scope")
     refused(await ann.post(script, "internal"), 404, "not_found")
@@ -215,7 +209,9 @@ async def test_a_run_is_deleted_only_once_it_has_ended(api, model):
 
 async def test_a_token_resumes_neither_an_old_version_nor_with_other_metadata(api, stack, model):
     await api.agent()
-    pro, free = [await end_user(api, stack, "ann", metadata={"plan": plan}) for plan in ("pro", "free")]
+    pro, free = [
+        await end_user(api, stack, "ann", metadata={"plan": plan}, allow=["resume"]) for plan in ("pro", "free")
+    ]
     run = await pro.run(model.script(Fail(400, message="The provider's own words.")))
     resume = f"/runs/{run['id']}/resume"
     assert "metadata" in refused(await free.http.post(resume), 403, "missing_scope")
@@ -223,7 +219,7 @@ async def test_a_token_resumes_neither_an_old_version_nor_with_other_metadata(ap
     assert "own words" in (await api.get(run))["error"]["message"]
     assert "own words" not in f"{run} {await pro.frames(run)}"
     await api.agent(requireApproval=["kb_search"])
-    assert "current version" in refused(await pro.http.post(resume), 403, "missing_scope")
+    assert "not current" in refused(await pro.http.post(resume), 403, "missing_scope")
 
 
 async def test_an_end_user_learns_nothing_of_the_workspaces_money(stack):

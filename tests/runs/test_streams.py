@@ -93,7 +93,7 @@ async def test_revoking_a_key_closes_its_open_stream(api, stack, model):
 async def test_a_run_larger_than_one_grpc_message_is_read_whole(api, model, shop):
     shop.add_tool("dump", lambda call: "é" * 240_000)
     await api.agent(tools=["shop__dump"], budgets={"maxTokens": 20_000})
-    run = await api.run(model.script(Reply(calls=[Call("shop__dump")] * 10)))
+    run = await api.run(model.script(Reply(calls=[Call("shop__dump", {"part": part}) for part in range(10)])))
     assert [len(step["output"]) for step in run["steps"][1:11]] == [240_000] * 10
     assert sum(frame["type"] == "tool_call" for frame in await api.frames(run)) == 10
 

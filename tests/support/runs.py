@@ -37,6 +37,22 @@ def steps_of(run, *wanted):
     return [step for step in run["steps"] if step["kind"] in wanted]
 
 
+def effects(run_or_frame):
+    return [effect["status"] for effect in run_or_frame["effects"]]
+
+
+def waits_for(run):
+    """The reason of the run's pending approval, and the run and status of the call that it would repeat."""
+    gate = run["pendingApproval"]
+    return gate["reason"], gate["repeats"] and (gate["repeats"]["runId"], gate["repeats"]["status"])
+
+
+async def end_user(backend, stack, subject, agents=("helper",), **fields):
+    token = ok(await backend.http.post("/tokens", json={"subject": subject, "agents": agents, **fields}), 201)
+    assert token["token"].startswith("eli_et_")
+    return Api(stack.client(token["token"]))
+
+
 async def read_frames(response):
     """Each frame of an event stream, with its event id as `_id` if it has one."""
     frame, event_id = None, None

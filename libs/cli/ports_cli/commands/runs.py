@@ -8,7 +8,7 @@ import typer
 from ports_cli.commands import AsJson, Limit, Metadata, new_app, parse_pairs
 from ports_cli.connection import connect
 from ports_cli.terminal import dollars, first, print_fields, print_json, print_table, say
-from ports_cli.trace import ending, preview, show_answer, status_piece, totals
+from ports_cli.trace import ending, preview, show_answer, status_piece, totals, unknown_effects
 from ports_cli.watching import Detach, OnApproval, Quiet, RunAsJson, Watcher, follow
 from ports_client import Run, Step
 from ports_common.paging import MAX_PAGE_SIZE
@@ -107,6 +107,8 @@ def cancel(run_id: str, as_json: AsJson = False) -> None:
         say(f"Run {run.id} will end as soon as its present step allows.")
     else:
         say(f"Run {run.id}: ", status_piece(run.status))
+        if warning := unknown_effects(run):
+            say(warning)
 
 
 @app.command()
@@ -141,7 +143,7 @@ def fork(
 
 
 def _status(run: Run) -> str:
-    return f"{run.status} (stalled)" if run.stalled else run.status
+    return run.status + " (stalled)" * run.stalled + " (unknown effect)" * bool(unknown_effects(run))
 
 
 def _step_row(step: Step) -> tuple[object, ...]:
@@ -154,6 +156,6 @@ def _step_row(step: Step) -> tuple[object, ...]:
             detail = step.input
         case _:
             detail = step.output
-    status = f"{step.status} (inherited)" if step.inherited else step.status
+    status = step.status + " (inherited)" * step.inherited + " (truncated)" * step.truncated
     shown = None if detail is None else preview(detail, 60)
     return step.index, step.kind, step.name, status, step.latency_ms, dollars(step.cost_usd), shown

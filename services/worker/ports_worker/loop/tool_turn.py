@@ -45,7 +45,7 @@ def next_action(state: RunState, situation: Situation) -> Action:
         return Append((not_run(first, situation, WITHHELD, StepStatus.DENIED),))
     if gated:
         return Suspend(first, "review")
-    if changes_something:
+    if changes_something or situation.ms_left <= 0:
         return RunTools((first,))
 
     def can_overlap(call: OpenCall) -> bool:
