@@ -11,7 +11,7 @@ from schemathesis.core.failures import AcceptedNegativeData
 FOLDER = Path(os.environ["STEERING_FOLDER"])
 KNOWN = json.loads((FOLDER / "known.json").read_text())
 # A generated value of these is all but always refused, which would hide the rest of the request.
-OPAQUE = ("cursor", "X-Workspace-Id")
+OPAQUE = ("cursor", "X-Workspace-Id", "If-Match", "If-None-Match")
 READ_FILES = ("putGoldenSet", "importEntities", "importRelations")
 WRONG_BODIES = set()
 SENT = Counter()

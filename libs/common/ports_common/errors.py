@@ -12,6 +12,7 @@ Code = Literal[
     "method_not_allowed",
     "thread_busy",
     "invalid_state",
+    "precondition_failed",
     "too_large",
     "invalid_request",
     "idempotency_key_reused",

@@ -36,5 +36,5 @@ def _allow_origins(app: ASGIApp, origins: Sequence[str]) -> ASGIApp:
         allow_origins=[origin.rstrip("/").lower() for origin in origins],
         allow_methods=["*"],
         allow_headers=["*"],
-        expose_headers=["Location", "Retry-After"],
+        expose_headers=["ETag", "Location", "Retry-After"],
     )

@@ -17,6 +17,12 @@ _BOUNDS = ("minimum", "maximum", "exclusiveMinimum", "exclusiveMaximum")
 # What a request must keep to. A later release may allow more, and then its replies will hold more.
 _RULES = (*_BOUNDS, "minLength", "maxLength", "minItems", "maxItems", "maxProperties", "pattern", "default")
 _RETRY_AFTER = {"Retry-After": {"description": "Seconds to wait, with 429 and 503.", "schema": {"type": "integer"}}}
+_STRING = {"type": "string"}
+_ETAG = {"ETag": {"description": "Changes with every edit. Send it back as `If-Match`.", "schema": _STRING}}
+_PRECONDITIONS = {
+    "If-Match": "Write only if it has one of these `ETag`s or, with `*`, exists. Otherwise 412 `precondition_failed`.",
+    "If-None-Match": "With `*`, write only if it does not exist yet. Otherwise 412 `precondition_failed`.",
+}
 _PROBLEMS = {
     "4XX": ("Refused", "The request was refused and changed nothing. `code` says why.", _RETRY_AFTER),
     "500": ("Failed", "A fault in Ports, with the code `internal`.", {}),
@@ -50,6 +56,7 @@ def corrected(derived: Node) -> Node:
         _correct_operation(operation)
         for node in _nodes(operation.get("requestBody")):
             components["schemas"] = node.pop("$defs", {}) | components["schemas"]
+    _describe_tags(document["paths"])
     _describe_problems(components, operations)
     schemas = _with_open_replies(components["schemas"], operations)
     components["schemas"] = {_plain_name(name): schemas[name] for name in sorted(schemas, key=_plain_name)}
@@ -75,6 +82,20 @@ def _correct_operation(operation: Node) -> None:
         if _NULL in schema.get("anyOf", ()):
             [given] = (option for option in schema.pop("anyOf") if option != _NULL)
             schema |= given
+
+
+def _describe_tags(paths: Node) -> None:
+    """Whatever PUT replaces has a tag, which also guards the changes to its parts."""
+    replaced = tuple(f"{path}/" for path, methods in paths.items() if "put" in methods)
+    for path, methods in paths.items():
+        for method, operation in methods.items():
+            if "put" in methods and "200" in operation["responses"]:
+                operation["responses"]["200"]["headers"] = deepcopy(_ETAG)
+            if method in ("put", "patch", "delete") and f"{path}/".startswith(replaced):
+                operation.setdefault("parameters", []).extend(
+                    {"name": name, "in": "header", "required": False, "description": text, "schema": dict(_STRING)}
+                    for name, text in _PRECONDITIONS.items()
+                )
 
 
 def _describe_problems(components: Node, operations: list[Node]) -> None:

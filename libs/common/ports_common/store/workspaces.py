@@ -11,6 +11,7 @@ from pydantic import Field
 from ports_common.database import Connection, Database
 from ports_common.errors import Refusal
 from ports_common.shapes import InputShape, RunCap, Shape, Usd, UsdLimit
+from ports_common.store.tags import Guard, unguarded
 
 # It is one segment of a URL's path.
 _EXTERNAL_ID = re.compile(r"[^/\x00-\x1f]{1,255}")
@@ -41,13 +42,15 @@ class Workspace(Shape):
     created_at: datetime
 
 
-async def put_workspace(database: Database, external_id: str, changes: WorkspaceChanges) -> Workspace:
+async def put_workspace(
+    database: Database, external_id: str, changes: WorkspaceChanges, guard: Guard = unguarded
+) -> Workspace:
     """Create or change the workspace with this external id."""
     if not _EXTERNAL_ID.fullmatch(external_id):
         raise Refusal("invalid_request", "An external id has 1 to 255 characters, and no slash or control character.")
     existing = await _lookup(database, external_id)
     try:
-        async with database.workspace(existing or uuid4()) as connection:
+        async with guard(database.workspace(existing or uuid4())) as connection:
             if not existing:
                 await connection.execute("INSERT INTO workspaces (external_id, name) VALUES ($1, $1)", external_id)
             await connection.execute(
@@ -69,7 +72,13 @@ async def put_workspace(database: Database, external_id: str, changes: Workspace
             )
             return await read_workspace(connection)
     except asyncpg.UniqueViolationError:  # another request created it first
-        return await put_workspace(database, external_id, changes)
+        return await put_workspace(database, external_id, changes, guard)
+
+
+async def claim_for_deletion(database: Database, external_id: str, guard: Guard) -> None:
+    """Deleting takes many transactions. This first step changes the tag, so no writer with the same one follows it."""
+    async with guard(database.workspace(await _lookup(database, external_id) or uuid4())) as connection:
+        await connection.execute("UPDATE workspaces SET max_active_runs = 0 WHERE id = current_workspace()")
 
 
 async def find_workspace(database: Database, external_id: str) -> UUID:

@@ -48,6 +48,12 @@ async def put_connector(
     return Connector.model_validate(dict(row))
 
 
+async def read_connector(connection: Connection, name: str) -> Connector:
+    if row := await connection.fetchrow("SELECT * FROM connectors WHERE name = $1", name):
+        return Connector.model_validate(dict(row))
+    raise _no_such_connector(name)
+
+
 async def get_target(connection: Connection, secrets: SecretBox, name: str) -> Target:
     row = await connection.fetchrow("SELECT * FROM connectors WHERE name = $1", name)
     if row is None:

@@ -50,6 +50,8 @@ async def list_languages(connection: Connection) -> list[str]:
 
 
 async def set_language(connection: Connection, language: str) -> None:
+    if language not in (known := await list_languages(connection)):
+        raise Refusal("invalid_request", f"language: it must be one of {', '.join(known)}")
     await connection.execute(
         """
         UPDATE search_indexes

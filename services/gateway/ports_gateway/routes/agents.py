@@ -8,23 +8,28 @@ from fastapi import APIRouter, Query, Security
 from ports_common.errors import Refusal
 from ports_common.keys import Scope
 from ports_common.paging import DEFAULT_PAGE_SIZE, Page, decode_cursor, page_of
+from ports_common.store import tags
 from ports_gateway.access import Access, CanWriteAgents, workspace_key
 from ports_gateway.agent_shapes import Agent, AgentChanges, AgentDefinition, AgentVersion
 from ports_gateway.json_bodies import JsonBody
 from ports_gateway.parameters import Cursor, Limit, PathName
 from ports_gateway.store import agents
+from ports_gateway.tagging import Tagged, tagged_as
 from ports_knowledge.turns import Turns
 from ports_tools.lock import check_tools
 
 router = APIRouter(prefix="/agents", tags=["agents"])
 
+TaggedAgent = Annotated[Tagged, tagged_as(tags.AGENT)]
 CanSeeAgents = Annotated[Access, Security(workspace_key, scopes=[Scope.AGENTS_RUN, Scope.AGENTS_WRITE])]
 
 _checking_turns = Turns()
 
 
 @router.put("/{slug}")
-async def put_agent(access: CanWriteAgents, slug: PathName, body: JsonBody[AgentDefinition]) -> Agent:
+async def put_agent(
+    access: CanWriteAgents, tagged: TaggedAgent, slug: PathName, body: JsonBody[AgentDefinition]
+) -> Agent:
     """Create or change an agent. A version is appended unless the config is unchanged."""
     slots = access.backend.model_slots
     if body.config.model_slot not in slots:
@@ -33,7 +38,7 @@ async def put_agent(access: CanWriteAgents, slug: PathName, body: JsonBody[Agent
         async with _checking_turns.of(access.caller.workspace_id):
             await asyncio.to_thread(body.config.check_output_schema)
     await access.backend.toolbox.check_gates(access.caller.workspace_id, body.config)
-    async with access.transaction() as connection:
+    async with tagged(access.transaction()) as connection:
         await agents.create_or_revive(connection, slug)
         lock = await agents.change_details(connection, slug, body)
         await check_tools(connection, access.backend.registry, body.config, lock)
@@ -44,9 +49,11 @@ async def put_agent(access: CanWriteAgents, slug: PathName, body: JsonBody[Agent
 
 
 @router.patch("/{slug}")
-async def update_agent(access: CanWriteAgents, slug: PathName, body: JsonBody[AgentChanges]) -> Agent:
+async def update_agent(
+    access: CanWriteAgents, tagged: TaggedAgent, slug: PathName, body: JsonBody[AgentChanges]
+) -> Agent:
     """Change what lies outside the config, such as the lock, or promote or roll back a version."""
-    async with access.transaction() as connection:
+    async with tagged(access.transaction()) as connection:
         await agents.change_details(connection, slug, body)
         if body.current_version:
             await agents.make_current(connection, slug, body.current_version)
@@ -54,9 +61,9 @@ async def update_agent(access: CanWriteAgents, slug: PathName, body: JsonBody[Ag
 
 
 @router.delete("/{slug}", status_code=204)
-async def archive_agent(access: CanWriteAgents, slug: PathName) -> None:
+async def archive_agent(access: CanWriteAgents, tagged: TaggedAgent, slug: PathName) -> None:
     """Archive an agent. It starts no more runs; its versions and runs stay. Saving it again brings it back."""
-    async with access.transaction() as connection:
+    async with tagged(access.transaction()) as connection:
         await agents.archive(connection, slug)
 
 
@@ -77,12 +84,12 @@ async def list_agents(
 
 
 @router.get("/{slug}")
-async def get_agent(access: CanSeeAgents, slug: PathName) -> Agent:
+async def get_agent(access: CanSeeAgents, tagged: TaggedAgent, slug: PathName) -> Agent:
     """An agent, with the config of its current version."""
     token = access.caller.end_user
     if token and slug not in token.agents:
         raise agents.no_such_agent(slug)
-    async with access.transaction(read_only=True) as connection:
+    async with tagged(access.transaction(read_only=True)) as connection:
         agent = await agents.read_agent(connection, slug)
     return agent.model_copy(update={"config": None}) if token else agent
 

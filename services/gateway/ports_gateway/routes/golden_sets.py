@@ -8,17 +8,20 @@ from fastapi import APIRouter, Query, Request, Security
 from ports_common.golden import NewGoldenSet
 from ports_common.keys import Scope
 from ports_common.paging import DEFAULT_PAGE_SIZE, Page, decode_cursor, page_of
+from ports_common.store import tags
 from ports_gateway.access import Access, CanWriteAgents, workspace_key
 from ports_gateway.eval_shapes import GoldenSet, GoldenSetWithCases
 from ports_gateway.golden_files import read_golden_file
 from ports_gateway.openapi import FILE, form_with_file, request_body
 from ports_gateway.parameters import Cursor, Limit, PathName
 from ports_gateway.store import golden_sets
+from ports_gateway.tagging import Tagged, tagged_as
 from ports_gateway.uploads import media_type_of, read_upload
 from ports_knowledge.turns import Turns
 
 router = APIRouter(prefix="/golden-sets", tags=["evals"])
 
+TaggedSet = Annotated[Tagged, tagged_as(tags.GOLDEN_SET)]
 CanRead = Annotated[Access, Security(workspace_key, scopes=[Scope.AGENTS_WRITE, Scope.REPORTS_READ])]
 
 _BODY = request_body(
@@ -34,7 +37,7 @@ _parsing_turns = Turns()
 
 
 @router.put("/{name}", openapi_extra=_BODY)
-async def put_golden_set(access: CanWriteAgents, name: PathName, request: Request) -> GoldenSet:
+async def put_golden_set(access: CanWriteAgents, tagged: TaggedSet, name: PathName, request: Request) -> GoldenSet:
     """Create a set or replace its cases, from JSON, YAML or JSON Lines: all of them, or none.
 
     Cases that were made from corrections stay until they are deleted.
@@ -43,7 +46,7 @@ async def put_golden_set(access: CanWriteAgents, name: PathName, request: Reques
     data, kind = (upload.data, upload.name) if upload else (await request.body(), media_type_of(request))
     async with _parsing_turns.of(access.caller.workspace_id):
         wanted = await asyncio.to_thread(read_golden_file, data, kind)
-    async with access.transaction() as connection:
+    async with tagged(access.transaction()) as connection:
         return await golden_sets.put_set(connection, name, wanted)
 
 
@@ -56,25 +59,26 @@ async def list_golden_sets(access: CanRead, limit: Limit = DEFAULT_PAGE_SIZE, cu
 
 
 @router.get("/{name}")
-async def get_golden_set(access: CanRead, name: PathName) -> GoldenSetWithCases:
+async def get_golden_set(access: CanRead, tagged: TaggedSet, name: PathName) -> GoldenSetWithCases:
     """One set, with all its cases."""
-    async with access.transaction(read_only=True) as connection:
+    async with tagged(access.transaction(read_only=True)) as connection:
         return await golden_sets.read_set(connection, name)
 
 
 @router.delete("/{name}", status_code=204)
-async def delete_golden_set(access: CanWriteAgents, name: PathName) -> None:
+async def delete_golden_set(access: CanWriteAgents, tagged: TaggedSet, name: PathName) -> None:
     """Delete a set. Its evals stay."""
-    async with access.transaction() as connection:
+    async with tagged(access.transaction()) as connection:
         await golden_sets.delete_set(connection, name)
 
 
 @router.delete("/{name}/cases", status_code=204)
 async def delete_golden_case(
     access: CanWriteAgents,
+    tagged: TaggedSet,
     name: PathName,
     case: Annotated[str, Query(min_length=1, max_length=255, description="The case's name.")],
 ) -> None:
     """Delete one case of a set."""
-    async with access.transaction() as connection:
+    async with tagged(access.transaction()) as connection:
         await golden_sets.delete_case(connection, name, case)

@@ -6,29 +6,36 @@ from fastapi import APIRouter, Security
 
 from ports_common.keys import Scope
 from ports_common.paging import DEFAULT_PAGE_SIZE, Page, decode_cursor, page_of
+from ports_common.store import tags
 from ports_gateway.access import Access, CanWriteAgents, workspace_key
 from ports_gateway.json_bodies import JsonBody
 from ports_gateway.parameters import Cursor, Filter, Limit, PathName
 from ports_gateway.schedule_shapes import Schedule, ScheduleChanges, ScheduleRequest, ScheduleTick
 from ports_gateway.store import schedules
+from ports_gateway.tagging import Tagged, tagged_as
 from ports_protos.v1 import reports_pb2 as pb
 
 router = APIRouter(prefix="/schedules", tags=["schedules"])
 
+TaggedSchedule = Annotated[Tagged, tagged_as(tags.SCHEDULE)]
 CanRead = Annotated[Access, Security(workspace_key, scopes=[Scope.RUNS_READ, Scope.AGENTS_WRITE])]
 
 
 @router.put("/{name}")
-async def put_schedule(access: CanWriteAgents, name: PathName, body: JsonBody[ScheduleRequest]) -> Schedule:
+async def put_schedule(
+    access: CanWriteAgents, tagged: TaggedSchedule, name: PathName, body: JsonBody[ScheduleRequest]
+) -> Schedule:
     """Create or replace a schedule. Its history stays."""
-    async with access.transaction() as connection:
+    async with tagged(access.transaction()) as connection:
         return await schedules.put_schedule(connection, name, body)
 
 
 @router.patch("/{name}")
-async def update_schedule(access: CanWriteAgents, name: PathName, body: JsonBody[ScheduleChanges]) -> Schedule:
+async def update_schedule(
+    access: CanWriteAgents, tagged: TaggedSchedule, name: PathName, body: JsonBody[ScheduleChanges]
+) -> Schedule:
     """Pause a schedule, or let it go on from its next due time."""
-    async with access.transaction() as connection:
+    async with tagged(access.transaction()) as connection:
         return await schedules.set_paused(connection, name, paused=body.paused)
 
 
@@ -47,10 +54,10 @@ async def list_schedules(
 
 
 @router.get("/{name}")
-async def get_schedule(access: CanRead, name: PathName) -> Schedule:
+async def get_schedule(access: CanRead, tagged: TaggedSchedule, name: PathName) -> Schedule:
     """One schedule, with its next due times."""
     access.caller.refuse_end_user("read schedules")
-    async with access.transaction(read_only=True) as connection:
+    async with tagged(access.transaction(read_only=True)) as connection:
         return await schedules.read_schedule(connection, name)
 
 
@@ -64,7 +71,7 @@ async def list_schedule_history(
 
 
 @router.delete("/{name}", status_code=204)
-async def delete_schedule(access: CanWriteAgents, name: PathName) -> None:
+async def delete_schedule(access: CanWriteAgents, tagged: TaggedSchedule, name: PathName) -> None:
     """Delete a schedule and its history. Its runs stay."""
-    async with access.transaction() as connection:
+    async with tagged(access.transaction()) as connection:
         await schedules.delete_schedule(connection, name)

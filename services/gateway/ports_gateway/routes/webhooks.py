@@ -7,10 +7,12 @@ from uuid import UUID
 from fastapi import APIRouter, Query
 
 from ports_common.paging import DEFAULT_PAGE_SIZE, Page, decode_cursor, page_of
+from ports_common.store import tags
 from ports_gateway.access import IsAdmin
 from ports_gateway.json_bodies import JsonBody
 from ports_gateway.parameters import Cursor, Limit, PathName
 from ports_gateway.store import webhooks
+from ports_gateway.tagging import Tagged, tagged_as
 from ports_gateway.webhook_shapes import (
     Delivery,
     DeliveryStatus,
@@ -23,14 +25,18 @@ from ports_gateway.webhook_shapes import (
 
 router = APIRouter(prefix="/webhooks", tags=["webhooks"])
 
+TaggedWebhook = Annotated[Tagged, tagged_as(tags.WEBHOOK)]
+
 
 @router.put("/{name}")
-async def put_webhook(access: IsAdmin, name: PathName, body: JsonBody[WebhookRequest]) -> SavedWebhook:
+async def put_webhook(
+    access: IsAdmin, tagged: TaggedWebhook, name: PathName, body: JsonBody[WebhookRequest]
+) -> SavedWebhook:
     """Create or replace a webhook. Deliveries that are pending go to the new URL, signed with the new secret."""
     access.backend.egress.check_literal(body.url.host or "")
     secret = body.secret or new_secret()
     sealed = access.backend.secrets.seal(access.caller.workspace_id, secret)
-    async with access.transaction() as connection:
+    async with tagged(access.transaction()) as connection:
         webhook, took_secret = await webhooks.put_webhook(connection, name, body, sealed)
     return SavedWebhook(**dict(webhook), secret=secret if took_secret else None)
 
@@ -44,16 +50,16 @@ async def list_webhooks(access: IsAdmin, limit: Limit = DEFAULT_PAGE_SIZE, curso
 
 
 @router.get("/{name}")
-async def get_webhook(access: IsAdmin, name: PathName) -> Webhook:
+async def get_webhook(access: IsAdmin, tagged: TaggedWebhook, name: PathName) -> Webhook:
     """One webhook, without its secret."""
-    async with access.transaction(read_only=True) as connection:
+    async with tagged(access.transaction(read_only=True)) as connection:
         return await webhooks.read_webhook(connection, name)
 
 
 @router.delete("/{name}", status_code=204)
-async def delete_webhook(access: IsAdmin, name: PathName) -> None:
+async def delete_webhook(access: IsAdmin, tagged: TaggedWebhook, name: PathName) -> None:
     """Delete a webhook. What it had pending is not sent."""
-    async with access.transaction() as connection:
+    async with tagged(access.transaction()) as connection:
         await webhooks.delete_webhook(connection, name)
 
 

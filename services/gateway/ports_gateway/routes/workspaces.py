@@ -6,7 +6,7 @@ from fastapi import APIRouter, Path, Request
 
 from ports_common.paging import DEFAULT_PAGE_SIZE, Page, decode_cursor, page_of
 from ports_common.rpc import forwarded_metadata
-from ports_common.store import api_keys, workspaces
+from ports_common.store import api_keys, tags, workspaces
 from ports_common.store.api_keys import CreatedApiKey
 from ports_common.store.workspaces import Workspace, WorkspaceChanges
 from ports_gateway.access import IsOperator, forwarded_authorization
@@ -14,10 +14,12 @@ from ports_gateway.json_bodies import JsonBody
 from ports_gateway.parameters import ERASURE_SECONDS, Cursor, Limit
 from ports_gateway.routes.keys import KeyRequest
 from ports_gateway.run_shapes import Usage
+from ports_gateway.tagging import Tagged, tagged_as
 from ports_protos.v1 import admission_pb2, streamer_pb2
 
 router = APIRouter(prefix="/workspaces", tags=["workspaces"])
 
+TaggedWorkspace = Annotated[Tagged, tagged_as(tags.WORKSPACE)]
 ExternalId = Annotated[
     str, Path(alias="externalId", min_length=1, max_length=255, description="Your own id for the workspace.")
 ]
@@ -25,10 +27,13 @@ ExternalId = Annotated[
 
 @router.put("/{externalId}")
 async def put_workspace(
-    backend: IsOperator, external_id: ExternalId, body: JsonBody[WorkspaceChanges | None] = None
+    backend: IsOperator,
+    tagged: TaggedWorkspace,
+    external_id: ExternalId,
+    body: JsonBody[WorkspaceChanges | None] = None,
 ) -> Workspace:
     """Create a workspace, or change its name or caps. Safe to repeat."""
-    return await workspaces.put_workspace(backend.database, external_id, body or WorkspaceChanges())
+    return await workspaces.put_workspace(backend.database, external_id, body or WorkspaceChanges(), tagged)
 
 
 @router.get("")
@@ -41,16 +46,20 @@ async def list_workspaces(
 
 
 @router.get("/{externalId}")
-async def get_workspace(backend: IsOperator, external_id: ExternalId) -> Workspace:
+async def get_workspace(backend: IsOperator, tagged: TaggedWorkspace, external_id: ExternalId) -> Workspace:
     """A workspace and its caps."""
     workspace_id = await workspaces.find_workspace(backend.database, external_id)
-    async with backend.database.workspace(workspace_id, read_only=True) as connection:
+    async with tagged(backend.database.workspace(workspace_id, read_only=True)) as connection:
         return await workspaces.read_workspace(connection)
 
 
 @router.delete("/{externalId}", status_code=204)
-async def delete_workspace(backend: IsOperator, external_id: ExternalId, request: Request) -> None:
+async def delete_workspace(
+    backend: IsOperator, tagged: TaggedWorkspace, external_id: ExternalId, request: Request
+) -> None:
     """Cancel the workspace's active runs and remove every row that it has."""
+    if tagged.precondition:
+        await workspaces.claim_for_deletion(backend.database, external_id, tagged)
     command = admission_pb2.DeleteWorkspaceRequest(external_id=external_id)
     credentials = forwarded_metadata(forwarded_authorization(request))
     await backend.runs.command(backend.runs.admission.DeleteWorkspace, command, credentials, ERASURE_SECONDS)

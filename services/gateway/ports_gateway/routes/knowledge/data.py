@@ -1,14 +1,18 @@
 """Connectors to a workspace's own databases, and the named queries that `kb_data` runs on them."""
 
+from typing import Annotated
+
 from fastapi import APIRouter
 from pydantic import Field
 
 from ports_common.paging import DEFAULT_PAGE_SIZE, Page, decode_cursor, page_of, split_page
 from ports_common.shapes import InputShape
+from ports_common.store import tags
 from ports_common.text import JsonObject
 from ports_gateway.access import CanReadData, IsAdmin
 from ports_gateway.json_bodies import JsonBody
 from ports_gateway.parameters import Cursor, Limit, PathName
+from ports_gateway.tagging import Tagged, tagged_as
 from ports_knowledge.data.connectors import ConnectorRequest, Target, connect
 from ports_knowledge.data.queries import NamedQuery, OfferedQuery, QueryDefinition, QueryResult
 from ports_knowledge.data.running import QueryRunner
@@ -16,6 +20,9 @@ from ports_knowledge.store import connectors, named_queries, tenant_database
 from ports_knowledge.store.connectors import Connector
 
 router = APIRouter(tags=["data"])
+
+TaggedConnector = Annotated[Tagged, tagged_as(tags.CONNECTOR)]
+TaggedQuery = Annotated[Tagged, tagged_as(tags.NAMED_QUERY)]
 
 
 class QueryTrial(InputShape):
@@ -25,12 +32,14 @@ class QueryTrial(InputShape):
 
 
 @router.put("/connectors/{name}")
-async def put_connector(access: IsAdmin, name: PathName, body: JsonBody[ConnectorRequest]) -> Connector:
+async def put_connector(
+    access: IsAdmin, tagged: TaggedConnector, name: PathName, body: JsonBody[ConnectorRequest]
+) -> Connector:
     """Create or replace a connector. It is saved only if Ports can connect with it."""
     backend, target = access.backend, Target.of(body)
     async with connect(backend.egress, target):
         pass
-    async with access.transaction() as connection:
+    async with tagged(access.transaction()) as connection:
         return await connectors.put_connector(connection, backend.secrets, access.caller.workspace_id, name, target)
 
 
@@ -42,21 +51,30 @@ async def list_connectors(access: IsAdmin, limit: Limit = DEFAULT_PAGE_SIZE, cur
     return page_of(found, limit, lambda connector: connector.name)
 
 
+@router.get("/connectors/{name}")
+async def get_connector(access: IsAdmin, tagged: TaggedConnector, name: PathName) -> Connector:
+    """One connector, without its password."""
+    async with tagged(access.transaction(read_only=True)) as connection:
+        return await connectors.read_connector(connection, name)
+
+
 @router.delete("/connectors/{name}", status_code=204)
-async def delete_connector(access: IsAdmin, name: PathName) -> None:
+async def delete_connector(access: IsAdmin, tagged: TaggedConnector, name: PathName) -> None:
     """Refused while a query uses it."""
-    async with access.transaction() as connection:
+    async with tagged(access.transaction()) as connection:
         await connectors.delete_connector(connection, name)
 
 
 @router.put("/queries/{name}")
-async def put_query(access: IsAdmin, name: PathName, body: JsonBody[QueryDefinition]) -> NamedQuery:
+async def put_query(
+    access: IsAdmin, tagged: TaggedQuery, name: PathName, body: JsonBody[QueryDefinition]
+) -> NamedQuery:
     """Create or replace a named query. Its database checks the SQL first, without running it."""
     async with access.transaction(read_only=True) as connection:
         target = await connectors.get_target(connection, access.backend.secrets, body.connector)
     async with connect(access.backend.egress, target) as session:
         await tenant_database.check(session, body)
-    async with access.transaction() as connection:
+    async with tagged(access.transaction()) as connection:
         return await named_queries.put_query(connection, name, body)
 
 
@@ -72,9 +90,9 @@ async def list_queries(
 
 
 @router.get("/queries/{name}")
-async def get_query(access: IsAdmin, name: PathName) -> NamedQuery:
+async def get_query(access: IsAdmin, tagged: TaggedQuery, name: PathName) -> NamedQuery:
     """A query's whole definition."""
-    async with access.transaction(read_only=True) as connection:
+    async with tagged(access.transaction(read_only=True)) as connection:
         return await named_queries.get_query(connection, (), name)
 
 
@@ -87,7 +105,7 @@ async def try_query(access: IsAdmin, name: PathName, body: JsonBody[QueryTrial])
 
 
 @router.delete("/queries/{name}", status_code=204)
-async def delete_query(access: IsAdmin, name: PathName) -> None:
+async def delete_query(access: IsAdmin, tagged: TaggedQuery, name: PathName) -> None:
     """Delete a named query. Its connector stays."""
-    async with access.transaction() as connection:
+    async with tagged(access.transaction()) as connection:
         await named_queries.delete_query(connection, name)

@@ -5,15 +5,19 @@ from typing import Annotated
 from fastapi import APIRouter, Query
 
 from ports_common.shapes import InputShape
+from ports_common.store import tags
 from ports_gateway.access import CanReadKnowledge, CanWriteKnowledge
 from ports_gateway.json_bodies import JsonBody
+from ports_gateway.tagging import Tagged, tagged_as
 from ports_knowledge.fields import Label
-from ports_knowledge.language import change_language
 from ports_knowledge.store import chunks, search_index
 from ports_knowledge.store.search_index import SearchSettings
+from ports_knowledge.writing import sole_writer
 from ports_tools.knowledge.documents import SearchResults
 
 router = APIRouter(prefix="/search", tags=["search"])
+
+TaggedSettings = Annotated[Tagged, tagged_as(tags.SEARCH_SETTINGS)]
 
 
 @router.get("")
@@ -36,14 +40,26 @@ class SearchSettingsRequest(InputShape):
 
 
 @router.get("/settings")
-async def get_search_settings(access: CanReadKnowledge) -> SearchSettings:
+async def get_search_settings(access: CanReadKnowledge, tagged: TaggedSettings) -> SearchSettings:
     """The workspace's language, and how many documents are not yet indexed in it."""
-    async with access.transaction(read_only=True) as connection:
+    async with tagged(access.transaction(read_only=True)) as connection:
         return await search_index.get_settings(connection)
 
 
 @router.put("/settings")
-async def put_search_settings(access: CanWriteKnowledge, body: JsonBody[SearchSettingsRequest]) -> SearchSettings:
+async def put_search_settings(
+    access: CanWriteKnowledge, tagged: TaggedSettings, body: JsonBody[SearchSettingsRequest]
+) -> SearchSettings:
     """Set the language, and return once every document is indexed in it. Search keeps working meanwhile."""
-    await change_language(access.backend.database, access.caller.workspace_id, body.language)
-    return await get_search_settings(access)
+    database, workspace_id = access.backend.database, access.caller.workspace_id
+    async with tagged(sole_writer(database, workspace_id)) as connection:
+        await search_index.set_language(connection, body.language)
+    # One transaction for each document, so uploads go on. If this is cut short, a repeat does the rest.
+    path: str | None = ""
+    while path is not None:
+        async with sole_writer(database, workspace_id) as connection:
+            path = await search_index.reindex_next(connection, path)
+    async with access.transaction(read_only=True) as connection:
+        settings = await search_index.get_settings(connection)
+    # The reply goes with its tag, even if another writer has followed meanwhile.
+    return settings.model_copy(update={"language": body.language})

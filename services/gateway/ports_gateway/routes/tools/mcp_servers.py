@@ -9,15 +9,18 @@ from pydantic import Field, HttpUrl, field_validator
 from ports_common.errors import Refusal
 from ports_common.paging import DEFAULT_PAGE_SIZE, Page, decode_cursor, page_of
 from ports_common.shapes import InputShape, WebUrl
+from ports_common.store import tags
 from ports_common.text import dump_json
 from ports_gateway.access import IsAdmin
 from ports_gateway.json_bodies import JsonBody
 from ports_gateway.parameters import Cursor, Limit, PathName
+from ports_gateway.tagging import Tagged, tagged_as
 from ports_tools.store import mcp_servers
 from ports_tools.store.mcp_servers import McpServer
 
 router = APIRouter(prefix="/mcp-servers", tags=["tools"])
 
+TaggedServer = Annotated[Tagged, tagged_as(tags.MCP_SERVER)]
 _HEADER_NAME = re.compile(r"[A-Za-z0-9!#$%&'*+.^_`|~-]{1,100}")
 _HEADER_VALUE = re.compile(r"[\x20-\x7e]{0,8000}")
 _OWN_HEADER = re.compile(
@@ -66,13 +69,15 @@ class McpServerRequest(InputShape):
 
 
 @router.put("/{name}")
-async def put_mcp_server(access: IsAdmin, name: PathName, body: JsonBody[McpServerRequest]) -> McpServer:
+async def put_mcp_server(
+    access: IsAdmin, tagged: TaggedServer, name: PathName, body: JsonBody[McpServerRequest]
+) -> McpServer:
     """Register or replace a server. Agents name its tools as `{name}__{tool}` or `{name}__*`."""
     if "__" in name or name.endswith("_"):
         raise Refusal("invalid_request", "name: `__` joins a server to a tool, so it cannot hold one or end in `_`.")
     access.backend.egress.check_literal(body.url.host or "")
     sealed = access.backend.secrets.seal(access.caller.workspace_id, dump_json(body.headers)) if body.headers else None
-    async with access.transaction() as connection:
+    async with tagged(access.transaction()) as connection:
         return await mcp_servers.put_server(
             connection,
             name,
@@ -94,14 +99,14 @@ async def list_mcp_servers(access: IsAdmin, limit: Limit = DEFAULT_PAGE_SIZE, cu
 
 
 @router.get("/{name}")
-async def get_mcp_server(access: IsAdmin, name: PathName) -> McpServer:
+async def get_mcp_server(access: IsAdmin, tagged: TaggedServer, name: PathName) -> McpServer:
     """One server, with the names of its headers but not their values."""
-    async with access.transaction(read_only=True) as connection:
+    async with tagged(access.transaction(read_only=True)) as connection:
         return await mcp_servers.read_server(connection, name)
 
 
 @router.delete("/{name}", status_code=204)
-async def delete_mcp_server(access: IsAdmin, name: PathName) -> None:
+async def delete_mcp_server(access: IsAdmin, tagged: TaggedServer, name: PathName) -> None:
     """Forget a server. New runs of an agent that still names it fail."""
-    async with access.transaction() as connection:
+    async with tagged(access.transaction()) as connection:
         await mcp_servers.delete_server(connection, name)
