@@ -102,8 +102,8 @@ class KnowledgeOperations:
 
     @listing
     def list_documents(self, *, path_prefix: str | None = None, page_size: int | None = None) -> Call[Page[Document]]:
-        """In order of path."""
-        return Call("GET", "/documents", as_(Page[Document]), given(path_prefix=path_prefix, limit=page_size))
+        """In order of path. Every path starts with the empty prefix."""
+        return Call("GET", "/documents", as_(Page[Document]), given(path_prefix=path_prefix or None, limit=page_size))
 
     @operation
     def get_document(self, document_id: Id) -> Call[Document]:

@@ -1,4 +1,4 @@
-"""The dependency that every route starts from: it checks the key and a scope, and hands over the backend."""
+"""The dependency that every route starts from: it checks the key, a scope and the query, and gives the backend."""
 
 from collections.abc import Awaitable, Callable
 from contextlib import AbstractAsyncContextManager
@@ -15,6 +15,7 @@ from ports_common.database import Connection
 from ports_common.keys import Scope
 from ports_common.rpc import forwarded_metadata
 from ports_gateway.backend import Backend, backend_of
+from ports_gateway.query_strings import check_query
 from ports_gateway.run_services import CALL_SECONDS
 
 if TYPE_CHECKING:
@@ -74,6 +75,7 @@ class _WorkspaceKey(SecurityBase):
         backend, authorization = backend_of(request), request.headers.get("authorization", "")
         caller = await backend.authenticator.caller(authorization, x_workspace_id)
         caller.require(*required.scopes)
+        check_query(request)
         return Access(caller, backend, forwarded_authorization(request))
 
 
@@ -84,6 +86,7 @@ class _OperatorKey(SecurityBase):
     async def __call__(self, request: Request) -> Backend:
         backend = backend_of(request)
         await backend.authenticator.require_operator(request.headers.get("authorization"))
+        check_query(request)
         return backend
 
 

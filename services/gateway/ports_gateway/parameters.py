@@ -17,13 +17,6 @@ ACCEPTED: dict[int | str, dict[str, Any]] = {
 }
 
 
-def _not_empty(value: object) -> object:
-    """An empty filter is usually a caller's unset variable. Ignoring it would list everything."""
-    if value == "":
-        raise ValueError("must not be empty; leave it out to list all")
-    return value
-
-
 def _written_out(value: object) -> object:
     """Pydantic would take `2025` for seconds since 1970. A `+` that was not escaped arrives as a space."""
     if str(value)[4:5] != "-":
@@ -35,7 +28,7 @@ Moment = Annotated[AwareDatetime, BeforeValidator(_written_out)]
 Limit = Annotated[int, Query(ge=1, le=MAX_PAGE_SIZE, description="The most items to return.")]
 Cursor = Annotated[str | None, Query(max_length=4000, description="The `nextCursor` of the previous page.")]
 PathName = Annotated[str, Path(pattern=NAME_PATTERN)]
-Filter = Annotated[str | None, Query(min_length=1, max_length=255), BeforeValidator(_not_empty)]
+Filter = Annotated[str | None, Query(min_length=1, max_length=255)]
 IdempotencyKey = Annotated[
     str | None,
     Header(alias="Idempotency-Key", max_length=255, description="A repeat with this key returns what the first made."),

@@ -6,7 +6,9 @@ from fastapi import Request
 from starlette.datastructures import UploadFile
 
 from ports_common.errors import Refusal
+from ports_common.shapes import InputShape
 from ports_common.text import clean_text
+from ports_gateway.query_strings import repeated, unknown
 
 MAX_FORM_FIELDS = 20
 FORM_OVERHEAD_BYTES = 64 * 1024
@@ -25,13 +27,19 @@ def media_type_of(request: Request) -> str:
     return request.headers.get("content-type", "").partition(";")[0].strip().lower()
 
 
-async def read_upload(request: Request) -> Upload | None:
-    """The `file` of a multipart form, or None when the body is not one."""
+async def read_upload(request: Request, shape: type[InputShape] = InputShape) -> Upload | None:
+    """The `file` of a multipart form, or None when the body is not one. `shape` has the form's other fields."""
     if media_type_of(request) != "multipart/form-data":
         return None
     async with request.form(max_files=1, max_fields=MAX_FORM_FIELDS) as form:
         file = form.get("file")
         if not isinstance(file, UploadFile):
             raise Refusal("invalid_request", "file: send the file in a part named `file`, with a filename")
+        known = ["file", *(field.alias or name for name, field in shape.model_fields.items())]
+        for name in form:
+            if name not in known:
+                raise unknown("field", name, known)
+            if len(form.getlist(name)) > 1 or (form[name] and name in request.query_params):
+                raise repeated(name)
         fields = {name: value for name, value in form.items() if isinstance(value, str) and value}
         return Upload(await file.read(), clean_text(file.filename or ""), file.content_type, fields)

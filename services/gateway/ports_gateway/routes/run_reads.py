@@ -1,16 +1,14 @@
 """Reads of runs, which the streamer answers."""
 
-from collections.abc import AsyncIterator, Sequence
+from collections.abc import AsyncIterator
 from contextlib import aclosing
 from datetime import UTC, datetime, timedelta
-from fnmatch import fnmatchcase
 from typing import Annotated
 from uuid import UUID
 
 from fastapi import APIRouter, Depends, Header, Query, Request
 from google.protobuf.timestamp_pb2 import Timestamp
 
-from ports_common.errors import Refusal
 from ports_common.paging import DEFAULT_PAGE_SIZE, MAX_PAGE_SIZE, Page
 from ports_common.run_requests import MAX_INT32
 from ports_gateway.access import CanReadReports, CanReadRuns
@@ -27,7 +25,6 @@ Statuses = Annotated[list[str] | None, Query(description="Any of these. Repeat i
 _LAST_EVENT_ID = Header(alias="Last-Event-ID", pattern=r"^[0-9]{0,9}$", description="Overrides `after`.")
 
 METADATA_PREFIX = "metadata."
-_RUN_FILTERS = ("status", "agent", "trigger", "subject", "threadId", "createdAfter", "createdBefore")
 
 
 @router.get("/runs/{id}")
@@ -101,7 +98,6 @@ async def list_runs(
     cursor: Cursor = None,
 ) -> Page[Run]:
     """Runs, newest first. Add `metadata.KEY=VALUE` to filter by metadata."""
-    _refuse_unknown_filters(http_request, (*_RUN_FILTERS, f"{METADATA_PREFIX}*"))
     query = http_request.query_params
     metadata = {name.removeprefix(METADATA_PREFIX): query[name] for name in query if name.startswith(METADATA_PREFIX)}
     request = pb.ListRunsRequest(
@@ -123,7 +119,6 @@ async def list_runs(
 @router.get("/approvals")
 async def list_approvals(
     access: CanReadRuns,
-    http_request: Request,
     status: Statuses = None,
     subject: Filter = None,
     run_id: Annotated[UUID | None, Query(alias="runId")] = None,
@@ -132,7 +127,6 @@ async def list_approvals(
     cursor: Cursor = None,
 ) -> Page[Approval]:
     """Pending gates, oldest first. With another `status`, such as `decided` or `all`, the newest come first."""
-    _refuse_unknown_filters(http_request, ("status", "runId", "agent", "subject"))
     request = pb.ListApprovalsRequest(
         status=_split(status),
         run_id=str(run_id) if run_id else None,
@@ -148,13 +142,6 @@ async def list_approvals(
 async def get_usage(access: CanReadReports) -> Usage:
     """The workspace's active runs and spend, beside its caps."""
     return Usage.of(await access.read(access.streamer.GetUsage, pb.GetUsageRequest()))
-
-
-def _refuse_unknown_filters(request: Request, known: Sequence[str]) -> None:
-    """Ignoring a misspelt filter would list what was meant to be left out."""
-    for name in request.query_params:
-        if not any(fnmatchcase(name, pattern) for pattern in (*known, "limit", "cursor")):
-            raise Refusal("invalid_request", f"{name[:80]}: unknown filter; use {', '.join(known)}")
 
 
 def _timestamp(moment: datetime | None) -> Timestamp | None:

@@ -33,7 +33,7 @@ class TextDocument(DocumentDetails):
 
 
 async def _read_document(request: Request, workspace_id: UUID) -> tuple[DocumentDetails, bytes, Format]:
-    if upload := await read_upload(request):
+    if upload := await read_upload(request, DocumentDetails):
         details = DocumentDetails.parse({"path": upload.name, **upload.fields})
         return details, upload.data, format_of(upload.name, details.path, media_type=upload.media_type)
     if media_type_of(request) != "application/json":

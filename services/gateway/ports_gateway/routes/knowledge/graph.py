@@ -7,7 +7,7 @@ from uuid import UUID
 from fastapi import APIRouter, Query, Request
 
 from ports_common.paging import DEFAULT_PAGE_SIZE, Page, decode_cursor, page_of, split_page
-from ports_common.shapes import Shape
+from ports_common.shapes import InputShape, Shape
 from ports_gateway.access import CanReadKnowledge, CanWriteKnowledge
 from ports_gateway.json_bodies import JsonBody
 from ports_gateway.openapi import FILE, form_with_file, request_body
@@ -44,9 +44,9 @@ class Mentions(Shape):
     """Up to `limit`. Those that hold its name come first."""
 
 
-async def _read_table(request: Request) -> tuple[bytes, dict[str, str]]:
+async def _read_table(request: Request, options: type[InputShape]) -> tuple[bytes, dict[str, str]]:
     """The file, and the options that came beside it in a form."""
-    upload = await read_upload(request)
+    upload = await read_upload(request, options)
     return (upload.data, upload.fields) if upload else (await request.body(), {})
 
 
@@ -63,7 +63,7 @@ async def import_entities(
     access: CanWriteKnowledge, request: Request, options: Annotated[EntityImport, Query()]
 ) -> Imported:
     """Create or replace the entities in a CSV or JSON file: all of them, or none."""
-    data, fields = await _read_table(request)
+    data, fields = await _read_table(request, EntityImport)
     async with parsing_turns.of(access.caller.workspace_id):
         inputs = await asyncio.to_thread(read_entities, data, EntityImport.parse(options.model_dump() | fields))
     async with sole_writer(access.backend.database, access.caller.workspace_id) as connection:
@@ -124,7 +124,7 @@ async def import_relations(
     access: CanWriteKnowledge, request: Request, options: Annotated[RelationImport, Query()]
 ) -> Imported:
     """Create or replace the relations in a CSV or JSON file: all of them, or none. Their entities must exist."""
-    data, fields = await _read_table(request)
+    data, fields = await _read_table(request, RelationImport)
     async with parsing_turns.of(access.caller.workspace_id):
         rows = await asyncio.to_thread(read_relations, data, RelationImport.parse(options.model_dump() | fields))
     async with sole_writer(access.backend.database, access.caller.workspace_id) as connection:

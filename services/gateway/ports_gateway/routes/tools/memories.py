@@ -4,7 +4,7 @@ from datetime import datetime
 from typing import Annotated
 from uuid import UUID
 
-from fastapi import APIRouter, Query, Request
+from fastapi import APIRouter, Query
 
 from ports_common.errors import Refusal
 from ports_common.paging import DEFAULT_PAGE_SIZE, Page, decode_cursor, page_of
@@ -40,13 +40,10 @@ async def list_memories(
 
 
 @router.delete("")
-async def erase_memories(
-    access: IsAdmin, request: Request, agent: Agent = None, subject: Subject = None
-) -> ErasedMemories:
+async def erase_memories(access: IsAdmin, agent: Agent = None, subject: Subject = None) -> ErasedMemories:
     """Erase an agent's memories, those about a subject, or one agent's about one subject."""
-    # A misspelt filter, if ignored, would erase more than was meant.
-    if not request.query_params or request.query_params.keys() - {"agent", "subject"}:
-        raise Refusal("invalid_request", "Say whose memories to erase with `agent`, `subject` or both, and no more.")
+    if agent is None and subject is None:
+        raise Refusal("invalid_request", "Say whose memories to erase with `agent`, `subject` or both.")
     async with access.transaction() as connection:
         return ErasedMemories(erased=await memories.erase_memories(connection, agent, subject))
 
