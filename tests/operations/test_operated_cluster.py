@@ -174,6 +174,9 @@ async def test_only_listed_origins_may_call_from_a_page(operated):
     assert (await http.options("/runs", headers=theirs | asks)).status_code == 400
     refusal = await http.get("/runs", headers=ours)
     assert (refusal.status_code, refusal.headers["access-control-allow-origin"]) == (401, ours["Origin"])
+    conditional = {"Access-Control-Request-Method": "PUT", "Access-Control-Request-Headers": "if-match,if-none-match"}
+    assert (await http.options("/agents/helper", headers=ours | conditional)).status_code == 200
+    assert "ETag" in refusal.headers["access-control-expose-headers"]
     assert "access-control-allow-origin" not in (await http.get("/runs", headers=theirs)).headers
 
 

@@ -8,7 +8,10 @@ import httpx
 import pytest
 
 from ports_gateway.app import create_app
+from tests.support.receiver import Receiver
 from tests.support.runs import ok, refused
+from tests.support.unattended import items, subscribe
+from tests.support.waiting import eventually
 
 NEW = {"If-None-Match": "*"}
 RACERS = 6
@@ -152,3 +155,40 @@ async def test_the_forms_that_a_condition_may_take(thing):
     refused(await thing.http.patch(thing.url, json={"currentVersion": 9}), 422, "invalid_request")
     read = await thing.http.get(thing.url, headers={"If-None-Match": tag})
     assert (read.status_code, tag_of(read), read.headers["Cache-Control"]) == (200, tag, "no-store")
+
+
+async def test_no_tag_changes_by_itself_or_by_another_workspaces_edit(stack, tenant, api, model):
+    http, operator, stranger = api.http, stack.client(await stack.operator_key()), (await stack.tenant()).http
+    await api.agent()
+    async with Receiver() as receiver:
+        await subscribe(http, receiver, "run.ended")
+        often = {"agent": "helper", "input": model.script("Done.").task, "cron": "* * * * * *"}
+
+        async def tags():
+            urls = ("/agents/helper", "/webhooks/hook", "/search/settings")
+            replies = [await operator.get(f"/workspaces/{tenant.external_id}"), *[await http.get(url) for url in urls]]
+            return [tag_of(reply) for reply in replies]
+
+        before, schedule = await tags(), tag_of(await http.put("/schedules/often", json=often))
+        await api.document("note.md", "A note.")
+        ok(await stranger.put("/agents/helper", json={"config": {"systemPrompt": "Theirs."}}, headers=NEW))
+        await eventually(lambda: items(http, "/webhooks/hook/deliveries", status="delivered"))
+        paused = await http.patch("/schedules/often", json={"paused": True}, headers=matching(schedule))
+        assert tag_of(paused) != schedule
+        stale(await http.patch("/schedules/often", json={"paused": False}, headers=matching(schedule)))
+        assert await tags() == before
+
+
+async def test_a_golden_sets_tag_follows_its_cases(api, model):
+    http, url = api.http, "/golden-sets/golden"
+    await api.agent()
+    run = await api.run(model.script("Wrong."))
+    correction = ok(await http.post(f"/runs/{run['id']}/feedback", json={"kind": "correction", "comment": "No."}))
+    saved = tag_of(await http.put(url, json=BODIES["/golden-sets/{name}"](0, None)))
+    ok(await http.post(f"/feedback/{correction['id']}/golden-case", json={"set": "golden"}), 201)
+    promoted = tag_of(await http.get(url))
+    ok(await http.delete(f"/runs/{run['id']}"), 204)
+    erased = tag_of(await http.get(url))
+    stale(await http.delete(f"{url}/cases?case=a", headers=matching(f"{saved}, {promoted}")))
+    ok(await http.delete(f"{url}/cases?case=a", headers=matching(erased)), 204)
+    assert len({saved, promoted, erased, tag_of(await http.get(url))}) == 4

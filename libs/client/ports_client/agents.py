@@ -6,7 +6,7 @@ from typing import Any
 
 from ports_client.binding import listing, operation
 from ports_client.calls import Call, as_, given, nothing, path
-from ports_client.shapes import Page, Reply
+from ports_client.shapes import Page, Reply, TaggedReply
 
 
 class AgentVersion(Reply):
@@ -18,7 +18,7 @@ class AgentVersion(Reply):
     created_at: datetime
 
 
-class Agent(Reply):
+class Agent(TaggedReply):
     slug: str
     name: str | None = None
     description: str | None = None
@@ -49,6 +49,8 @@ class AgentOperations:
         max_active_runs: int | None = None,
         max_active_runs_per_subject: int | None = None,
         activate: bool | None = None,
+        if_match: str | None = None,
+        if_none_match: str | None = None,
     ) -> Call[Agent]:
         """Publish a version, unless the config is unchanged. `config` has the API's own camelCase names.
 
@@ -56,7 +58,8 @@ class AgentOperations:
         """
         body = given(name=name, description=description, capability_lock=capability_lock, activate=activate)
         body |= given(max_active_runs=max_active_runs, max_active_runs_per_subject=max_active_runs_per_subject)
-        return Call("PUT", path("agents", slug), as_(Agent), body=body | {"config": config})
+        call = Call("PUT", path("agents", slug), as_(Agent), body=body | {"config": config})
+        return call.only_if(if_match, if_none_match)
 
     @operation
     def get_agent(self, slug: str) -> Call[Agent]:
@@ -72,10 +75,11 @@ class AgentOperations:
         return Call("GET", path("agents", slug, "versions"), as_(Page[AgentVersion]))
 
     @operation
-    def promote_agent(self, slug: str, version: int) -> Call[Agent]:
+    def promote_agent(self, slug: str, version: int, *, if_match: str | None = None) -> Call[Agent]:
         """Make this version the one that new runs get. An earlier one rolls back."""
-        return Call("PATCH", path("agents", slug), as_(Agent), body={"currentVersion": version}, repeatable=True)
+        call = Call("PATCH", path("agents", slug), as_(Agent), body={"currentVersion": version}, repeatable=True)
+        return call.only_if(if_match)
 
     @operation
-    def archive_agent(self, slug: str) -> Call[None]:
-        return Call("DELETE", path("agents", slug), nothing)
+    def archive_agent(self, slug: str, *, if_match: str | None = None) -> Call[None]:
+        return Call("DELETE", path("agents", slug), nothing).only_if(if_match)

@@ -16,6 +16,7 @@ from pydantic_core import to_jsonable_python
 
 from ports_client.errors import PortsError
 from ports_client.frames import ErrorFrame, FinalFrame, Frame, StepFrame, SuspendedFrame, parse_frame
+from ports_client.shapes import TaggedReply
 
 T = TypeVar("T")
 M = TypeVar("M", bound=BaseModel)
@@ -72,6 +73,12 @@ class Call(Generic[T]):
             return True
         repeatable = self.method in ("GET", "PUT", "DELETE") if self.repeatable is None else self.repeatable
         return _is_outage(error) and repeatable
+
+    def only_if(self, if_match: str | None, if_none_match: str | None = None) -> Self:
+        """It is not repeated after a lost reply: its own first write would look like somebody else's."""
+        conditions = {"If-Match": if_match, "If-None-Match": if_none_match}
+        headers = {name: value for name, value in conditions.items() if value is not None}
+        return replace(self, headers={**self.headers, **headers}, repeatable=False) if headers else self
 
     def at_cursor(self, cursor: str) -> Self:
         return replace(self, query={**self.query, "cursor": cursor})
@@ -160,7 +167,15 @@ def given(**fields: Any) -> dict[str, Any]:
 
 
 def as_(shape: type[M]) -> Callable[[httpx.Response], M]:
-    return lambda response: shape.model_validate_json(response.content)
+    def parse(response: httpx.Response) -> M:
+        reply = shape.model_validate_json(response.content)
+        return reply._with_etag(etag_of(response)) if isinstance(reply, TaggedReply) else reply
+
+    return parse
+
+
+def etag_of(response: httpx.Response) -> str:
+    return str(response.headers.get("ETag", ""))
 
 
 def nothing(_: httpx.Response) -> None:

@@ -9,7 +9,7 @@ from pydantic import Field
 from ports_client.binding import listing, operation
 from ports_client.calls import Call, as_, given, idempotent_post, nothing, path
 from ports_client.runs import Feedback
-from ports_client.shapes import Id, Page, Reply, RunError
+from ports_client.shapes import Id, Page, Reply, RunError, TaggedReply
 
 IMPORT_PATIENCE_SECONDS = 60
 
@@ -35,7 +35,7 @@ class GoldenCase(Reply):
     source_run_id: str | None = None
 
 
-class GoldenSet(Reply):
+class GoldenSet(TaggedReply):
     name: str
     description: str
     case_count: int
@@ -138,17 +138,26 @@ class EvalOperations:
 
     @operation
     def put_golden_set(
-        self, name: str, cases: Sequence[Mapping[str, Any]], *, description: str | None = None
+        self,
+        name: str,
+        cases: Sequence[Mapping[str, Any]],
+        *,
+        description: str | None = None,
+        if_match: str | None = None,
+        if_none_match: str | None = None,
     ) -> Call[GoldenSet]:
         """Create a set or replace its cases, which have the API's own camelCase names."""
         body = given(description=description, cases=cases)
-        return Call("PUT", path("golden-sets", name), as_(GoldenSet), body=body)
+        return Call("PUT", path("golden-sets", name), as_(GoldenSet), body=body).only_if(if_match, if_none_match)
 
     @operation
-    def import_golden_set(self, name: str, filename: str, content: bytes) -> Call[GoldenSet]:
+    def import_golden_set(
+        self, name: str, filename: str, content: bytes, *, if_match: str | None = None, if_none_match: str | None = None
+    ) -> Call[GoldenSet]:
         """The same from the bytes of a .yaml, .jsonl or .json file, all or nothing."""
         route, file = path("golden-sets", name), (filename, content)
-        return Call("PUT", route, as_(GoldenSet), file=file, patience_seconds=IMPORT_PATIENCE_SECONDS)
+        call = Call("PUT", route, as_(GoldenSet), file=file, patience_seconds=IMPORT_PATIENCE_SECONDS)
+        return call.only_if(if_match, if_none_match)
 
     @operation
     def get_golden_set(self, name: str) -> Call[GoldenSet]:
@@ -159,12 +168,12 @@ class EvalOperations:
         return Call("GET", "/golden-sets", as_(Page[GoldenSet]))
 
     @operation
-    def delete_golden_set(self, name: str) -> Call[None]:
-        return Call("DELETE", path("golden-sets", name), nothing)
+    def delete_golden_set(self, name: str, *, if_match: str | None = None) -> Call[None]:
+        return Call("DELETE", path("golden-sets", name), nothing).only_if(if_match)
 
     @operation
-    def delete_golden_case(self, set: str, name: str) -> Call[None]:
-        return Call("DELETE", path("golden-sets", set, "cases"), nothing, {"case": name})
+    def delete_golden_case(self, set: str, name: str, *, if_match: str | None = None) -> Call[None]:
+        return Call("DELETE", path("golden-sets", set, "cases"), nothing, {"case": name}).only_if(if_match)
 
     @operation
     def create_eval(

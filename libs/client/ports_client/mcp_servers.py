@@ -5,10 +5,10 @@ from datetime import datetime
 
 from ports_client.binding import listing, operation
 from ports_client.calls import Call, as_, given, nothing, path
-from ports_client.shapes import Page, Reply
+from ports_client.shapes import Page, TaggedReply
 
 
-class McpServer(Reply):
+class McpServer(TaggedReply):
     name: str
     url: str
     header_names: list[str]
@@ -30,11 +30,13 @@ class McpServerOperations:
         read_only_tools: Sequence[str] = (),
         idempotent_tools: Sequence[str] = (),
         timeout_seconds: float | None = None,
+        if_match: str | None = None,
+        if_none_match: str | None = None,
     ) -> Call[McpServer]:
         """Register a server or replace it. Without `headers` it keeps those that it has, unless the URL is new."""
         body = given(url=url, headers=headers, timeout_seconds=timeout_seconds)
         body |= given(read_only_tools=read_only_tools, idempotent_tools=idempotent_tools)
-        return Call("PUT", path("mcp-servers", name), as_(McpServer), body=body)
+        return Call("PUT", path("mcp-servers", name), as_(McpServer), body=body).only_if(if_match, if_none_match)
 
     @operation
     def get_mcp_server(self, name: str) -> Call[McpServer]:
@@ -45,5 +47,5 @@ class McpServerOperations:
         return Call("GET", "/mcp-servers", as_(Page[McpServer]))
 
     @operation
-    def delete_mcp_server(self, name: str) -> Call[None]:
-        return Call("DELETE", path("mcp-servers", name), nothing)
+    def delete_mcp_server(self, name: str, *, if_match: str | None = None) -> Call[None]:
+        return Call("DELETE", path("mcp-servers", name), nothing).only_if(if_match)

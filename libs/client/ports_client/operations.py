@@ -5,7 +5,7 @@ from typing import Any
 
 from ports_client.agents import AgentOperations
 from ports_client.binding import operation
-from ports_client.calls import Call
+from ports_client.calls import Call, etag_of
 from ports_client.evals import EvalOperations
 from ports_client.knowledge import KnowledgeOperations
 from ports_client.mcp_servers import McpServerOperations
@@ -27,7 +27,20 @@ class Operations(
 ):
     @operation
     def request(
-        self, method: str, path: str, *, body: object = None, query: Mapping[str, Any] | None = None
+        self,
+        method: str,
+        path: str,
+        *,
+        body: object = None,
+        query: Mapping[str, Any] | None = None,
+        if_match: str | None = None,
+        if_none_match: str | None = None,
     ) -> Call[Any]:
         """Any other route under /api/v1, with the same retries and errors. Returns its JSON, or None."""
-        return Call(method.upper(), path, lambda reply: reply.json() if reply.content else None, query or {}, body)
+        call = Call(method.upper(), path, lambda reply: reply.json() if reply.content else None, query or {}, body)
+        return call.only_if(if_match, if_none_match)
+
+    @operation
+    def get_with_etag(self, path: str) -> Call[tuple[Any, str]]:
+        """The JSON at any path that PUT replaces, and its tag for `if_match`."""
+        return Call("GET", path, lambda reply: (reply.json(), etag_of(reply)))

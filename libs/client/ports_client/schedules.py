@@ -7,7 +7,7 @@ from pydantic import Field
 
 from ports_client.binding import listing, operation
 from ports_client.calls import Call, as_, given, nothing, path
-from ports_client.shapes import Page, Reply, RunError
+from ports_client.shapes import Page, Reply, RunError, TaggedReply
 
 
 class Retrying(Reply):
@@ -17,7 +17,7 @@ class Retrying(Reply):
     next_attempt_at: datetime
 
 
-class Schedule(Reply):
+class Schedule(TaggedReply):
     name: str
     agent: str
     input: str
@@ -59,11 +59,13 @@ class ScheduleOperations:
         metadata: Mapping[str, str] | None = None,
         jitter_seconds: int | None = None,
         paused: bool | None = None,
+        if_match: str | None = None,
+        if_none_match: str | None = None,
     ) -> Call[Schedule]:
         """Create or replace a schedule. `{{scheduledFor}}` in the input becomes each run's due time."""
         body = given(agent=agent, input=input, cron=cron, timezone=timezone, jitter_seconds=jitter_seconds)
         body |= given(subject=subject, metadata=metadata, paused=paused)
-        return Call("PUT", path("schedules", name), as_(Schedule), body=body)
+        return Call("PUT", path("schedules", name), as_(Schedule), body=body).only_if(if_match, if_none_match)
 
     @operation
     def get_schedule(self, name: str) -> Call[Schedule]:
@@ -79,14 +81,16 @@ class ScheduleOperations:
         return Call("GET", path("schedules", name, "history"), as_(Page[ScheduleTick]))
 
     @operation
-    def pause_schedule(self, name: str) -> Call[Schedule]:
-        return Call("PATCH", path("schedules", name), as_(Schedule), body={"paused": True}, repeatable=True)
+    def pause_schedule(self, name: str, *, if_match: str | None = None) -> Call[Schedule]:
+        call = Call("PATCH", path("schedules", name), as_(Schedule), body={"paused": True}, repeatable=True)
+        return call.only_if(if_match)
 
     @operation
-    def resume_schedule(self, name: str) -> Call[Schedule]:
+    def resume_schedule(self, name: str, *, if_match: str | None = None) -> Call[Schedule]:
         """It goes on from its next due time."""
-        return Call("PATCH", path("schedules", name), as_(Schedule), body={"paused": False}, repeatable=True)
+        call = Call("PATCH", path("schedules", name), as_(Schedule), body={"paused": False}, repeatable=True)
+        return call.only_if(if_match)
 
     @operation
-    def delete_schedule(self, name: str) -> Call[None]:
-        return Call("DELETE", path("schedules", name), nothing)
+    def delete_schedule(self, name: str, *, if_match: str | None = None) -> Call[None]:
+        return Call("DELETE", path("schedules", name), nothing).only_if(if_match)

@@ -1,6 +1,6 @@
 """What all replies share. Statuses, codes and kinds are plain strings, since a newer server may send new ones."""
 
-from typing import Generic, TypeAlias, TypeVar
+from typing import Generic, Self, TypeAlias, TypeVar
 from uuid import UUID
 
 from pydantic import BaseModel, ConfigDict
@@ -21,6 +21,18 @@ class Reply(BaseModel):
         frozen=True,
         defer_build=True,
     )
+
+
+class TaggedReply(Reply):
+    @property
+    def etag(self) -> str:
+        """For `if_match`. An item of a list has the empty tag, which matches nothing."""
+        return str(vars(self).get("_etag", ""))
+
+    def _with_etag(self, etag: str) -> Self:
+        # Neither a field nor a private attribute, since pydantic compares those, and a listed item would differ.
+        vars(self)["_etag"] = etag
+        return self
 
 
 class Page(Reply, Generic[Item]):

@@ -8,10 +8,10 @@ from pydantic import Field
 
 from ports_client.binding import listing, operation
 from ports_client.calls import Call, as_, given, nothing, path
-from ports_client.shapes import Id, Page, Reply
+from ports_client.shapes import Id, Page, Reply, TaggedReply
 
 
-class Webhook(Reply):
+class Webhook(TaggedReply):
     name: str
     url: str
     events: list[str]
@@ -43,11 +43,21 @@ class Delivery(Reply):
 
 class WebhookOperations:
     @operation
-    def put_webhook(self, name: str, url: str, events: Sequence[str], *, secret: str | None = None) -> Call[Webhook]:
+    def put_webhook(
+        self,
+        name: str,
+        url: str,
+        events: Sequence[str],
+        *,
+        secret: str | None = None,
+        if_match: str | None = None,
+        if_none_match: str | None = None,
+    ) -> Call[Webhook]:
         """Create or replace a webhook. A new one comes back with its secret, which is not shown again."""
         body = given(url=url, events=events, secret=secret)
         # After a lost reply, a repeat would succeed without the secret that the first request made.
-        return Call("PUT", path("webhooks", name), as_(Webhook), body=body, repeatable=secret is not None)
+        call = Call("PUT", path("webhooks", name), as_(Webhook), body=body, repeatable=secret is not None)
+        return call.only_if(if_match, if_none_match)
 
     @operation
     def get_webhook(self, name: str) -> Call[Webhook]:
@@ -58,8 +68,8 @@ class WebhookOperations:
         return Call("GET", "/webhooks", as_(Page[Webhook]))
 
     @operation
-    def delete_webhook(self, name: str) -> Call[None]:
-        return Call("DELETE", path("webhooks", name), nothing)
+    def delete_webhook(self, name: str, *, if_match: str | None = None) -> Call[None]:
+        return Call("DELETE", path("webhooks", name), nothing).only_if(if_match)
 
     @listing
     def list_webhook_deliveries(

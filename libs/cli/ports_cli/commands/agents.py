@@ -38,7 +38,7 @@ def apply(
         before = _find(ports, slug)
         if dry_run:
             return _rehearse(written, slug, before, as_json)
-        after = _publish(ports, written, slug, stage)
+        after = _publish(ports, written, slug, before, stage)
     difference = _difference(before, _fields(after))
     if as_json:
         return print_json(after.model_dump(mode="json", exclude_unset=True) | {"diff": "\n".join(difference)})
@@ -109,14 +109,23 @@ def _find(ports: Ports, slug: str) -> Agent | None:
         raise
 
 
-def _publish(ports: Ports, written: AgentFile, slug: str, stage: bool) -> Agent:
+def _publish(ports: Ports, written: AgentFile, slug: str, before: Agent | None, stage: bool) -> Agent:
     body = written.body
     with suppress(CommandError):  # the server may be newer than this command, so it has the last word
         body = _checked(written).model_dump(mode="json", exclude_unset=True)
     try:
         # Not `put_agent`, since `capabilityLock: null` lifts the lock while leaving it out keeps it.
-        saved = ports.request("PUT", route("agents", slug), body=body | ({"activate": False} if stage else {}))
+        saved = ports.request(
+            "PUT",
+            route("agents", slug),
+            body=body | ({"activate": False} if stage else {}),
+            # Behind a proxy that drops tags, all that can be asked is that the agent is still there.
+            if_match=(before.etag or "*") if before else None,
+            if_none_match=None if before else "*",
+        )
     except PortsError as error:
+        if error.code == "precondition_failed":
+            raise CommandError(f"{slug} was changed meanwhile, so nothing was saved; compare with --dry-run") from None
         if error.code in ("invalid_request", "capability_lock_violation"):
             raise CommandError(written.locate(error.detail)) from None
         raise

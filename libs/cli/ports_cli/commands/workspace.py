@@ -13,7 +13,8 @@ from ports_common.database import Database
 from ports_common.errors import Refusal
 from ports_common.keys import DEFAULT_SCOPES, Scope
 from ports_common.paging import MAX_PAGE_SIZE
-from ports_common.store import api_keys, workspaces
+from ports_common.preconditions import Precondition
+from ports_common.store import api_keys, tags, workspaces
 from ports_common.store.workspaces import Workspace, WorkspaceChanges
 
 app = new_app("Workspaces, their caps and their keys. Needs PORTS_DATABASE_URL or a running stack.")
@@ -40,14 +41,14 @@ def create(
     changes = _changes(name, max_active_runs, max_active_runs_per_subject, monthly_spend_usd, retention_days)
 
     async def work(database: Database) -> tuple[Workspace, str]:
+        only_new = tags.guard(tags.WORKSPACE, name, Precondition(if_none_match="*"))
         try:
-            await workspaces.find_workspace(database, name)
+            workspace = await workspaces.put_workspace(database, name, changes, only_new)
         except Refusal as refusal:
-            if refusal.code != "not_found":
+            if refusal.code != "precondition_failed":
                 raise
-        else:
-            raise Refusal("invalid_state", f"The workspace {name!r} exists. `ports workspace create-key` adds a key.")
-        workspace = await workspaces.put_workspace(database, name, changes)
+            exists = f"The workspace {name!r} exists. `ports workspace create-key` adds a key."
+            raise Refusal("invalid_state", exists) from None
         async with database.workspace(workspace.id) as connection:
             return workspace, (await api_keys.create_key(connection, "admin", [Scope.ADMIN])).key
 

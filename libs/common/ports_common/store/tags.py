@@ -2,8 +2,8 @@
 
 import hashlib
 import json
-from collections.abc import Callable
-from contextlib import AbstractAsyncContextManager
+from collections.abc import AsyncIterator, Callable
+from contextlib import AbstractAsyncContextManager, asynccontextmanager
 from dataclasses import dataclass
 from typing import TypeAlias
 
@@ -42,6 +42,16 @@ WORKSPACE = Kind("workspace", "SELECT * FROM workspaces WHERE external_id = $1")
 
 def unguarded(transaction: Transaction) -> Transaction:
     return transaction
+
+
+def guard(kind: Kind, name: str, precondition: Precondition) -> Guard:
+    @asynccontextmanager
+    async def guarded(transaction: Transaction) -> AsyncIterator[Connection]:
+        async with transaction as connection:
+            await lock_and_check(connection, kind, name, precondition)
+            yield connection
+
+    return guarded
 
 
 async def read_tag(connection: Connection, kind: Kind, name: str) -> str | None:
