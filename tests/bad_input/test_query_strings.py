@@ -43,7 +43,7 @@ async def test_every_route_refuses_an_unknown_parameter_and_names_its_own(stack,
 async def test_every_parameter_refuses_an_empty_value_and_a_second_one(operations):
     for http, method, url, known in operations:
         for name, schema in known.items():
-            if name not in ("cursor", "q"):
+            if name not in ("cursor", "q", "path"):
                 assert f"{name}: must not be empty" in invalid(await http.request(method, url, params={name: ""}))
             if schema.get("type") != "array":
                 twice = await http.request(method, url, params={name: ["1", "2"]})

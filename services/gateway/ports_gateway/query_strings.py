@@ -11,8 +11,8 @@ from ports_common.errors import Refusal
 
 # By route: the start of those names whose rest the caller chooses.
 _OPEN_NAMES = {"list_runs": "metadata."}
-# The first page, and a search for nothing.
-_MAY_BE_EMPTY = ("cursor", "q")
+# The first page, a search for nothing, and the path of an entity that has none.
+_MAY_BE_EMPTY = ("cursor", "q", "path")
 
 # By operation: its parameters, each with whether it may be repeated.
 _declared: dict[str, Mapping[str, bool]] = {}
