@@ -12,6 +12,7 @@ from standardwebhooks import Webhook
 from ports_cli.backup.restoring import restore
 from ports_cli.stack import binaries
 from ports_common import schema
+from ports_common.text import dump_json
 from tests.contract import database_fixture, sample
 from tests.contract.losses import losses
 from tests.contract.releases import every_release
@@ -131,7 +132,8 @@ async def the_thread_and_its_memory_go_on(api, old, model):
     earlier = old.runs["inThread"]
     run = await api.run(sample.RECALL, subject=earlier["subject"], threadId=earlier["threadId"])
     heard = [message.text for message in model.requests[-1].messages]
-    assert heard[:3] == [earlier["input"], earlier["answer"], sample.RECALL]
+    [saved] = steps_of(earlier, "tool_call")
+    assert heard[:5] == [earlier["input"], "", dump_json(saved["output"]), earlier["answer"], sample.RECALL]
     assert "Her name is Zoë." in str(steps_of(run, "tool_call")[0]["output"])
 
 

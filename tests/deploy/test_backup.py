@@ -25,6 +25,7 @@ from tests.support.runs import Api, kinds, ok
 from tests.support.servers import new_workspace, open_database
 from tests.support.tool_server import ToolServer
 
+PUT_IN_DOUBT = {"agent_runs", "run_approvals", "run_effects"}
 AWKWARD = "tab\there\nline\r\n\\.\n\\N back\\slash 日本語 🙂"
 
 
@@ -194,15 +195,18 @@ async def test_a_run_suspended_at_the_backup_finishes_on_another_server(ports, c
         urls = (await command("db", "init", admin_url, "--database", "restored", "--json")).json
         await ports(urls["migrationDatabaseUrl"], "restore", tmp_path / "saved.zip")
         restored = urlsplit(superuser_url)._replace(path="/restored").geturl()
-        assert await contents(restored) == await contents(old.urls.admin)
+        saved, loaded = await contents(old.urls.admin), await contents(restored)
+        assert {table for table in saved if saved[table] != loaded[table]} == PUT_IN_DOUBT
 
         await execute(servers.admin_url, f"DROP DATABASE {urlsplit(old.urls.admin).path[1:]} WITH (FORCE)")
         for service in services:
             await old.process(service).restart(env={"PORTS_DATABASE_URL": urls["databaseUrl"]}, wait=False)
         await old.wait_ready()
 
-        assert (await api.get(earlier), await api.get(suspended), await api.usage()) == (earlier, suspended, usage)
-        ended = await api.approve(suspended)
+        assert (await api.get(earlier), await api.usage()) == (earlier, usage)
+        in_doubt = await api.get(suspended)
+        assert {field for field in suspended if in_doubt[field] != suspended[field]} == {"pendingApproval", "effects"}
+        ended = await api.approve(in_doubt)
         assert (ended["status"], [cited["title"] for cited in ended["citations"]]) == ("succeeded", ["Refunds"])
         assert ended["steps"][: len(suspended["steps"])] == suspended["steps"]
         assert (kinds(ended).count("model_call"), len(script.requests), len(shop.calls_to("refund"))) == (3, 3, 1)

@@ -79,7 +79,7 @@ async def test_what_was_done_after_the_backup_is_not_done_again(command, monkeyp
         assert [(waits_for(run)[0], effects(run)) for run in waiting] == [("outcome_unknown", ["unknown"])] * 14
         for run in waiting[-4:]:
             await eventually(lambda run=run: any(run["pendingApproval"]["id"] in str(p.body) for p in receiver.posts))
-        fork = await api.wait(ok(await api.http.post(f"/runs/{running[0]['id']}/fork", json={"fromStep": 0})))
+        fork = await api.wait(ok(await api.http.post(f"/runs/{running[0]['id']}/fork", json={"fromStep": 1})))
         assert (waits_for(fork)[0], len(shop.calls_to("refund"))) == ("outcome_unknown", 13)
 
         assert effects(await api.approve(waiting[0], "resolve", output="It went through.")) == ["done"]

@@ -106,5 +106,8 @@ async def test_a_server_lost_mid_call_gives_an_error_if_the_tool_is_read_only_an
 
     lookup, upsert, refund = await asyncio.gather(*map(api.wait, runs))
     assert story(lookup) == ["model ok", "lookup error", "model ok"]
-    assert (story(upsert), gate_of(upsert)) == (["model ok", *["upsert error"] * 3], ("shop__upsert", "outcome_unknown"))
+    assert (story(upsert), gate_of(upsert)) == (
+        ["model ok", *["upsert error"] * 3],
+        ("shop__upsert", "outcome_unknown"),
+    )
     assert (gate_of(refund), len(shop.calls_to("refund"))) == (("shop__refund", "outcome_unknown"), 1)

@@ -110,7 +110,9 @@ def test_the_worst_case_of_every_call_fits_the_budgets(situation, moves, decisio
 
 @seeded
 @given(situations, moves, decisions)
-def test_a_cancel_or_the_end_of_time_at_any_step_starts_no_effect_that_a_person_has_not_allowed(situation, moves, decisions):
+def test_a_cancel_or_the_end_of_time_at_any_step_starts_no_effect_that_a_person_has_not_allowed(
+    situation, moves, decisions
+):
     whole = Simulation(situation, moves, decisions)
     whole.run()
     late = situation._replace(running_ms=situation.budgets.max_wall_clock_ms)

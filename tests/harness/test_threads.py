@@ -109,7 +109,8 @@ async def test_a_version_without_tools_and_a_compacted_history_still_hear_of_the
 
 async def test_a_task_that_was_refused_and_a_forks_inherited_calls_are_not_shown_again(api, model, shop):
     await api.agent(tools=["shop__*"], guardrails={"input": {"maxCharacters": 100}})
-    await fork(api, await api.run(model.script(REFUND, "Done."), threadId="t"), 2)
+    source = await api.run(model.script(REFUND, "Done."), threadId="t")
+    await fork(api, source, source["stepCount"] - 1)
     assert ending(await api.run("LONG " * 100, threadId="t")) == ("failed", "input_invalid")
     await api.run(script := model.script(), threadId="t")
     assert ("LONG" in str(heard(script)), len(script.requests[0].tool_results)) == (False, 1)

@@ -74,7 +74,10 @@ async def assert_can_go_on(api, model, run):
     """A run that has ended makes more requests only through its thread or a fork."""
     assert (await api.run(model.script(), threadId=run["threadId"]))["status"] == "succeeded"
     if calls := steps_of(run, "model_call"):
-        assert (await fork(api, run, calls[-1]["index"]))["status"] == "succeeded"
+        forked = await fork(api, run, calls[-1]["index"])
+        while forked["pendingApproval"]:  # it calls again what its source has called
+            forked = await api.approve(forked, "deny")
+        assert forked["status"] == "succeeded"
 
 
 async def test_a_worker_killed_at_each_point_and_around_a_compaction(api, model, cluster, turns):

@@ -31,9 +31,9 @@ from ports_client.frames import (
 )
 from ports_client.knowledge import Document, Entity, Imported, Passage, Relation
 from ports_client.mcp_servers import McpServer
-from ports_client.runs import Approval, Budgets, Effect, Feedback, PendingApproval, RepeatedCall, Run, Step
+from ports_client.runs import Approval, Budgets, Feedback, PendingApproval, Run, Step
 from ports_client.schedules import Retrying, Schedule, ScheduleTick
-from ports_client.shapes import Citation, RunError
+from ports_client.shapes import Citation, Effect, RepeatedCall, RunError
 from ports_client.webhooks import Delivery, DeliveryAttempt, Webhook
 from ports_client.workspace import ApiKey, CreatedApiKey, EndUserToken, MonthSpend, Usage
 

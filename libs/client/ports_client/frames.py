@@ -6,8 +6,7 @@ from typing import Any
 
 from pydantic import Field
 
-from ports_client.runs import Effect, RepeatedCall
-from ports_client.shapes import Citation, Reply
+from ports_client.shapes import Citation, Effect, RepeatedCall, Reply
 
 
 class Frame(Reply):

@@ -9,7 +9,7 @@ from pydantic import Field
 
 from ports_client.binding import listing, operation
 from ports_client.calls import Call, as_, given, idempotent_post, nothing, path
-from ports_client.shapes import Citation, Id, Page, Reply, RunError
+from ports_client.shapes import Citation, Effect, Id, Page, RepeatedCall, Reply, RunError
 
 
 class Step(Reply):
@@ -29,19 +29,6 @@ class Step(Reply):
     truncated: bool = False
     inherited: bool = False
     created_at: datetime
-
-
-class Effect(Reply):
-    """A call of a tool that is not read-only: `done`, `failed`, `not_run` or `unknown`."""
-
-    call_id: str
-    tool_name: str
-    status: str
-
-
-class RepeatedCall(Reply):
-    run_id: str
-    status: str
 
 
 class PendingApproval(Reply):

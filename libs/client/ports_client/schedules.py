@@ -25,6 +25,7 @@ class Schedule(TaggedReply):
     description: str
     timezone: str
     subject: str | None = None
+    visible_to_subject: bool = False
     metadata: dict[str, str] = Field(default_factory=dict)
     jitter_seconds: int = 0
     paused: bool
@@ -56,6 +57,7 @@ class ScheduleOperations:
         cron: str,
         timezone: str | None = None,
         subject: str | None = None,
+        visible_to_subject: bool | None = None,
         metadata: Mapping[str, str] | None = None,
         jitter_seconds: int | None = None,
         paused: bool | None = None,
@@ -64,7 +66,7 @@ class ScheduleOperations:
     ) -> Call[Schedule]:
         """Create or replace a schedule. `{{scheduledFor}}` in the input becomes each run's due time."""
         body = given(agent=agent, input=input, cron=cron, timezone=timezone, jitter_seconds=jitter_seconds)
-        body |= given(subject=subject, metadata=metadata, paused=paused)
+        body |= given(subject=subject, visible_to_subject=visible_to_subject, metadata=metadata, paused=paused)
         return Call("PUT", path("schedules", name), as_(Schedule), body=body).only_if(if_match, if_none_match)
 
     @operation

@@ -51,3 +51,16 @@ class Citation(Reply):
 class RunError(Reply):
     code: str
     message: str
+
+
+class Effect(Reply):
+    """A call of a tool that is not read-only: `done`, `failed`, `not_run` or `unknown`."""
+
+    call_id: str
+    tool_name: str
+    status: str
+
+
+class RepeatedCall(Reply):
+    run_id: str
+    status: str

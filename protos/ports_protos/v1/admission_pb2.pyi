@@ -395,17 +395,31 @@ class DeleteWorkspaceRequest(_message.Message):
     DESCRIPTOR: _descriptor.Descriptor
 
     EXTERNAL_ID_FIELD_NUMBER: _builtins.int
+    IF_MATCH_FIELD_NUMBER: _builtins.int
+    IF_NONE_MATCH_FIELD_NUMBER: _builtins.int
     external_id: _builtins.str
+    if_match: _builtins.str
+    """As the HTTP headers If-Match and If-None-Match."""
+    if_none_match: _builtins.str
     def __init__(
         self,
         *,
         external_id: _builtins.str = ...,
+        if_match: _builtins.str | None = ...,
+        if_none_match: _builtins.str | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_if_match", b"_if_match", "_if_none_match", b"_if_none_match", "if_match", b"if_match", "if_none_match", b"if_none_match"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["external_id", b"external_id"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_if_match", b"_if_match", "_if_none_match", b"_if_none_match", "external_id", b"external_id", "if_match", b"if_match", "if_none_match", b"if_none_match"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
-    def WhichOneof(self, oneof_group: _Never) -> None: ...
+    _WhichOneofReturnType__if_match: _TypeAlias = _typing.Literal["if_match"]  # noqa: Y015
+    _WhichOneofArgType__if_match: _TypeAlias = _typing.Literal["_if_match", b"_if_match"]  # noqa: Y015
+    _WhichOneofReturnType__if_none_match: _TypeAlias = _typing.Literal["if_none_match"]  # noqa: Y015
+    _WhichOneofArgType__if_none_match: _TypeAlias = _typing.Literal["_if_none_match", b"_if_none_match"]  # noqa: Y015
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__if_match) -> _WhichOneofReturnType__if_match | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__if_none_match) -> _WhichOneofReturnType__if_none_match | None: ...
 
 Global___DeleteWorkspaceRequest: _TypeAlias = DeleteWorkspaceRequest  # noqa: Y015
 

@@ -9,7 +9,9 @@ from ports_common.bus import Bus
 from ports_common.callers import CACHE_SECONDS, Caller
 from ports_common.database import Database
 from ports_common.errors import Refusal
+from ports_common.preconditions import Precondition
 from ports_common.runs import ACTIVE
+from ports_common.store import tags
 from ports_common.store.workspaces import find_workspace
 
 # How long workers get to record what their cancelled runs cost, before those are charged their whole budget.
@@ -46,9 +48,15 @@ async def erase_subject(database: Database, bus: Bus, workspace_id: UUID, subjec
         await erasures.delete_what_tools_kept(connection, subject)  # last, since a run may add to it as it ends
 
 
-async def erase_workspace(database: Database, bus: Bus, external_id: str) -> None:
-    workspace_id = await find_workspace(database, external_id)
+async def erase_workspace(database: Database, bus: Bus, external_id: str, precondition: Precondition) -> None:
+    try:
+        workspace_id = await find_workspace(database, external_id)
+    except Refusal as refusal:
+        if refusal.code == "not_found":
+            precondition.check(f"The workspace {external_id!r}", None)
+        raise
     async with database.workspace(workspace_id) as connection:
+        await tags.lock_and_check(connection, tags.WORKSPACE, external_id, precondition)
         await erasures.stop_admitting(connection)
     await _erase_runs(database, bus, workspace_id, subject=None)
     async with database.workspace(workspace_id) as connection:

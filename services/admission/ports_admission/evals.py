@@ -2,6 +2,7 @@
 
 from uuid import UUID
 
+from ports_admission.cancels import announce_cancels
 from ports_admission.idempotency import replay_of
 from ports_admission.store import evals, runs
 from ports_common.bus import Bus
@@ -10,10 +11,8 @@ from ports_common.database import Connection, Database
 from ports_common.errors import Refusal
 from ports_common.golden import Expectations, NewEval, Promotion
 from ports_common.keys import Scope
-from ports_common.runs import RunStatus
 from ports_common.store import golden_sets
 from ports_common.store.evals import read_eval
-from ports_common.telemetry import RUNS_ENDED
 from ports_common.text import load_json
 from ports_protos.v1 import evals_pb2 as pb
 
@@ -56,12 +55,10 @@ async def cancel(database: Database, bus: Bus, caller: Caller, eval_id: UUID) ->
     async with database.workspace(caller.workspace_id) as connection:
         await runs.lock_workspace(connection)
         active = await evals.stop(connection, eval_id, "cancelled", "The eval was cancelled.")
-        ended = [run_id for run_id in active if await runs.cancel(connection, run_id)]
+        ended = {run_id: await runs.cancel(connection, run_id) for run_id in active}
         await evals.finish_if_done(connection, eval_id)
         found = await read_eval(connection, eval_id)
-    RUNS_ENDED.add(len(ended), {"status": RunStatus.CANCELLED.value})
-    for run_id in active:
-        await (bus.announce_status if run_id in ended else bus.announce_cancel)(run_id)
+    await announce_cancels(bus, ended)
     return found
 
 

@@ -8,20 +8,21 @@ from typing import Any
 from google.protobuf.message import Message
 
 from ports_admission import approvals, erasure, evals, starts
+from ports_admission.cancels import announce_cancels
 from ports_admission.eval_runner import EvalRunner
 from ports_admission.settings import AdmissionSettings
-from ports_admission.store import runs
+from ports_admission.store import agents, runs
 from ports_common.bus import Bus
 from ports_common.callers import Authenticator, Caller
 from ports_common.database import Database, Row
 from ports_common.errors import Refusal
 from ports_common.golden import NewEval, Promotion
 from ports_common.keys import Scope
+from ports_common.preconditions import Precondition
 from ports_common.rpc import Context, caller_of, metadata_of, parse_id, rpc
 from ports_common.run_messages import run_message
 from ports_common.run_requests import Decision, Fork, NewFeedback, NewRun
-from ports_common.runs import IN_PROGRESS
-from ports_common.telemetry import RUNS_ENDED
+from ports_common.store import tags
 from ports_common.text import load_json
 from ports_protos.v1 import admission_pb2 as pb
 from ports_protos.v1 import admission_pb2_grpc, evals_pb2, runs_pb2
@@ -81,9 +82,7 @@ class AdmissionServicer(admission_pb2_grpc.AdmissionServicer):
             await runs.lock_workspace_and_run(connection, run_id, caller)
             ended = await runs.cancel(connection, run_id)
             run = await runs.summary(connection, run_id)
-        if ended:
-            RUNS_ENDED.add(1, {"status": run["status"]})
-        await (self._bus.announce_cancel if run["status"] in IN_PROGRESS else self._bus.announce_status)(run_id)
+        await announce_cancels(self._bus, {run_id: ended})
         return run_message(run, caller)
 
     @rpc
@@ -110,6 +109,18 @@ class AdmissionServicer(admission_pb2_grpc.AdmissionServicer):
         return pb.DeleteRunResponse()
 
     @rpc
+    async def ArchiveAgent(self, request: pb.ArchiveAgentRequest, context: Context) -> pb.ArchiveAgentResponse:
+        caller = await caller_of(context, self._authenticator, Scope.AGENTS_WRITE)
+        async with self._database.workspace(caller.workspace_id) as connection:
+            await runs.lock_workspace(connection)  # so that no run is admitted between the two changes
+            precondition = Precondition(**_fields(request, without=("agent",)))
+            await tags.lock_and_check(connection, tags.AGENT, request.agent, precondition)
+            await agents.archive(connection, request.agent)
+            cancelled = await runs.cancel_runs_of(connection, request.agent)
+        await announce_cancels(self._bus, cancelled)
+        return pb.ArchiveAgentResponse()
+
+    @rpc
     async def EraseSubject(self, request: pb.EraseSubjectRequest, context: Context) -> pb.EraseSubjectResponse:
         caller = await caller_of(context, self._authenticator, Scope.ADMIN)
         await erasure.erase_subject(self._database, self._bus, caller.workspace_id, request.subject)
@@ -118,7 +129,8 @@ class AdmissionServicer(admission_pb2_grpc.AdmissionServicer):
     @rpc
     async def DeleteWorkspace(self, request: pb.DeleteWorkspaceRequest, context: Context) -> pb.DeleteWorkspaceResponse:
         await self._authenticator.require_operator(metadata_of(context).get("authorization"))
-        await erasure.erase_workspace(self._database, self._bus, request.external_id)
+        precondition = Precondition(**_fields(request, without=("external_id",)))
+        await erasure.erase_workspace(self._database, self._bus, request.external_id, precondition)
         return pb.DeleteWorkspaceResponse()
 
     @rpc

@@ -7,7 +7,7 @@ from uuid import UUID
 
 from ports_admission.idempotency import replay_of
 from ports_admission.settings import AdmissionSettings
-from ports_admission.store import runs
+from ports_admission.store import agents, runs
 from ports_admission.store.runs import Admission
 from ports_common.callers import Caller
 from ports_common.database import Connection, Database, Row
@@ -68,7 +68,7 @@ async def fork(
             raise Refusal("invalid_request", f"fromStep: step {fork.from_step} of this run is not a model call")
         agent = source["agent"]
         new = _bind_to_token(caller, agent, _as_request(source, fork.version))
-        if new.version != source["agent_version"] and new.version != await runs.current_version(connection, agent):
+        if new.version != source["agent_version"] and new.version != await agents.current_version(connection, agent):
             new = new.model_copy(update={"visible_to_subject": False})  # a trial of a version is not for its subject
         admission = replace(
             _requested_by(caller, settings, agent, new),

@@ -24,6 +24,8 @@ class ScheduleRequest(InputShape):
     """Minute, hour, day of the month, month and day of the week, or a nickname such as `@daily`."""
     timezone: Annotated[str, Field(max_length=100), AfterValidator(find_zone)] = "UTC"
     subject: Label | None = None
+    visible_to_subject: bool = False
+    """Lets the subject's end-user tokens reach its runs."""
     metadata: Metadata = Field(default_factory=dict)
     jitter_seconds: int = Field(default=0, ge=0, le=MAX_JITTER_SECONDS)
     """Each run starts up to this much after its due time."""
@@ -65,6 +67,7 @@ class Schedule(Shape):
     """The cron line in English."""
     timezone: str
     subject: str | None
+    visible_to_subject: bool
     metadata: dict[str, str]
     jitter_seconds: int
     paused: bool

@@ -11,6 +11,7 @@ from ports_common.keys import Scope
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 Limit = Annotated[int, typer.Option("--limit", "-n", min=1, help="The most to show.")]
 Metadata = Annotated[list[str] | None, typer.Option(metavar="KEY=VALUE", help="Repeat for several.")]
+VisibleToSubject = Annotated[bool, typer.Option("--visible-to-subject", help="Let the subject's own tokens reach it.")]
 KeyName = Annotated[str, typer.Option(help="What the key is for.")]
 Scopes = Annotated[
     list[Scope] | None,

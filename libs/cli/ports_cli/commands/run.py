@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from ports_cli.commands import Metadata, new_app, parse_pairs, read_task
+from ports_cli.commands import Metadata, VisibleToSubject, new_app, parse_pairs, read_task
 from ports_cli.connection import connect
 from ports_cli.watching import Detach, OnApproval, Quiet, RunAsJson, follow
 
@@ -18,7 +18,7 @@ def run(
     task: Annotated[list[str], typer.Argument(help="What to do, or - to read it from standard input.")],
     version: Annotated[int | None, typer.Option(help="Another version than the current one.")] = None,
     subject: Annotated[str | None, typer.Option(help="Your own id for the end user.")] = None,
-    visible_to_subject: Annotated[bool, typer.Option(help="Let the subject's own tokens reach the run.")] = False,
+    visible_to_subject: VisibleToSubject = False,
     thread: Annotated[str | None, typer.Option(help="Continue the conversation with this name.")] = None,
     metadata: Metadata = None,
     idempotency_key: Annotated[str | None, typer.Option(help="The same key again gives the same run.")] = None,

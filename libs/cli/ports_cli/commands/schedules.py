@@ -6,7 +6,7 @@ from zoneinfo import ZoneInfo
 
 import typer
 
-from ports_cli.commands import AsJson, Limit, Metadata, new_app, parse_pairs, read_task
+from ports_cli.commands import AsJson, Limit, Metadata, VisibleToSubject, new_app, parse_pairs, read_task
 from ports_cli.connection import connect
 from ports_cli.terminal import first, print_fields, print_json, print_table, say
 from ports_client import Schedule, ScheduleTick
@@ -22,6 +22,7 @@ def set_schedule(
     cron: Annotated[str, typer.Option(help="Such as '30 8 * * MON-FRI' or @daily.")],
     timezone: Annotated[str, typer.Option(help="Such as Europe/Paris.")] = "UTC",
     subject: str | None = None,
+    visible_to_subject: VisibleToSubject = False,
     metadata: Metadata = None,
     jitter_seconds: Annotated[int, typer.Option(min=0, help="Start each run up to this much late.")] = 0,
     as_json: AsJson = False,
@@ -36,6 +37,7 @@ def set_schedule(
             cron=cron,
             timezone=timezone,
             subject=subject,
+            visible_to_subject=visible_to_subject,
             metadata=pairs,
             jitter_seconds=jitter_seconds,
         )

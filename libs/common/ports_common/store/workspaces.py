@@ -75,12 +75,6 @@ async def put_workspace(
         return await put_workspace(database, external_id, changes, guard)
 
 
-async def claim_for_deletion(database: Database, external_id: str, guard: Guard) -> None:
-    """Deleting takes many transactions. This first step changes the tag, so no writer with the same one follows it."""
-    async with guard(database.workspace(await _lookup(database, external_id) or uuid4())) as connection:
-        await connection.execute("UPDATE workspaces SET max_active_runs = 0 WHERE id = current_workspace()")
-
-
 async def find_workspace(database: Database, external_id: str) -> UUID:
     if workspace_id := await _lookup(database, external_id):
         return workspace_id

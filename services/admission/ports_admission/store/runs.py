@@ -153,11 +153,6 @@ async def cancel_runs_of(connection: Connection, agent: str) -> dict[UUID, bool]
     return {row["id"]: row["ended"] for row in rows}
 
 
-async def current_version(connection: Connection, agent: str) -> int | None:
-    version: int | None = await connection.fetchval("SELECT current_version FROM agents WHERE slug = $1", agent)
-    return version
-
-
 async def step_kind(connection: Connection, run_id: UUID, index: int) -> str | None:
     kind: str | None = await connection.fetchval(
         "SELECT kind FROM run_steps WHERE run_id = $1 AND index = $2", run_id, index

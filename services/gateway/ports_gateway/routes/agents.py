@@ -16,6 +16,7 @@ from ports_gateway.parameters import Cursor, Limit, PathName
 from ports_gateway.store import agents
 from ports_gateway.tagging import Tagged, tagged_as
 from ports_knowledge.turns import Turns
+from ports_protos.v1.admission_pb2 import ArchiveAgentRequest
 from ports_tools.lock import check_tools
 
 router = APIRouter(prefix="/agents", tags=["agents"])
@@ -62,9 +63,8 @@ async def update_agent(
 
 @router.delete("/{slug}", status_code=204)
 async def archive_agent(access: CanWriteAgents, tagged: TaggedAgent, slug: PathName) -> None:
-    """Archive an agent. It starts no more runs; its versions and runs stay. Saving it again brings it back."""
-    async with tagged(access.transaction()) as connection:
-        await agents.archive(connection, slug)
+    """Archive an agent. Its active runs are cancelled; its versions and runs stay. Saving it again brings it back."""
+    await access.command(access.admission.ArchiveAgent, ArchiveAgentRequest(agent=slug, **vars(tagged.precondition)))
 
 
 @router.get("")

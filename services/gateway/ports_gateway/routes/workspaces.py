@@ -58,9 +58,7 @@ async def delete_workspace(
     backend: IsOperator, tagged: TaggedWorkspace, external_id: ExternalId, request: Request
 ) -> None:
     """Cancel the workspace's active runs and remove every row that it has."""
-    if tagged.precondition:
-        await workspaces.claim_for_deletion(backend.database, external_id, tagged)
-    command = admission_pb2.DeleteWorkspaceRequest(external_id=external_id)
+    command = admission_pb2.DeleteWorkspaceRequest(external_id=external_id, **vars(tagged.precondition))
     credentials = forwarded_metadata(forwarded_authorization(request))
     await backend.runs.command(backend.runs.admission.DeleteWorkspace, command, credentials, ERASURE_SECONDS)
 

@@ -108,13 +108,6 @@ async def make_current(connection: Connection, slug: str, version: int) -> None:
         raise Refusal("invalid_request", f"currentVersion: the agent {slug!r} has no version {version}")
 
 
-async def archive(connection: Connection, slug: str) -> None:
-    if not await connection.fetchval(
-        "UPDATE agents SET archived_at = coalesce(archived_at, now()) WHERE slug = $1 RETURNING true", slug
-    ):
-        raise no_such_agent(slug)
-
-
 async def read_agent(connection: Connection, slug: str, version: int | None = None) -> Agent:
     row = await connection.fetchrow(
         """

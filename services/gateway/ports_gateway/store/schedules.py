@@ -21,11 +21,12 @@ async def put_schedule(connection: Connection, name: str, wanted: ScheduleReques
         raise Refusal("invalid_state", f"A workspace may have {MAX_SCHEDULES} schedules. Delete one first.")
     [row] = await connection.fetch(
         """
-        INSERT INTO schedules (name, agent, input, cron, timezone, subject, metadata, jitter_seconds)
-        VALUES ($1, $2, $3, $4, $5, $6, $7, $8)
+        INSERT INTO schedules (name, agent, input, cron, timezone, subject, metadata, jitter_seconds,
+                               visible_to_subject)
+        VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9)
         ON CONFLICT (workspace_id, name) DO UPDATE
         SET agent = $2, input = $3, cron = $4, timezone = $5, subject = $6, metadata = $7, jitter_seconds = $8,
-            updated_at = clock_timestamp()
+            visible_to_subject = $9, updated_at = clock_timestamp()
         RETURNING *, clock_timestamp() AS now
         """,
         name,
@@ -36,6 +37,7 @@ async def put_schedule(connection: Connection, name: str, wanted: ScheduleReques
         wanted.subject,
         dump_json(wanted.metadata),
         wanted.jitter_seconds,
+        wanted.visible_to_subject,
     )
     was_paused = bool(before and before["due_at"] is None)
     paused = was_paused if wanted.paused is None else wanted.paused

@@ -1,0 +1,16 @@
+"""What follows the commit of a cancel, whatever asked for it."""
+
+from collections.abc import Mapping
+from uuid import UUID
+
+from ports_common.bus import Bus
+from ports_common.runs import RunStatus
+from ports_common.telemetry import RUNS_ENDED
+
+
+async def announce_cancels(bus: Bus, ended: Mapping[UUID, bool]) -> None:
+    """`ended` says of each run whether it ended at once. Its readers hear of that, and otherwise its worker does."""
+    if count := sum(ended.values()):
+        RUNS_ENDED.add(count, {"status": RunStatus.CANCELLED.value})
+    for run_id, at_once in ended.items():
+        await (bus.announce_status if at_once else bus.announce_cancel)(run_id)
