@@ -1,59 +1,56 @@
-"""litellm sends some OpenAI models' calls to the Responses API, whose replies take another path through it."""
+"""litellm sends some OpenAI models' calls to the Responses API, which keeps them unless it is told not to."""
 
 import json
 
-from aiohttp import web
-from aiohttp.test_utils import TestServer
+import pytest
 
 from ports_models.calls import Usage
 from tests.models.conversation import Conversation
+from tests.support.model_server import Call, Reply, Tokens
 
-REASONING = {"type": "reasoning", "id": "rs_1", "summary": [], "encrypted_content": "sealed"}
-CALL = {"type": "function_call", "id": "fc_1", "call_id": "call_1", "name": "kb_search", "arguments": '{"query":"a"}'}
-TEXT = {"type": "output_text", "text": "Done.", "annotations": []}
-ANSWER = {"type": "message", "id": "msg_1", "role": "assistant", "status": "completed", "content": [TEXT]}
-USAGE = {"input_tokens": 40, "output_tokens": 9, "total_tokens": 49, "input_tokens_details": {"cached_tokens": 8}}
+SEARCH = Reply(calls=[Call("kb_search", {"query": "a"})], usage=Tokens(40, 9, cache_read=8))
 
 
-def events(response):
-    yield {"type": "response.created", "response": response | {"status": "in_progress", "output": [], "usage": None}}
-    for index, item in enumerate(response["output"]):
-        place = {"output_index": index, "item_id": item["id"]}
-        yield {
-            "type": "response.output_item.added",
-            **place,
-            "item": item | {"arguments": ""} if item is CALL else item,
-        }
-        if item is CALL:
-            yield {"type": "response.function_call_arguments.delta", **place, "delta": CALL["arguments"]}
-        elif item is ANSWER:
-            yield {"type": "response.output_text.delta", **place, "content_index": 0, "delta": TEXT["text"]}
-        yield {"type": "response.output_item.done", **place, "item": item}
-    yield {"type": "response.completed", "response": response}
-
-
-async def test_a_tool_call_and_its_reasoning_go_round(open_slot, streamed):
-    asked = []
-
-    async def answer(request):
-        asked.append(body := await request.json())
-        output = [REASONING, CALL] if len(asked) == 1 else [ANSWER]
-        response = {"id": "resp_1", "object": "response", "created_at": 1, "model": body["model"]}
-        response |= {"status": "completed", "output": output, "usage": USAGE}
-        if not body.get("stream"):
-            return web.json_response(response)
-        text = "".join(f"event: {event['type']}\ndata: {json.dumps(event)}\n\n" for event in events(response))
-        return web.Response(text=text, content_type="text/event-stream")
-
-    app = web.Application()
-    app.router.add_post("/v1/responses", answer)
-    async with TestServer(app) as server:
-        model = await open_slot({"model": "openai/responses/gpt-5-mini", "apiBase": str(server.make_url("/v1"))})
-        chat = Conversation(model, "Find it.", streamed=streamed)
+@pytest.fixture
+def two_turns(server, open_slot, streamed):
+    async def two_turns(**fields):
+        model, script = await open_slot(server.slot("responses", **fields)), server.script(SEARCH, "Done.")
+        chat = Conversation(model, script.task, streamed=streamed)
         first, last = await chat.turn(), await chat.turn(max_tokens=model.min_output_tokens, allow_tools=False)
+        assert (first.finish, last.finish, last.text) == ("tool_calls", "stop", "Done.")
+        return first, [request.body for request in script.requests]
 
-    assert [(call.name, call.arguments) for call in first.calls] == [("kb_search", CALL["arguments"])]
-    assert (first.finish, first.usage, last.text) == ("tool_calls", Usage(40, 9, cache_read_tokens=8), "Done.")
-    assert (asked[1]["max_output_tokens"], asked[1]["tool_choice"]) == (model.min_output_tokens, "none")
-    assert [item["encrypted_content"] for item in asked[1]["input"] if item["type"] == "reasoning"] == ["sealed"]
-    assert json.dumps(first.message).count("sealed") == 1
+    return two_turns
+
+
+def reasoning_in(body):
+    return [item for item in body["input"] if item["type"] == "reasoning"]
+
+
+@pytest.mark.parametrize(
+    "fields",
+    [{}, {"model": "openai/gpt-5-pro"}, {"model": "openai/responses/my-deployment", "reasoningEffort": "low"}],
+    ids=["asked for", "the model's only API", "a name that says nothing"],
+)
+async def test_a_tool_call_and_its_reasoning_go_round_with_nothing_stored(two_turns, fields):
+    first, asked = await two_turns(**fields)
+    assert [body.get("store") for body in asked] == [False, False]
+    assert [(call.name, call.arguments) for call in first.calls] == [("kb_search", '{"query": "a"}')]
+    assert first.usage == Usage(40, 9, cache_read_tokens=8)
+    assert (asked[1]["max_output_tokens"], asked[1]["tool_choice"]) == (16, "none")
+    [reasoning] = reasoning_in(asked[1])
+    assert json.dumps(first.message).count(reasoning["encrypted_content"]) == 1
+
+
+@pytest.mark.parametrize("name", ["gpt-4.1", "my-deployment"])
+async def test_a_model_that_is_not_known_to_reason_is_sent_no_reference_to_stored_reasoning(two_turns, name):
+    _, asked = await two_turns(model=f"openai/responses/{name}")
+    assert [(body.get("store"), reasoning_in(body)) for body in asked] == [(False, []), (False, [])]
+
+
+async def test_a_slots_own_fields_stand(two_turns):
+    include = ["message.output_text.logprobs", "reasoning.encrypted_content"]
+    _, [asked, _] = await two_turns(extraBody={"include": include[:1]})
+    assert (asked["store"], asked["include"]) == (False, include)
+    _, [asked, _] = await two_turns(extraBody={"store": True, "include": include})
+    assert asked["store"] is True

@@ -70,7 +70,7 @@ def query_tool(search: DeclaredTool, model: Model) -> DeclaredTool:
             results.pop()
         request = ModelRequest(_messages(arguments, results), max_tokens)
         reply, cost = await _complete(context.database, context.workspace_id, model, request)
-        if reply.finish in ("refusal", "content_filter") or not reply.text.strip():
+        if reply.finish not in ("stop", "length") or not reply.text.strip():
             raise ToolError(f"The model gave no answer (finish reason: {reply.finish}).")
         resolution = citations.resolve(reply.text, _sources(results))
         return Answer(

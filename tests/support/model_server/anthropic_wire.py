@@ -187,8 +187,12 @@ def _message(request, content, stop_reason, tokens):
     return message
 
 
+def _stop_reason(reply):
+    return reply.reason_or(_STOP_REASONS.get(reply.finish, "refusal"))
+
+
 def plain(request, reply):
-    return _message(request, _content(request, reply), _STOP_REASONS.get(reply.finish, "refusal"), reply.usage)
+    return _message(request, _content(request, reply), _stop_reason(reply), reply.usage)
 
 
 def stream(request, reply, words):
@@ -216,7 +220,7 @@ def stream(request, reply, words):
             after.append(stop)
         else:
             (before if block["type"] == "thinking" else after).extend([start, *events, stop])
-    ending = {"stop_reason": _STOP_REASONS.get(reply.finish, "refusal"), "stop_sequence": None}
+    ending = {"stop_reason": _stop_reason(reply), "stop_sequence": None}
     usage = {"usage": {"output_tokens": reply.usage.output}} if reply.usage else {}
     return before, text, [*after, {"type": "message_delta", "delta": ending, **usage}, {"type": "message_stop"}]
 

@@ -102,7 +102,8 @@ def _response(request, parts, **fields):
 
 
 def _ending(request, reply, parts):
-    response = _response(request, parts, finishReason=_FINISH_REASONS.get(reply.finish, "STOP"))
+    reason = reply.reason_or(_FINISH_REASONS.get(reply.finish, "STOP"))
+    response = _response(request, parts, **({"finishReason": reason} if reason else {}))
     if tokens := reply.usage:
         thoughts = min(count_tokens(reply.thinking or ""), tokens.output)
         response["usageMetadata"] = {

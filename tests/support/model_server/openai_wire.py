@@ -149,7 +149,7 @@ def _head(call, arguments):
 
 
 def _finish(reply):
-    return "stop" if reply.finish == "refusal" else reply.finish
+    return reply.reason_or("stop" if reply.finish == "refusal" else reply.finish)
 
 
 def _envelope(request, kind, choices):

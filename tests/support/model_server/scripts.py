@@ -47,6 +47,8 @@ class Reply:
     calls: list[Call] | tuple[Call, ...] = ()
     # "length", "refusal" or "content_filter". Otherwise it follows from the calls and from `max_tokens`.
     finish: str | None = None
+    # The finish reason as it goes on the wire, in place of the wire's word for `finish`. "" sends none.
+    reason: str | None = None
     # Counted from the text unless given. None reports no usage, and is billed all the same.
     usage: Tokens | str | None = "counted"
     # Bills all of `max_tokens`, as a model that thinks for as long as it may.
@@ -64,6 +66,9 @@ class Reply:
     break_by: str = "drop"
     # How the OpenAI wire streams calls: "split", "interleaved", "whole", "no_index", "same_index" or "repeated".
     chunking: str = "split"
+
+    def reason_or(self, usual):
+        return usual if self.reason is None else self.reason or None
 
 
 @dataclass(frozen=True)

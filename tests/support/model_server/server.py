@@ -10,7 +10,7 @@ from decimal import Decimal
 
 from aiohttp import web
 
-from tests.support.model_server import anthropic_wire, gemini_wire, openai_wire
+from tests.support.model_server import anthropic_wire, gemini_wire, openai_wire, responses_wire
 from tests.support.model_server.scripts import (
     Call,
     Fail,
@@ -23,7 +23,7 @@ from tests.support.model_server.scripts import (
     require,
 )
 
-WIRES = {"openai": openai_wire, "anthropic": anthropic_wire, "gemini": gemini_wire}
+WIRES = {"openai": openai_wire, "anthropic": anthropic_wire, "gemini": gemini_wire, "responses": responses_wire}
 WRAP_UP_TEXT = "This is my best answer so far."
 
 _MARKER = re.compile(r"script-[0-9a-f]{12}")
@@ -49,7 +49,7 @@ class ModelServer:
     from the `Request` to one of those. So `server.script(function)` decides every turn.
     `server.unscripted = server.script(...)` answers requests that hold no task.
 
-    Wires. `slot("openai")`, for either driver, `slot("anthropic")` and `slot("gemini")` take the same scripts.
+    Wires. `slot("openai")`, for either driver, and "responses", "anthropic" and "gemini" take the same scripts.
     Like a real model, it stops at `max_tokens` (about 4 bytes each) and makes no calls under `tool_choice: none`;
     a reply that would then be empty says WRAP_UP_TEXT.
 

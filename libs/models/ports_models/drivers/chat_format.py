@@ -8,30 +8,19 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from ports_common.text import JsonObject, clean_json, clean_text, load_json
-from ports_models.calls import Finish, Message, ModelReply, ModelRequest, RequestedCall, TextListener, Usage
+from ports_models.calls import Message, ModelReply, ModelRequest, RequestedCall, TextListener, Usage
+from ports_models.drivers.endings import BrokenReply, finish_of, reasons_of_choice
 
 # Providers refuse an assistant message with nothing in it.
 EMPTY_REPLY = "(no reply)"
 MAX_TOOL_NAME_CHARACTERS = 64
 
 _ILLEGAL_IN_NAME = re.compile(r"^[^a-zA-Z_]|[^a-zA-Z0-9_-]")
-_FINISHES: Mapping[str, Finish] = {
-    "length": "length",
-    "max_tokens": "length",
-    "model_length": "length",
-    "content_filter": "content_filter",
-    "refusal": "refusal",
-}
-_FAILED_FINISHES = frozenset({"error", "abort", "insufficient_system_resource"})
 # Streamed in pieces, like the content. Any other text field is sent whole, perhaps in every chunk.
 _STREAMED_FIELDS = frozenset({"reasoning_content", "reasoning", "refusal"})
 # Assembled here, or not accepted in a request.
 _NOT_CARRIED = frozenset({"role", "content", "tool_calls", "thinking_blocks", "annotations", "audio", "function_call"})
 _CALL_FIELDS = frozenset({"index", "id", "type", "function"})
-
-
-class BrokenReply(Exception):
-    """What the provider sent is not a whole reply."""
 
 
 def tool_fields(request: ModelRequest) -> JsonObject:
@@ -86,7 +75,7 @@ class ReplyBuilder:
 
     def __init__(self, request: ModelRequest, on_text: TextListener | None) -> None:
         self.usage: Usage | None = None
-        self.finish_reason: str | None = None
+        self.finish_reasons: set[str] = set()
         self._request = request
         self._on_text = on_text
         self._text: list[str] = []
@@ -107,14 +96,13 @@ class ReplyBuilder:
             self._add_message(message, whole=False)
         elif (message := choice.get("message")) is not None:
             self._add_message(message, whole=True)
-            self.finish_reason = "stop"
-        self.finish_reason = choice.get("finish_reason") or self.finish_reason
+        self.finish_reasons |= reasons_of_choice(choice)
 
     def build(self) -> ModelReply:
-        if self.finish_reason is None or self.finish_reason in _FAILED_FINISHES:
-            raise BrokenReply(f"it ended with {self.finish_reason or 'no finish reason'}")
+        finish = finish_of(self.finish_reasons, self.usage, self._request.max_tokens)
+        if finish == "stop" and self._calls:
+            finish = "tool_calls"
         self._emit(self._half_character)
-        finish = _FINISHES.get(self.finish_reason) or ("tool_calls" if self._calls else "stop")
         if refusal := self._extras.pop("refusal", None):
             finish = "refusal"
             self._emit("" if self._text else str(refusal))

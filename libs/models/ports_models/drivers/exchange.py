@@ -16,17 +16,16 @@ import httpx
 from yarl import URL
 
 from ports_models.calls import ModelFailure
-from ports_models.drivers import failures
+from ports_models.drivers import endings, failures
 from ports_models.drivers.connections import NEVER_CONNECTED, proxy_for, read_blocks, read_error
 
-Sign: TypeAlias = Literal["counted", "refusal", "length"]
+Sign: TypeAlias = Literal["counted", "refusal"]
 
-# What litellm loses in translation: whether the token counts are the provider's or its own, that the model itself
-# refused, and that Gemini ran out of tokens after a tool call.
+# What litellm loses in translation: whether the token counts are the provider's or its own, and that the model
+# itself refused.
 _SIGNS: Mapping[Sign, re.Pattern[bytes]] = {
     "counted": re.compile(rb'"(?:(?:prompt|input)_?(?:text)?tokens?_?(?:count)?|prompt_eval_count)"\s*:\s*\d', re.I),
-    "refusal": re.compile(rb'"delta"\s*:\s*\{[^{}]{0,60}"refusal"\s*:\s*"[^"]|"stop_reason"\s*:\s*"refusal"'),
-    "length": re.compile(rb'"finishReason"\s*:\s*"MAX_TOKENS"'),
+    "refusal": re.compile(rb'"delta"\s*:\s*\{[^{}]{0,60}"refusal"\s*:\s*"[^"]'),
 }
 _LONGEST_SIGN_BYTES = 100
 # aiohttp frames and compresses for itself.
@@ -46,6 +45,7 @@ class Exchange:
         self._secrets = secrets
         self._streamed = streamed
         self._responses: list[aiohttp.ClientResponse] = []
+        self._last_body = bytearray()
 
     def __enter__(self) -> Self:
         self._token = _current.set(self)
@@ -56,6 +56,10 @@ class Exchange:
         for response in self._responses:
             # A connection goes back to the pool if its reply was read to the end, and is closed if not.
             response.release()
+
+    def finish_reasons(self) -> set[str] | None:
+        """The provider's own. None if only litellm can read its format."""
+        return endings.reasons_in(bytes(self._last_body), self._responses[-1].content_type) if self._responses else None
 
     async def send(self, request: httpx.Request, tls: ssl.SSLContext | bool) -> httpx.Response:
         if self.failure is not None:
@@ -90,12 +94,12 @@ class Exchange:
         return httpx.Response(response.status, headers=headers, content=content, request=request)
 
     async def _body(self, response: aiohttp.ClientResponse) -> AsyncIterator[bytes]:
-        tail = b""
+        self._last_body = body = bytearray()
         try:
             async for block in read_blocks(response):
-                seen = tail + block
+                seen = bytes(body[-_LONGEST_SIGN_BYTES:]) + block
                 self.signs.update(sign for sign, pattern in _SIGNS.items() if pattern.search(seen))
-                tail = seen[-_LONGEST_SIGN_BYTES:]
+                body += block
                 yield block
         except (aiohttp.ClientError, OSError) as error:
             raise self._fail(failures.broken(error, self._secrets)) from None

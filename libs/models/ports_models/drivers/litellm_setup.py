@@ -13,8 +13,11 @@ os.environ.update(
 )
 
 import litellm
+from litellm.completion_extras import responses_api_bridge
 from litellm.litellm_core_utils.litellm_logging import Logging
 from litellm.llms.custom_httpx.http_handler import AsyncHTTPHandler
+
+from ports_models.drivers.stateless_responses import StatelessResponses
 
 __all__ = ["litellm"]
 
@@ -27,6 +30,7 @@ logging.getLogger("LiteLLM").disabled = True
 
 # Every asynchronous client in litellm, those it builds for the OpenAI SDK included, gets its transport here.
 AsyncHTTPHandler.create_async_transport = staticmethod(ExchangeTransport)
+responses_api_bridge.transformation_handler = StatelessResponses()
 
 
 async def _report_nothing(*_: object, **__: object) -> None:

@@ -11,8 +11,9 @@ from yarl import URL
 from ports_common.text import JsonObject, dump_json
 from ports_models.calls import ModelReply, ModelRequest, TextListener
 from ports_models.drivers import failures
-from ports_models.drivers.chat_format import BrokenReply, ReplyBuilder, tool_fields
+from ports_models.drivers.chat_format import ReplyBuilder, tool_fields
 from ports_models.drivers.connections import NEVER_CONNECTED, proxy_for, read_blocks, read_error
+from ports_models.drivers.endings import BrokenReply
 from ports_models.slots import Slot
 
 END_OF_STREAM_SECONDS = 0.25

@@ -10,7 +10,7 @@ from ports_common.errors import StartupError
 from ports_common.text import dump_json, load_json
 from ports_models.calls import ModelFailure, ModelReply, ModelRequest, TextListener
 from ports_models.drivers import failures
-from ports_models.drivers.chat_format import BrokenReply, ReplyBuilder, read_usage, tool_fields
+from ports_models.drivers.chat_format import ReplyBuilder, read_usage, tool_fields
 from ports_models.drivers.exchange import Exchange
 from ports_models.drivers.litellm_setup import litellm
 from ports_models.price_map import KnownModel
@@ -85,7 +85,10 @@ class LitellmDriver:
                 else:
                     usage = await self._stream(request, reply)
                 reply.usage = read_usage(usage and usage.model_dump(warnings=False))
-                reply.finish_reason = min(exchange.signs - {"counted"}, default=reply.finish_reason)
+                if (reasons := exchange.finish_reasons()) is not None:
+                    reply.finish_reasons = reasons
+                if "refusal" in exchange.signs:
+                    reply.finish_reasons.add("refusal")
                 if exchange.failure is None:
                     return reply.build()
             except Exception as error:
@@ -103,7 +106,7 @@ class LitellmDriver:
             await stream.aclose()
         # The last chunks are litellm's own: it makes up a finish reason and a usage where the provider sent none.
         if not (stream.finish_evidence.by_choice or stream.finish_evidence.unindexed):
-            raise BrokenReply("it ended with no finish reason")
+            reply.finish_reasons.clear()
         return stream.final_usage()
 
     def _call_arguments(self, request: ModelRequest) -> dict[str, Any]:
@@ -142,7 +145,8 @@ def _add(reply: ReplyBuilder, choice: Any, part: Any, kind: str) -> None:
             call["id"] = call_id
             call["provider_specific_fields"] = {"thought_signature": signature}
             fields.pop("thought_signatures", None)
-    reply.add({"choices": [{kind: message, "finish_reason": choice.finish_reason}]})
+    native = (getattr(choice, "provider_specific_fields", None) or {}).get("native_finish_reason")
+    reply.add({"choices": [{kind: message, "finish_reason": choice.finish_reason, "native_finish_reason": native}]})
 
 
 def _add_cache_markers(messages: list[dict[str, Any]], *, continues: bool) -> None:

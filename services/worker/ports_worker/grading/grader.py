@@ -95,7 +95,7 @@ class _Grader:
                 await results.add_judge_cost(connection, run["id"], cost)
             if isinstance(reply, ModelFailure):
                 raise _not_judged(str(reply), transient=reply.transient)
-            if verdict := judge.read_verdict(rubric, reply.text):
+            if verdict := judge.read_verdict(rubric, reply):
                 return verdict
         raise Undecided(f"The judge, {model.name}, gave no verdict. Name a language model's slot in judgeSlot.")
 

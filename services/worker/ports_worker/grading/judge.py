@@ -3,7 +3,7 @@
 from pydantic import BaseModel, StrictBool
 
 from ports_common.golden import Check
-from ports_models.calls import ModelRequest
+from ports_models.calls import ModelReply, ModelRequest
 from ports_models.model import Model
 from ports_worker.grading.checks import check
 from ports_worker.guardrails.output_schema import parse_answer
@@ -26,9 +26,11 @@ def request(task: str, answer: str, rubric: str, model: Model) -> ModelRequest:
     return side_request(INSTRUCTIONS, parts, model, overflows=0)
 
 
-def read_verdict(rubric: str, reply: str) -> Check | None:
+def read_verdict(rubric: str, reply: ModelReply) -> Check | None:
+    if reply.finish != "stop":  # what it had written so far may parse, and still not be its last word
+        return None
     try:
-        judgment = _Judgment.model_validate(parse_answer(reply))
+        judgment = _Judgment.model_validate(parse_answer(reply.text))
     except ValueError:
         return None
     return check("rubric", rubric, judgment.passed, judgment.reason, model_judged=True)
