@@ -55,7 +55,7 @@ async def test_a_tool_is_assumed_to_have_side_effects_and_returns_clean_json():
         (raising(Refusal("not_found", "No account.")), Effect.SIDE_EFFECT, ToolError, "No account."),
         (raising(Unavailable("Postgres")), Effect.READ_ONLY, Unavailable, "Postgres"),
         (raising(KeyError("hunter2")), Effect.READ_ONLY, ToolError, "pay failed"),
-        (raising(KeyError("hunter2")), Effect.IDEMPOTENT, ToolError, "pay failed"),
+        (raising(KeyError("hunter2")), Effect.IDEMPOTENT, OutcomeUnknown, "pay failed"),
         (raising(KeyError("hunter2")), Effect.SIDE_EFFECT, OutcomeUnknown, "pay failed"),
         (raising(SystemExit("hunter2")), Effect.SIDE_EFFECT, OutcomeUnknown, "pay failed"),
         (lambda _: "hunter2", Effect.SIDE_EFFECT, OutcomeUnknown, "pay failed"),

@@ -70,7 +70,7 @@ async def test_a_call_carries_the_headers_and_the_runs_context(toolbox, context,
     await eventually(lambda: not either.sessions)
 
 
-@pytest.mark.parametrize("answer", [Failure("no such order"), RpcError(-32000, "no such order")])
+@pytest.mark.parametrize("answer", [Failure("no such order"), RpcError(-32602, "no such order")])
 async def test_a_servers_own_error_is_a_known_outcome(toolbox, context, either, answer):
     tools = await tools_of(toolbox, context, either.url)
     either.answer_next("refund", answer)
@@ -86,12 +86,48 @@ async def test_a_refusal_by_status_is_a_known_outcome(refund, context, server, s
         await refund.call(context, {})
 
 
+@pytest.mark.parametrize("code", [-32603, -32001, -32000, 7])
+async def test_an_error_that_can_come_halfway_is_unknown_and_keeps_the_servers_words(toolbox, context, either, code):
+    tools = await tools_of(toolbox, context, either.url, headers={"X-Api-Key": SECRET})
+    either.answer_next("refund", RpcError(code, f"the bank timed out for {SECRET}"))
+    with pytest.raises(OutcomeUnknown, match=rf"error {code}: the bank timed out for \[hidden\]$"):
+        await tools["shop__refund"].call(context, {})
+    assert len(either.calls) == 1
+
+
+@pytest.mark.parametrize(
+    ("status", "code", "words", "expected"),
+    [
+        (400, -32602, "no such field", ToolError),
+        (401, -32001, "bad token", ToolError),
+        (404, -32001, "no such session", ToolError),
+        (400, -32001, "timed out", OutcomeUnknown),
+        (400, -32603, "it broke", OutcomeUnknown),
+        (429, -32603, "the bank is busy", OutcomeUnknown),
+        (409, -32600, "already under way", OutcomeUnknown),
+        (500, -32602, "no such field", OutcomeUnknown),
+        (200, -32602, "Invalid tools/call result", OutcomeUnknown),
+    ],
+)
+async def test_a_status_and_the_error_in_it_decide_together(refund, context, server, status, code, words, expected):
+    reply = {"jsonrpc": "2.0", "id": 2, "error": {"code": code, "message": words}}
+    server.answer_next("refund", web.json_response(reply, status=status))
+    with pytest.raises(expected, match=words):
+        await refund.call(context, {})
+
+
+OTHERS_ERROR = {"jsonrpc": "2.0", "id": 99, "error": {"code": -32601, "message": "no such method"}}
 ERROR = {"jsonrpc": "2.0", "id": 2, "error": {"code": -32603, "message": "upstream timed out"}}
 UNREADABLE = {
     "dropped": lambda: DROP,
     "bad gateway": lambda: web.Response(status=502),
     "5xx with an error in it": lambda: web.json_response(ERROR, status=500),
     "proxy gave up": lambda: web.Response(status=408),
+    "conflict": lambda: web.Response(status=409),
+    "a balancer's own status": lambda: web.Response(status=460),
+    "another request's error": lambda: web.Response(
+        text=f"data: {json.dumps(OTHERS_ERROR)}\n\n", content_type="text/event-stream"
+    ),
     "accepted": lambda: web.Response(status=202),
     "redirected": lambda: web.Response(status=307, headers={"Location": "/mcp"}),
     "html": lambda: web.Response(text="<p>OK</p>", content_type="text/html"),
@@ -177,7 +213,7 @@ async def test_a_request_for_more_input_is_not_answered_with_a_second_call(refun
 
 
 async def test_an_error_that_quotes_the_credential_loses_it(refund, context, server):
-    for answer in (Failure(f"bad token {SECRET}"), RpcError(-32001, f"bad token {SECRET}")):
+    for answer in (Failure(f"bad token {SECRET}"), RpcError(-32602, f"bad token {SECRET}")):
         server.answer_next("refund", answer)
         with pytest.raises(ToolError, match=r"bad token \[hidden\]$"):
             await refund.call(context, {})
@@ -191,6 +227,12 @@ async def test_content_becomes_storable_text(refund, context, server):
     ]
     server.answer_next("refund", result_of(content=content))
     assert await refund.call(context, {}) == "a\ufffdb\n[image left out: Ports passes on text only]\ninside"
+
+
+@pytest.mark.parametrize(("text", "expected"), [("Refunded 5.", "Refunded 5."), ("{}", {}), ("", {})])
+async def test_empty_structured_content_hides_no_text(refund, context, server, text, expected):
+    server.answer_next("refund", result_of(content=[{"type": "text", "text": text}], structuredContent={}))
+    assert await refund.call(context, {}) == expected
 
 
 async def test_arguments_marked_as_headers_are_mirrored(toolbox, context, server):

@@ -77,7 +77,7 @@ class DeclaredTool:
             raise ToolError(clean_text(str(error))) from None
         except Exception:
             log.exception("the tool %s failed", self.name)
-            if self.effect is Effect.SIDE_EFFECT:
+            if self.effect is not Effect.READ_ONLY:
                 raise OutcomeUnknown(f"{self.name} failed, perhaps after taking effect.") from None
             raise ToolError(f"{self.name} failed. The operator's log has the cause.") from None
         return output

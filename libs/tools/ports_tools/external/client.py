@@ -17,7 +17,7 @@ from pydantic import JsonValue
 from ports_common.egress import EgressGuard
 from ports_common.errors import Refusal
 from ports_common.secret_box import SecretBox
-from ports_common.text import JsonObject, clean_json, clean_text, load_json, shorten
+from ports_common.text import JsonObject, clean_json, clean_text, dump_json, load_json, shorten
 from ports_tools.external.wire import MAX_REPLY_BYTES, Wire
 from ports_tools.store.mcp_servers import McpServer
 from ports_tools.tool import OutcomeUnknown, ToolError
@@ -182,8 +182,9 @@ def _reason(error: Exception, wire: Wire, headers: Mapping[str, str]) -> str:
         error = error.exceptions[0]
     if isinstance(error, TimeoutError):
         return "it did not answer in time."
-    if wire.call_was_refused and isinstance(error, MCPError):
-        return _presentable(f"{error} ({wire.fault})" if wire.fault else str(error), headers)
+    if said := wire.call_error:
+        words = f"{said.message} ({wire.fault})" if wire.fault else said.message
+        return _presentable(words if wire.call_was_refused else f"it reported error {said.code}: {words}", headers)
     if wire.fault:
         return f"{wire.fault}."
     if isinstance(error, MCPError):
@@ -201,7 +202,11 @@ def _presentable(message: str, headers: Mapping[str, str]) -> str:
 
 
 def _output_of(result: types.CallToolResult) -> object:
-    return _text_of(result) if result.structured_content is None else result.structured_content
+    structured = result.structured_content
+    if structured not in (None, {}, [], ""):
+        return structured
+    text = _text_of(result)
+    return text if structured is None or text.strip() not in ("", dump_json(structured)) else structured
 
 
 def _text_of(result: types.CallToolResult) -> str:

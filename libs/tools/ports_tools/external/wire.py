@@ -4,13 +4,14 @@ The SDK reports a dropped connection, a bad gateway and a server's own error all
 it, can a call that certainly failed be told from one that may have taken effect.
 """
 
+import re
 import ssl
 from collections.abc import AsyncIterator, Mapping
 from contextlib import suppress
 from http import HTTPStatus
 
 import httpx2
-from mcp.types import JSONRPCError
+from mcp import types
 from pydantic import ValidationError
 
 from ports_common.egress import EgressGuard, EgressRefused
@@ -20,8 +21,18 @@ from ports_common.text import load_json
 MAX_REPLY_BYTES = 4 * 1024 * 1024
 # Commas and brackets in a list of tools. Tiny values take seconds of the event loop to read, well within those bytes.
 MAX_LISTED_VALUES = 200_000
-# Statuses with which a proxy says that it stopped waiting, not that the request was turned down.
-_GAVE_UP = (HTTPStatus.REQUEST_TIMEOUT, 499)
+# Errors about the request itself, which a server finds before it runs a tool. Any other can come halfway through.
+_NOT_CARRIED_OUT = frozenset(
+    {types.PARSE_ERROR, types.INVALID_REQUEST, types.METHOD_NOT_FOUND, types.INVALID_PARAMS, types.HEADER_MISMATCH}
+    | {types.MISSING_REQUIRED_CLIENT_CAPABILITY, types.UNSUPPORTED_PROTOCOL_VERSION, types.URL_ELICITATION_REQUIRED}
+)
+# The TypeScript SDK also says "invalid params" of a result that fails its checks, after the tool has run.
+_ABOUT_THE_RESULT = re.compile("output validation|structured content|tools/call result", re.IGNORECASE)
+# Statuses that turn a request away for its sender, address, form or rate. Not among them: 408 and 499, with which a
+# proxy stops waiting, 409, which can mean that the call is under way or done, and 424.
+_TURNED_AWAY = frozenset({401, 402, 403, 404, 405, 406, 407, 410, 411, 413, 414, 415, 421, 426, 428, 429, 431, 451})
+# Some servers send every error with one of these, so an error inside has the last word.
+_BAD_REQUEST = frozenset({400, 422})
 
 
 class Wire(httpx2.AsyncBaseTransport):
@@ -33,6 +44,7 @@ class Wire(httpx2.AsyncBaseTransport):
         self._addresses: list[str] = []
         self._bytes_left = MAX_REPLY_BYTES
         self._values_left = MAX_LISTED_VALUES
+        self._call_id: object = None
         self._call_status: int | None = None
         self._call_reply = bytearray()
         # Added to the tool call alone.
@@ -44,22 +56,37 @@ class Wire(httpx2.AsyncBaseTransport):
         self.fault: str | None = None
 
     @property
-    def call_was_refused(self) -> bool:
-        """Whether the server itself answered the call with an error."""
-        status = self._call_status or 0
-        if 400 <= status < 500:
-            return status not in _GAVE_UP
+    def call_error(self) -> types.ErrorData | None:
+        """The JSON-RPC error with which the server itself answered the call."""
         events = (line.removeprefix(b"data:") for line in self._call_reply.splitlines())
-        return status == HTTPStatus.OK and any(map(_is_error, (self._call_reply, *events)))
+        for message in (self._call_reply, *events):
+            with suppress(ValidationError):
+                reply = types.JSONRPCError.model_validate_json(message)
+                if reply.id == self._call_id or self._call_status != HTTPStatus.OK:
+                    return reply.error
+        return None
+
+    @property
+    def call_was_refused(self) -> bool:
+        """Whether the server's answer means that it did not carry the call out."""
+        status, error = self._call_status, self.call_error
+        if error is None:
+            return status in _TURNED_AWAY | _BAD_REQUEST
+        if status in _TURNED_AWAY:  # servers have codes of their own for a bad token or a lost session
+            return error.code != types.INTERNAL_ERROR
+        about_the_request = error.code in _NOT_CARRIED_OUT and not _ABOUT_THE_RESULT.search(error.message)
+        return about_the_request and status in {HTTPStatus.OK, *_BAD_REQUEST}
 
     async def handle_async_request(self, request: httpx2.Request) -> httpx2.Response:
         resumes = request.method == "GET" and "last-event-id" in request.headers
         if request.method == "GET" and not resumes:
             return httpx2.Response(HTTPStatus.METHOD_NOT_ALLOWED)  # Ports wants no stream of notifications
-        is_call = request.method == "POST" and load_json(request.content).get("method") == "tools/call"
+        message = load_json(request.content) if request.method == "POST" else {}
+        is_call = message.get("method") == "tools/call"
         if is_call:
             if self.call_may_have_arrived:
                 raise self._failure("the call was about to be sent twice")
+            self._call_id = message["id"]
             request.headers.update(self.call_headers)
         self.fault = None
         response = await self._send(request, is_call)
@@ -140,9 +167,3 @@ class _Metered(httpx2.AsyncByteStream):
 
     async def aclose(self) -> None:
         await self._stream.aclose()
-
-
-def _is_error(message: bytearray) -> bool:
-    with suppress(ValidationError):
-        return bool(JSONRPCError.model_validate_json(message))
-    return False
