@@ -9,7 +9,7 @@ from typing import Any
 from ports_cli.errors import CommandError
 from ports_cli.files import read_at_most
 from ports_common.agent_config import AgentConfig
-from ports_common.yaml_lines import read_yaml
+from ports_common.yaml_lines import Place, read_yaml
 
 MAX_FILE_BYTES = 1024 * 1024
 # What an agent has outside its versions.
@@ -69,9 +69,17 @@ def _known_fields() -> list[str]:
     return [*ENVELOPE, *(name for shape in (schema, *schema["$defs"].values()) for name in shape.get("properties", ()))]
 
 
+def _is_name(place: Place) -> bool:
+    return tuple(map(_plain, place)) == ("name",)
+
+
+def _is_prose(place: Place) -> bool:
+    return _plain(place[-1]) in ("systemprompt", "description")
+
+
 def _read(path: Path) -> tuple[Any, dict[str, int]]:
     try:
-        fields, lines = read_yaml(read_at_most(path, MAX_FILE_BYTES), "agent")
+        fields, lines = read_yaml(read_at_most(path, MAX_FILE_BYTES), "agent", is_text=_is_name, is_prose=_is_prose)
     except ValueError as error:
         raise CommandError(f"{path}: {error}") from None
     return fields, {_plain(".".join(place)).removeprefix("config."): line for place, line in lines.items()}

@@ -32,13 +32,21 @@ _HINTS = {
     "unknown escape": "put single quotes, not double ones, around text with a backslash",
 }
 _NO_BREAK_SPACE_AS_SYNTAX = re.compile(rb"^ *(-|\w+:)?\xc2\xa0", re.MULTILINE)
-_CUT_AT_HASH = re.compile(r"[ \t]#\w")
+_COMMENT = re.compile(r"(?P<gap>[ \t]+)#(?P<word>\S)?")
+_WORD_AFTER_HASH_BELOW = re.compile(r"\s*\n(?P<indent> +)#\S")
 
 
 def read_yaml(
-    content: bytes, noun: str, *, is_text: Callable[[Place], bool] = lambda _: False
+    content: bytes,
+    noun: str,
+    *,
+    is_text: Callable[[Place], bool] = lambda _: False,
+    is_prose: Callable[[Place], bool] = lambda _: False,
 ) -> tuple[Any, dict[Place, int]]:
-    """The one `noun` in a file. Where `is_text`, all but null stays as typed. Raises ValueError with the line."""
+    """The one `noun` in a file. Raises ValueError with the line.
+
+    Where `is_text`, all but null stays as typed. Where `is_prose`, people write sentences, which may hold a lone #.
+    """
     try:
         documents = _compose(content)
     except yaml.MarkedYAMLError as error:
@@ -55,7 +63,7 @@ def read_yaml(
         raise ValueError(f"values may nest at most {MAX_JSON_DEPTH} levels deep") from None
     if len(documents) > 1:
         raise _fault(documents[1].start_mark, f"a second {noun} starts here; give each its own file")
-    reader = _Reader(is_text)
+    reader = _Reader(is_text, is_prose)
     return reader.value(documents[0], ()) if documents else None, reader.lines
 
 
@@ -87,8 +95,8 @@ def _compose(content: bytes) -> list[yaml.Node]:
 
 
 class _Reader:
-    def __init__(self, is_text: Callable[[Place], bool]) -> None:
-        self._is_text = is_text
+    def __init__(self, is_text: Callable[[Place], bool], is_prose: Callable[[Place], bool]) -> None:
+        self._is_text, self._is_prose = is_text, is_prose
         self._values = self._characters = 0
         self.lines: dict[Place, int] = {}
 
@@ -104,9 +112,6 @@ class _Reader:
         if not isinstance(node, yaml.ScalarNode) or node.style is not None:
             return node.value
         if self._is_text(place) and not _NULL.fullmatch(node.value):
-            end: Any = node.end_mark
-            if _CUT_AT_HASH.match(end.buffer, end.pointer):
-                raise _fault(end, "' #' starts a comment; put quotes around the text, or a space after the #")
             return node.value
         for pattern, convert in SCALARS:
             if pattern.fullmatch(node.value):
@@ -133,7 +138,24 @@ class _Reader:
 
     def _field(self, start: yaml.Node, value: yaml.Node, place: Place) -> Any:
         self.lines[place] = start.start_mark.line + 1
+        if isinstance(value, yaml.ScalarNode) and value.style is None and self._is_cut_at_hash(start, value, place):
+            advice = "put quotes around the text, or two spaces before a real comment's # and one after"
+            raise _fault(value.end_mark, f"' #' starts a comment, which would cut this text short; {advice}")
         return self.value(value, place)
+
+    def _is_cut_at_hash(self, start: yaml.Node, plain: yaml.ScalarNode, place: Place) -> bool:
+        """Whether what YAML takes for a comment may be the rest of the text. After a number or a name it is not."""
+        prose = self._is_prose(place)
+        if not (prose or " " in plain.value or self._is_text(place)) or (plain.value and _NULL.fullmatch(plain.value)):
+            return False
+        end: Any = plain.end_mark
+        if comment := _COMMENT.match(end.buffer, end.pointer):
+            set_apart = len(comment["gap"]) > 1
+            if comment["word"]:
+                return prose or not set_apart
+            return prose and not set_apart and not plain.value.endswith((".", "!", "?"))
+        below = _WORD_AFTER_HASH_BELOW.match(end.buffer, end.pointer)
+        return bool(below and (prose or " " in plain.value) and len(below["indent"]) > start.start_mark.column)
 
     def _count(self, scalar: yaml.Node) -> None:
         self._characters += len(scalar.value)

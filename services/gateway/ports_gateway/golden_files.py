@@ -67,8 +67,13 @@ def _reader_for(kind: str) -> Callable[[str], tuple[Any, dict[Place, int]]]:
 def _read_yaml(text: str) -> tuple[Any, dict[Place, int]]:
     if len(text.encode()) > MAX_YAML_BYTES:
         raise Refusal("too_large", f"YAML may be at most {MAX_YAML_BYTES} bytes. Use JSON Lines for more.")
-    # Elsewhere `1.50` is text to look for, and no number.
-    return read_yaml(text.encode(), "set", is_text=lambda place: not {"expect", "fields"} <= {*place})
+    return read_yaml(
+        text.encode(),
+        "set",
+        # Elsewhere `1.50` is text to look for, and no number.
+        is_text=lambda place: not {"expect", "fields"} <= {*place},
+        is_prose=lambda place: place[-1] in ("input", "rubric", "description"),
+    )
 
 
 def _read_json_lines(text: str) -> tuple[Any, dict[Place, int]]:
