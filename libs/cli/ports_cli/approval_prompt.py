@@ -16,11 +16,16 @@ from ports_cli.terminal import note
 from ports_client import Ports, PortsError, SuspendedFrame
 
 UNKNOWN_OUTCOME = "outcome_unknown"
+# The reasons for which allowing a call may make it take effect a second time.
+SECOND_TIME = {
+    UNKNOWN_OUTCOME: "may already have run: its result was lost",
+    "repeat": "repeats an earlier call",
+}
 
 
 def show_gate(gate: SuspendedFrame) -> None:
     """The arguments are shown whole: nobody should approve what they cannot see."""
-    why = "may already have run: its result was lost" if gate.reason == UNKNOWN_OUTCOME else "needs approval"
+    why = SECOND_TIME.get(gate.reason, "needs approval")
     note("\n", (one_line(gate.tool_name), "bold yellow"), f" {why}.")
     if gate.input is not None:
         note(json.dumps(gate.input, indent=2, ensure_ascii=False))
@@ -28,12 +33,16 @@ def show_gate(gate: SuspendedFrame) -> None:
 
 def ask_for_decision(ports: Ports, run_id: str, gate: SuspendedFrame) -> bool:
     """False if the person leaves it undecided."""
-    unknown = gate.reason == UNKNOWN_OUTCOME
-    choices = "[a]llow it to run again, [r]esolve it as done" if unknown else "[a]llow"
+    unknown, again = gate.reason == UNKNOWN_OUTCOME, gate.reason in SECOND_TIME
+    choices = "[a]llow, [d]eny, [e]dit and allow"
+    if again:
+        choices = f"{'[r]esolve it as done, ' if unknown else ''}[d]eny, [a]llow it to run again, [e]dit and run again"
     while True:
         try:
-            match _ask(f"{choices}, [d]eny, [e]dit and allow, or decide [l]ater? ").lower():
-                case "a" | "allow" | "y" | "yes":
+            match _ask(f"{choices}, or decide [l]ater? ").lower():
+                case "a" | "allow":
+                    ports.resolve_approval(run_id, gate.approval_id, "allow")
+                case "y" | "yes" if not again:  # there it could as well mean "yes, it went through"
                     ports.resolve_approval(run_id, gate.approval_id, "allow")
                 case "d" | "deny" | "n" | "no":
                     ports.resolve_approval(run_id, gate.approval_id, "deny", note=_ask("Note to the model: ") or None)
@@ -55,7 +64,7 @@ def ask_for_decision(ports: Ports, run_id: str, gate: SuspendedFrame) -> bool:
         except PortsError as error:
             if error.code not in ("invalid_request", "not_found"):
                 raise
-            note((one_line(error.detail), "red"))
+            note((f"Your decision was not recorded. {one_line(error.detail)}", "red"))
             if error.code == "invalid_request":  # otherwise someone else has decided it meanwhile
                 continue
         return True

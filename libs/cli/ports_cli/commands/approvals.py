@@ -4,7 +4,7 @@ from typing import Annotated, Any, Literal
 
 import typer
 
-from ports_cli.approval_prompt import json_or_text, parse_arguments
+from ports_cli.approval_prompt import SECOND_TIME, json_or_text, parse_arguments
 from ports_cli.commands import AsJson, Limit, new_app
 from ports_cli.connection import connect
 from ports_cli.errors import CommandError
@@ -56,7 +56,7 @@ def allow(
     actor: Actor = None,
     as_json: AsJson = False,
 ) -> None:
-    """Let the tool run."""
+    """Let the tool run. A call that may take effect a second time needs --approval."""
     arguments = None if input is None else parse_arguments(input)
     _decide(run_id, approval_id, "allow", as_json, input=arguments, note=note, actor=actor)
 
@@ -91,7 +91,12 @@ def _decide(
             run = ports.get_run(run_id, steps=False)
             if not (gate := run.pending_approval):
                 raise CommandError(f"run {run.id} waits for no approval: its status is {run.status}")
-            approval_id, subject = gate.id, f"{gate.tool_name} {preview(details.get('input') or gate.input)}"
+            if decision == "allow" and gate.reason in SECOND_TIME:
+                # The caller may have seen an ordinary approval, which someone else has allowed since.
+                why = f"{gate.tool_name} {preview(gate.input)} {SECOND_TIME[gate.reason]}"
+                raise CommandError(f"{why}. To run it again all the same, add --approval {gate.id}")
+            edited = details.get("input")
+            approval_id, subject = gate.id, f"{gate.tool_name} {preview(gate.input if edited is None else edited)}"
         run = ports.resolve_approval(run_id, approval_id, decision, **details)
     if as_json:
         print_json(run)
