@@ -70,7 +70,7 @@ def reasons_in(body: bytes, content_type: str) -> set[str] | None:
     return set[str]().union(*found) if found else None
 
 
-def _reasons(document: object) -> set[str] | None:
+def _reasons(document: Any) -> set[str] | None:
     """By position and not by search, since a tool call's arguments may have fields of the same names."""
     match document:
         case {"choices": [dict(choice), *_]}:

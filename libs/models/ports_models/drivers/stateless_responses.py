@@ -15,7 +15,7 @@ from litellm.utils import ProviderConfigManager
 _ENCRYPTED_REASONING = "reasoning.encrypted_content"
 
 
-class StatelessResponses(LiteLLMResponsesTransformationHandler):
+class StatelessResponses(LiteLLMResponsesTransformationHandler):  # type: ignore[misc]
     def transform_request(self, *arguments: Any, **named: Any) -> dict[str, Any]:
         request: dict[str, Any] = super().transform_request(*arguments, **named)
         model, provider = request["model"], request["custom_llm_provider"]
