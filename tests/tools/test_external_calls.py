@@ -64,6 +64,7 @@ async def test_a_call_carries_the_headers_and_the_runs_context(toolbox, context,
         "agent": "helper",
         "subject": "ann",
         "metadata": {"ticket": "7"},
+        "clientMetadata": {},
         "idempotencyKey": context.idempotency_key,
         "approval": {"id": str(grant.id), "decidedBy": "key:1", "actor": "Ann", "note": "fine"},
     }
