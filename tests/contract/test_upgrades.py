@@ -71,6 +71,7 @@ async def test_the_database_of_a_release_is_migrated_read_back_and_finished(rele
         async with Cluster(old, services, slots=sample.slots(model), env=sample.CLUSTER_ENV) as cluster:
             api = Api(cluster.client(old.facts["keys"]["admin"]))
             await everything_reads_as_it_did(api, old)
+            await effects_and_visibility_are_worked_out(api, old)
             await keys_open_what_they_did(cluster, old)
             await repeated_requests_change_nothing(api, old)
             await cluster.add("worker")
@@ -89,6 +90,20 @@ async def everything_reads_as_it_did(api, old):
     assert not lost, "\n".join(lost)
     frames = await api.frames(old.runs["ended"])
     assert [frame["type"] for frame in frames] == ["model_call", "tool_call", "model_call", "final"]
+
+
+async def effects_and_visibility_are_worked_out(api, old):
+    runs = {run["id"]: run for run in await items(api.http, "/runs")}
+    recorded = {
+        name: [(e["toolName"], e["status"]) for e in runs[run["id"]]["effects"]] for name, run in old.runs.items()
+    }
+    assert {name: effects for name, effects in recorded.items() if effects} == {
+        "inThread": [("memory_save", "done")],
+        "suspended": [("shop__refund", "not_run")],
+        "crashed": [("shop__refund", "unknown")],
+    }
+    visible = {(run["trigger"], run["visibleToSubject"]) for run in runs.values()}
+    assert visible == {("api", True), ("schedule", False), ("eval", False)}
 
 
 async def keys_open_what_they_did(cluster, old):
@@ -155,11 +170,11 @@ async def the_pending_delivery_arrives_signed(old, receiver):
 @every_release
 async def test_the_backup_of_a_release_is_restored(release, servers):
     urls, facts = await servers.new_database(migrated=False), release.json("database.json")
-    await restore(urls.owner, release.folder / "backup.zip")
+    _, in_doubt = await restore(urls.owner, release.folder / "backup.zip")
     admin = await schema.connect_to(urls.admin)
     try:
         statuses = dict(await admin.fetch("SELECT id::text, status FROM agent_runs"))
     finally:
         await admin.close()
-    assert statuses[facts["runs"]["suspended"]] == "suspended"
+    assert (statuses[facts["runs"]["suspended"]], in_doubt) == ("suspended", 3)
     assert statuses.keys() >= set(facts["runs"].values())

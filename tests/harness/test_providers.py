@@ -9,7 +9,7 @@ import pytest
 from tests.harness.runs import CITED, REFUNDS, SEARCH, SERVICES, cost, ending, fork, is_compaction, purposes
 from tests.support.cluster import Cluster
 from tests.support.model_server import Call, Overflow, Reply
-from tests.support.runs import kinds
+from tests.support.runs import kinds, ok
 
 WIRES = ("openai", "anthropic", "gemini")
 
@@ -88,3 +88,21 @@ async def test_a_fork_keeps_signed_thinking_only_under_the_prompt_that_it_was_si
         assert (run["status"], run["citations"]) == ("succeeded", source["citations"]), (config, run["error"])
         assert "A thought." not in str(script.requests[before].body)
         assert "within 30 days" in str(script.requests[before].body)
+
+
+@pytest.mark.parametrize("wire", WIRES)
+async def test_a_thread_shows_earlier_calls_without_their_thinking_and_survives_an_erased_turn(api, model, shop, wire):
+    await api.agent(modelSlot=wire, tools=["kb_search", "shop__refund"], requireApproval=["shop__refund"])
+    refund = Reply(calls=[SEARCH, Call("shop__refund", {"orderId": "A1"})], thinking="An old thought.")
+    paid = await api.approve(await api.run(model.script(refund, "Refunded."), threadId="t"))
+    await api.run(model.script(refund), threadId="t")
+
+    script = model.script(*[Reply(calls=[Call("shop__refund")], thinking="A new one.")] * 2, "Done.")
+    run = await api.approve(await api.run(script, threadId="t"))
+    assert [call.name for message in script.requests[0].messages for call in message.calls].count("shop__refund") == 2
+    assert "An old thought." not in str(script.requests[1].body)
+
+    ok(await api.http.delete(f"/runs/{paid['id']}"))
+    script.has_foreign_turns = True
+    assert (await api.approve(run))["answer"] == "Done."
+    assert "Refunded." not in str(script.requests[-1].body)

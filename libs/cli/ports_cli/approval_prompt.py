@@ -13,19 +13,23 @@ from typing import Any
 from ports_cli.errors import CommandError
 from ports_cli.safe_text import one_line
 from ports_cli.terminal import note
-from ports_client import Ports, PortsError, SuspendedFrame
+from ports_client import PendingApproval, Ports, PortsError, SuspendedFrame
 
 UNKNOWN_OUTCOME = "outcome_unknown"
-# The reasons for which allowing a call may make it take effect a second time.
-SECOND_TIME = {
-    UNKNOWN_OUTCOME: "may already have run: its result was lost",
-    "repeat": "repeats an earlier call",
-}
+
+
+def second_time(gate: SuspendedFrame | PendingApproval) -> str | None:
+    """Why allowing the call may make it take effect a second time, if it may."""
+    if gate.reason == UNKNOWN_OUTCOME:
+        return "may already have run: its result was lost"
+    if gate.repeats:
+        return f"repeats a call of run {gate.repeats.run_id}, whose status is {gate.repeats.status}"
+    return "repeats an earlier call" if gate.reason == "repeat" else None
 
 
 def show_gate(gate: SuspendedFrame) -> None:
     """The arguments are shown whole: nobody should approve what they cannot see."""
-    why = SECOND_TIME.get(gate.reason, "needs approval")
+    why = second_time(gate) or "needs approval"
     note("\n", (one_line(gate.tool_name), "bold yellow"), f" {why}.")
     if gate.input is not None:
         note(json.dumps(gate.input, indent=2, ensure_ascii=False))
@@ -33,7 +37,7 @@ def show_gate(gate: SuspendedFrame) -> None:
 
 def ask_for_decision(ports: Ports, run_id: str, gate: SuspendedFrame) -> bool:
     """False if the person leaves it undecided."""
-    unknown, again = gate.reason == UNKNOWN_OUTCOME, gate.reason in SECOND_TIME
+    unknown, again = gate.reason == UNKNOWN_OUTCOME, second_time(gate)
     choices = "[a]llow, [d]eny, [e]dit and allow"
     if again:
         choices = f"{'[r]esolve it as done, ' if unknown else ''}[d]eny, [a]llow it to run again, [e]dit and run again"

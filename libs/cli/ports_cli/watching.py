@@ -52,7 +52,7 @@ class Watcher:
         else:
             show_outcome(run)
         if run.pending_approval:
-            note(f"Decide it with `ports approvals allow {run.id}` or `ports approvals deny {run.id}`.")
+            note(f"Decide it with `ports approvals allow {run.id} --approval {run.pending_approval.id}`, or `deny`.")
         raise typer.Exit(EXIT_CODES.get(run.status, EXIT_UNKNOWN_STATUS))
 
     def until_settled(self) -> Run:

@@ -4,6 +4,7 @@ import dataclasses
 import hashlib
 import json
 import re
+from itertools import takewhile
 
 from tests.support.model_server.openai_wire import NAME, thirds
 from tests.support.model_server.scripts import Call, Message, Request, require
@@ -98,13 +99,14 @@ def _messages(body):
         unsigned = (
             "A thinking block is missing" if calls and _thinks(body) and blocks[0]["type"] != "thinking" else None
         )
-        # Only adaptive thinking takes a turn that has none.
-        require(not unsigned or body.get("thinking", {}).get("type") != "enabled", unsigned)
         for block in blocks:
             if block["type"] == "thinking":
                 valid = block["signature"] == _signature(body, place, block["thinking"])
                 require(valid, f"messages.{place}: Invalid `signature` in `thinking` block")
         messages.append(Message("assistant", "".join(block.get("text", "") for block in blocks), calls, None, unsigned))
+    # Only adaptive thinking takes a turn under way that has none.
+    for message in takewhile(lambda message: message.role != "user", reversed(messages)):
+        require(not message.unsigned or body.get("thinking", {}).get("type") != "enabled", message.unsigned)
     return messages
 
 

@@ -7,6 +7,7 @@ import json
 import re
 import secrets
 from decimal import Decimal
+from itertools import takewhile
 
 from aiohttp import web
 
@@ -122,7 +123,8 @@ class ModelServer:
             if wire.overflows(request, limit := slot.get("contextTokens", 1_000_000)):
                 raise Rejected(wire.overflow_message(request, limit))
             script = self._find_script(request)
-            for message in request.messages:
+            # Providers check signatures only in the turn that is under way, which starts at the latest user message.
+            for message in takewhile(lambda message: message.role != "user", reversed(request.messages)):
                 require(not message.unsigned or script.has_foreign_turns, message.unsigned)
         except (Rejected, LookupError, TypeError, ValueError, AttributeError) as problem:
             message = str(problem) if isinstance(problem, Rejected) else f"Malformed request: {problem!r}"

@@ -4,12 +4,13 @@ from typing import Annotated, Any, Literal
 
 import typer
 
-from ports_cli.approval_prompt import SECOND_TIME, json_or_text, parse_arguments
+from ports_cli.approval_prompt import json_or_text, parse_arguments, second_time
 from ports_cli.commands import AsJson, Limit, new_app
 from ports_cli.connection import connect
 from ports_cli.errors import CommandError
 from ports_cli.terminal import first, print_json, print_table, say
 from ports_cli.trace import preview
+from ports_client import Approval
 
 app = new_app()
 
@@ -19,7 +20,7 @@ Note = Annotated[str | None, typer.Option(help="Kept with the decision. The mode
 Actor = Annotated[str | None, typer.Option(help="The person on whose behalf you decide.")]
 Only = Annotated[
     str | None,
-    typer.Option("--approval", metavar="ID", help="Decide this approval only, not whichever the run now waits for."),
+    typer.Option("--approval", metavar="ID", help="The approval to decide. Needed for any but a run's first."),
 ]
 
 
@@ -40,11 +41,24 @@ def list_approvals(decided: Decided = False, limit: Limit = DEFAULT_LIMIT, as_js
     if as_json:
         print_json({"items": found})
     elif decided:
-        rows = ((a.run_id, a.tool_name, a.status, a.actor or a.decided_by, a.decided_at, a.note) for a in found)
-        print_table(("run", "tool", "decision", "by", "when", "note"), rows, empty="None has been decided.")
+        rows = (
+            (a.run_id, a.tool_name, a.status, a.actor or a.decided_by, a.decided_at, _arguments(a), a.note)
+            for a in found
+        )
+        print_table(
+            ("run", "tool", "decision", "by", "when", "arguments", "note"), rows, empty="None has been decided."
+        )
     else:
-        waiting = ((a.run_id, a.tool_name, a.reason, a.expires_at, preview(a.input, 60)) for a in found)
+        waiting = ((a.run_id, a.tool_name, _reason(a), a.expires_at, _arguments(a)) for a in found)
         print_table(("run", "tool", "reason", "expires", "arguments"), waiting, empty="Nothing waits for approval.")
+
+
+def _reason(approval: Approval) -> str:
+    return f"{approval.reason}, repeats a call: {approval.repeats.status}" if approval.repeats else approval.reason
+
+
+def _arguments(approval: Approval) -> str:
+    return preview(approval.input if approval.decided_input is None else approval.decided_input, 60)
 
 
 @app.command()
@@ -91,10 +105,15 @@ def _decide(
             run = ports.get_run(run_id, steps=False)
             if not (gate := run.pending_approval):
                 raise CommandError(f"run {run.id} waits for no approval: its status is {run.status}")
-            if decision == "allow" and gate.reason in SECOND_TIME:
-                # The caller may have seen an ordinary approval, which someone else has allowed since.
-                why = f"{gate.tool_name} {preview(gate.input)} {SECOND_TIME[gate.reason]}"
-                raise CommandError(f"{why}. To run it again all the same, add --approval {gate.id}")
+            call = f"{gate.tool_name} {preview(gate.input)}"
+            if decision == "allow" and (why := second_time(gate)):
+                raise CommandError(f"{call} {why}. To run it again all the same, add --approval {gate.id}")
+            # The caller may mean an earlier approval, which someone else has decided since they looked.
+            if first(ports.list_approvals(status="decided", run_id=run.id), 1):
+                raise CommandError(
+                    f"this run has had other approvals, and now waits for {call}. To {decision} that, add"
+                    f" --approval {gate.id}"
+                )
             edited = details.get("input")
             approval_id, subject = gate.id, f"{gate.tool_name} {preview(gate.input if edited is None else edited)}"
         run = ports.resolve_approval(run_id, approval_id, decision, **details)
