@@ -13,7 +13,7 @@ from markdown_it import MarkdownIt
 ROOT = Path(__file__).parents[2]
 PAGES = [
     page.relative_to(ROOT).as_posix()
-    for pattern in ("README.md", "docs/*.md", "examples/*/README.md")
+    for pattern in ("README.md", "CHANGELOG.md", "docs/*.md", "examples/*/README.md")
     for page in sorted(ROOT.glob(pattern))
 ]
 RUNNABLE = ("sh", "python")
