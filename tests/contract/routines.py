@@ -120,7 +120,7 @@ async def write_migration(name):
             await owner.close()
     if not statements:
         return "The migrations already give these routines."
-    file = MIGRATIONS / f"{len(schema.migrations()) + 1:04}_{name}.sql"
+    file = MIGRATIONS / f"{int(max(schema.migrations())[:4]) + 1:04}_{name}.sql"
     file.write_text("\n\n".join([HEADING, *statements]) + "\n", "utf-8")
     return f"Wrote {file.name}"
 
