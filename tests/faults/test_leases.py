@@ -64,7 +64,7 @@ async def test_a_frozen_worker_that_was_replaced_records_nothing_and_calls_no_to
         "record_writes(($1::jsonb ->> 'workspace_id')::uuid, jsonb_build_array($1::jsonb))",
         "record_progress($1)",
         "open_intent(record_progress($1), ($1 ->> 'run_id')::uuid, '0-0', 'a', '1', false)",
-        "hand_back_run(record_progress($1), ($1 ->> 'run_id')::uuid)",
+        "hand_back_run(record_progress($1), ($1 ->> 'run_id')::uuid, 0)",
         "suspend_run(record_progress($1), ($1 ->> 'run_id')::uuid, '0-0', 'a', '1', '1', 'review', 'agents:run', 1000)",
         "finish_runs(jsonb_build_array($1::jsonb))",
     ],

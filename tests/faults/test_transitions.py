@@ -85,7 +85,9 @@ async def test_a_run_that_one_worker_is_claiming_goes_to_no_other(database, admi
     await admit(database, admission(workspace_id))
 
     rival = claims.take_runs(database, 1, 60)
-    second = await before_the_commit_of(database, admin, workspace_id, "SELECT FROM take_runs(1, 60)", rival=rival)
+    second = await before_the_commit_of(
+        database, admin, workspace_id, "SELECT FROM take_runs(1, 60, 1, 0, '{}')", rival=rival
+    )
 
     assert await second == []
 
@@ -120,7 +122,7 @@ async def test_a_hold_that_outlives_its_deadline_is_charged_in_full_and_once(dat
     lapsed = await spend.take_hold(database, workspace_id, Decimal("0.6"), seconds=0)
 
     await admit(database, admission(workspace_id))
-    await spend.settle_hold(database, workspace_id, lapsed, Decimal("0.1"))
+    await spend.settle_hold(database, workspace_id, lapsed, Decimal("0.1"), estimated=False)
 
     assert await admin.fetchval("SELECT spent_usd FROM spend") == Decimal("0.6")
     assert await admin.fetchval("SELECT count(*) FROM spend_holds") == 0

@@ -54,7 +54,7 @@ class Move:
 
 
 def situation_for(config, context_tokens=8000):
-    model = Model("default", "fake", PRICES, context_tokens, context_tokens // 4, 16, (), 1, driver=None)
+    model = Model("default", "fake", PRICES, context_tokens, context_tokens // 4, 16, (), 1, driver=None, pacer=None)
     offers = [ToolOffer(name=n, config_name=n, description=n, input_schema={}, area=Area.PLUGINS) for n in config.tools]
     prompt = compose(config, model.slot, model.name, offers, cites=True)
     return Situation(config, config.budgets, Equipment(prompt, model, TOOLS))
@@ -118,8 +118,10 @@ class Simulation:
         if move.failure:
             failure = ModelFailure(move.failure, "It failed.", maybe_billed=move.failure == "timeout")
             if self.state.failed_attempts == 2 or (move.failure, call.purpose) == ("context_window", "groundedness"):
-                return model_steps.given_up(call, failure)
-            return model_steps.retried(call, failure, self.state.failed_attempts + 1, delay_ms=0)
+                step = model_steps.given_up(call, failure)
+            else:
+                step = model_steps.retried(failure, self.state.failed_attempts + 1, delay_ms=0)
+            return model_steps.billed(step, call.worst_case.bill()) if failure.maybe_billed else step
         calls = tuple(RequestedCall(f"id{index}x{place}", *asked) for place, asked in enumerate(move.calls))
         message = {"role": "assistant", "content": move.text or "(no reply)", "reasoning_content": f"Signed {index}"}
         if calls:

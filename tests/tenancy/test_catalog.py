@@ -10,7 +10,7 @@ from ports_common.errors import StartupError
 from tests.support.servers import new_workspace, open_database
 
 NOT_TENANT_DATA = {"schema_migrations"}
-GLOBAL = {"users", "global_keys"}
+GLOBAL = {"users", "global_keys", "model_rates"}
 TABLES = "SELECT oid, * FROM pg_class WHERE relnamespace = 'public'::regnamespace AND relkind IN ('r', 'p')"
 
 

@@ -30,6 +30,7 @@ class EndUserToken(Reply):
 class MonthSpend(Reply):
     month: str
     spent_usd: float
+    estimated_usd: float = 0
 
 
 class Usage(Reply):
@@ -37,6 +38,7 @@ class Usage(Reply):
     max_active_runs: int
     month: str
     spent_usd: float
+    estimated_usd: float = 0
     held_usd: float
     monthly_spend_usd: float
     months: list[MonthSpend]

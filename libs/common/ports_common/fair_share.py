@@ -9,6 +9,7 @@ from collections import Counter, deque
 from collections.abc import AsyncIterator, Hashable
 from contextlib import asynccontextmanager
 from dataclasses import dataclass
+from typing import Self
 
 # The reserve is one part in this many, and is enough for this many workspaces.
 RESERVE_PARTS = 5
@@ -18,6 +19,10 @@ RESERVED_FOR_WORKSPACES = 10
 @dataclass(frozen=True)
 class Shares:
     capacity: int
+
+    @classmethod
+    def with_reserve_beyond(cls, unreserved: int) -> Self:
+        return cls(unreserved + unreserved // (RESERVE_PARTS - 1))
 
     @property
     def reserve(self) -> int:
@@ -41,6 +46,11 @@ class FairShare:
         self._in_use = 0
         self._held: Counter[Hashable] = Counter()
         self._waiting: dict[Hashable, deque[tuple[int, asyncio.Future[None]]]] = {}
+
+    def resize(self, capacity: int) -> None:
+        """What is held beyond a smaller capacity stays held."""
+        self._shares = Shares(capacity)
+        self._grant()
 
     @asynccontextmanager
     async def take(self, workspace: Hashable, amount: int = 1) -> AsyncIterator[None]:

@@ -5,6 +5,8 @@ from collections.abc import Iterable
 from ports_common.text import dump_json
 from ports_models.calls import Message, ToolSpec
 
+# A cautious average, for judging how full a window or a rate limit is. Budgets never rely on it.
+BYTES_PER_TOKEN = 3
 # For what a provider adds by itself: the chat template, and its instructions on how to call tools.
 REQUEST_MARGIN_TOKENS = 64
 TOOL_USE_MARGIN_TOKENS = 640

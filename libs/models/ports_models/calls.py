@@ -70,7 +70,7 @@ class ModelFailure(Exception):
     ) -> None:
         super().__init__(message)
         self.kind: FailureKind = kind
-        # False only when the provider certainly did no work: it refused the request or was never reached.
+        # False when the provider was never reached, or answered with an error before any output.
         self.maybe_billed = maybe_billed
         self.retry_after_seconds = retry_after_seconds
 

@@ -15,6 +15,7 @@ from ports_models.drivers.openai_compatible import OpenAICompatibleDriver
 from ports_models.extractive.driver import ExtractiveDriver
 from ports_models.model import Driver, Model
 from ports_models.models_file import read_slots
+from ports_models.pacer import Pacer
 from ports_models.price_map import KnownModel, PriceMap
 from ports_models.prices import FREE, Prices, Rates
 from ports_models.slots import EXTRACTIVE, PriceFields, Slot
@@ -86,6 +87,7 @@ def _build_model(name: str, slot: Slot, price_map: PriceMap, session: aiohttp.Cl
         fallbacks=slot.fallbacks,
         timeout_seconds=slot.timeout_seconds,
         driver=driver,
+        pacer=Pacer(name, slot.requests_per_minute, slot.tokens_per_minute),
     )
 
 

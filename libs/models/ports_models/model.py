@@ -6,7 +6,9 @@ import logging
 from dataclasses import dataclass
 from typing import Protocol
 
+from ports_models.bills import Progress
 from ports_models.calls import ModelFailure, ModelReply, ModelRequest, TextListener
+from ports_models.pacer import Pacer
 from ports_models.prices import Prices
 
 log = logging.getLogger(__name__)
@@ -15,7 +17,7 @@ log = logging.getLogger(__name__)
 class Driver(Protocol):
     min_output_tokens: int
 
-    async def complete(self, request: ModelRequest, on_text: TextListener | None) -> ModelReply:
+    async def complete(self, request: ModelRequest, on_text: TextListener | None, progress: Progress) -> ModelReply:
         """Make one attempt. Raises ModelFailure."""
 
 
@@ -31,8 +33,11 @@ class Model:
     fallbacks: tuple[str, ...]
     timeout_seconds: float
     driver: Driver
+    pacer: Pacer
 
-    async def complete(self, request: ModelRequest, on_text: TextListener | None = None) -> ModelReply:
+    async def complete(
+        self, request: ModelRequest, on_text: TextListener | None = None, progress: Progress | None = None
+    ) -> ModelReply:
         """Make one attempt within the slot's deadline, streamed if `on_text` is given. Raises only ModelFailure."""
         if request.max_tokens < self.min_output_tokens:
             # Sent as it is, the limit might be raised on the way, and the call would cost more than was set aside.
@@ -40,9 +45,10 @@ class Model:
             raise ModelFailure("rejected", message, maybe_billed=False)
         if request.max_tokens > self.max_output_tokens:
             request = dataclasses.replace(request, max_tokens=self.max_output_tokens)
+        progress = progress or Progress()
         try:
             async with asyncio.timeout(self.timeout_seconds):
-                return await self.driver.complete(request, on_text)
+                return await self.driver.complete(request, on_text, progress)
         except TimeoutError:
             message = f"{self.name} did not finish within {self.timeout_seconds:g} s."
             raise ModelFailure("timeout", message, maybe_billed=True) from None

@@ -89,6 +89,8 @@ class Slot(PriceFields):
     context_tokens: Tokens | None = None
     max_output_tokens: Tokens | None = None
     timeout_seconds: Annotated[Number, Field(gt=0)] = 300
+    requests_per_minute: Tokens | None = None
+    tokens_per_minute: Tokens | None = None
     fallbacks: Annotated[tuple[str, ...], BY_COMMAS] = ()
     temperature: Annotated[Number, Field(ge=0, le=2)] | None = None
     top_p: Annotated[Number, Field(gt=0, le=1)] | None = None

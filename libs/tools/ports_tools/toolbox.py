@@ -67,13 +67,15 @@ class Toolbox:
             for name, tool in registry.tools.items()
         }
 
-    async def offer(self, workspace_id: UUID, config: AgentConfig, lock: Collection[str] | None) -> list[ToolOffer]:
+    async def offer(
+        self, workspace_id: UUID, config: AgentConfig, lock: Collection[str] | None, seconds: float | None = None
+    ) -> list[ToolOffer]:
         """The version's tools inside the lock. Raises ToolError when one of its MCP servers cannot be listed."""
         offers = [self._offers[tool.name] for tool in reachable_tools(self._registry, config, lock)]
         wanted = external_names(config) if allows(lock, Area.EXTERNAL) else {}
         if not wanted:
             return offers
-        listed = await self._list_external(workspace_id, wanted)
+        listed = await self._list_external(workspace_id, wanted, seconds)
         doubtful = {server for gate in _unmatched_gates(config, listed) for server in _servers_meant(gate, wanted)}
         offers += _name_for_providers(listed, doubtful)
         if len(offers) > MAX_OFFERED_TOOLS or len(dump_json(offers).encode()) > MAX_OFFERED_BYTES:
@@ -127,11 +129,13 @@ class Toolbox:
         async with self._database.workspace(workspace_id, read_only=True) as connection:
             return await mcp_servers.find_servers(connection, names)
 
-    async def _list_external(self, workspace_id: UUID, wanted: Mapping[str, list[str]]) -> dict[str, ListedTool]:
+    async def _list_external(
+        self, workspace_id: UUID, wanted: Mapping[str, list[str]], seconds: float | None = None
+    ) -> dict[str, ListedTool]:
         servers = await self._servers(workspace_id, wanted)
         if gone := [name for name in wanted if name not in servers]:
             raise ToolError(f"The MCP server {gone[0]} is no longer registered in this workspace.")
-        listings = await asyncio.gather(*(self._listings.of(workspace_id, servers[name]) for name in wanted))
+        listings = await asyncio.gather(*(self._listings.of(workspace_id, servers[name], seconds) for name in wanted))
         found: dict[str, ListedTool] = {}
         for (server, names), listing in zip(wanted.items(), listings, strict=True):
             # Sorted, because a server that shuffles its list would spoil the provider's prompt cache.

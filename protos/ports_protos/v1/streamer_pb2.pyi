@@ -733,6 +733,7 @@ class Usage(_message.Message):
     HELD_USD_FIELD_NUMBER: _builtins.int
     MONTHLY_SPEND_USD_FIELD_NUMBER: _builtins.int
     MONTHS_FIELD_NUMBER: _builtins.int
+    ESTIMATED_USD_FIELD_NUMBER: _builtins.int
     active_runs: _builtins.int
     max_active_runs: _builtins.int
     month: _builtins.str
@@ -742,6 +743,8 @@ class Usage(_message.Message):
     held_usd: _builtins.str
     """Set aside for active runs."""
     monthly_spend_usd: _builtins.str
+    estimated_usd: _builtins.str
+    """The part of spent_usd that no provider confirmed."""
     @_builtins.property
     def months(self) -> _containers.RepeatedCompositeFieldContainer[Global___MonthSpend]:
         """Up to 24 months with any spend, newest first."""
@@ -756,10 +759,11 @@ class Usage(_message.Message):
         held_usd: _builtins.str = ...,
         monthly_spend_usd: _builtins.str = ...,
         months: _abc.Iterable[Global___MonthSpend] | None = ...,
+        estimated_usd: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["active_runs", b"active_runs", "held_usd", b"held_usd", "max_active_runs", b"max_active_runs", "month", b"month", "monthly_spend_usd", b"monthly_spend_usd", "months", b"months", "spent_usd", b"spent_usd"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["active_runs", b"active_runs", "estimated_usd", b"estimated_usd", "held_usd", b"held_usd", "max_active_runs", b"max_active_runs", "month", b"month", "monthly_spend_usd", b"monthly_spend_usd", "months", b"months", "spent_usd", b"spent_usd"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -771,17 +775,20 @@ class MonthSpend(_message.Message):
 
     MONTH_FIELD_NUMBER: _builtins.int
     SPENT_USD_FIELD_NUMBER: _builtins.int
+    ESTIMATED_USD_FIELD_NUMBER: _builtins.int
     month: _builtins.str
     spent_usd: _builtins.str
+    estimated_usd: _builtins.str
     def __init__(
         self,
         *,
         month: _builtins.str = ...,
         spent_usd: _builtins.str = ...,
+        estimated_usd: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["month", b"month", "spent_usd", b"spent_usd"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["estimated_usd", b"estimated_usd", "month", b"month", "spent_usd", b"spent_usd"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

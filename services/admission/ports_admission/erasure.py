@@ -14,7 +14,7 @@ from ports_common.runs import ACTIVE
 from ports_common.store import tags
 from ports_common.store.workspaces import find_workspace
 
-# How long workers get to record what their cancelled runs cost, before those are charged their whole budget.
+# How long workers get to record what their cancelled runs cost, before those are charged for what may be in flight.
 CANCEL_PATIENCE_SECONDS = 5.0
 CANCEL_POLL_SECONDS = 0.05
 IN_FLIGHT_SECONDS = 0.5

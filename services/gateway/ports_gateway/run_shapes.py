@@ -200,6 +200,7 @@ class Feedback(FromMessage):
 class MonthSpend(Shape):
     month: str
     spent_usd: Usd
+    estimated_usd: Usd
 
 
 class Usage(FromMessage):
@@ -209,6 +210,8 @@ class Usage(FromMessage):
     """The current UTC month, as YYYY-MM."""
     spent_usd: Usd
     """Settled this month."""
+    estimated_usd: Usd
+    """The part of `spentUsd` that no provider confirmed."""
     held_usd: Usd
     """Set aside for active runs."""
     monthly_spend_usd: Usd

@@ -29,7 +29,7 @@ class QueueGauges:
         return [Observation(self._figure(status, "runs"), {"status": status.value}) for status in ACTIVE]
 
     def _depth(self, _: CallbackOptions) -> Iterable[Observation]:
-        return [Observation(self._figure(RunStatus.QUEUED, "runs"))]
+        return [Observation(self._figure(RunStatus.QUEUED, "due"))]
 
     def _age(self, _: CallbackOptions) -> Iterable[Observation]:
         return [Observation(self._figure(RunStatus.QUEUED, "oldest_seconds"))]

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from datetime import datetime
+from decimal import Decimal
 from typing import TypeVar, get_args
 
 from google.protobuf.message import Message
@@ -52,10 +53,17 @@ class Reports:
             max_active_runs=now["max_active_runs"],
             month=f"{now['month']:%Y-%m}",
             spent_usd=usd(now["spent_usd"]),
+            estimated_usd=usd(
+                next((row["estimated_usd"] for row in months if row["month"] == now["month"]), Decimal(0))
+            ),
             held_usd=usd(now["held_usd"]),
             monthly_spend_usd=usd(now["monthly_spend_usd"]),
             months=[
-                streamer_pb2.MonthSpend(month=f"{row['month']:%Y-%m}", spent_usd=usd(row["spent_usd"]))
+                streamer_pb2.MonthSpend(
+                    month=f"{row['month']:%Y-%m}",
+                    spent_usd=usd(row["spent_usd"]),
+                    estimated_usd=usd(row["estimated_usd"]),
+                )
                 for row in months
             ],
         )
@@ -154,7 +162,7 @@ def _page(rows: Sequence[Row], items: list[Item], key: Callable[[Row], object]) 
 def _tick(row: Row) -> pb.ScheduleTick:
     return pb.ScheduleTick(
         scheduled_for=row["scheduled_for"],
-        status="started" if row["run_id"] else "refused",
+        status="refused" if row["error_code"] else "started",
         run_id=row["run_id"] and str(row["run_id"]),
         run_status=row["run_status"],
         error=runs_pb2.RunError(code=row["error_code"], message=row["error_message"]) if row["error_code"] else None,

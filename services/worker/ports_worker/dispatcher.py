@@ -1,17 +1,24 @@
-"""Fills this worker's slots with claimed runs, and empties them when it stops."""
+"""Fills this worker's slots with claimed runs, and empties them when it stops.
+
+Beyond its slots it keeps a reserve, for workspaces that have few runs here. So runs that hang keep no newcomer waiting.
+"""
 
 import asyncio
 import logging
 import random
 import time
+from collections import Counter
 from collections.abc import Awaitable, Callable
+from uuid import UUID
 
 from ports_common.database import Database
 from ports_common.errors import Unavailable
+from ports_common.fair_share import Shares
 from ports_common.lifecycle import wait_for_event
 from ports_worker.leases import Lease, Leases, Signal
 from ports_worker.settings import WorkerSettings
 from ports_worker.store import claims
+from ports_worker.store.claims import Reserve
 
 log = logging.getLogger(__name__)
 
@@ -29,7 +36,11 @@ class Dispatcher:
         self._leases = leases
         self._settings = settings
         self._drive = drive
-        self._drivers: set[asyncio.Task[None]] = set()
+        self._shares = Shares.with_reserve_beyond(settings.worker_slots)
+        # Each with its run's workspace.
+        self._drivers: dict[asyncio.Task[None], UUID] = {}
+        # The last claim left runs in the queue, for all that is known, because only the reserve was free.
+        self._held_back = False
         self._tickets = 0
         self._stopping = False
         self._wake = asyncio.Event()
@@ -61,6 +72,8 @@ class Dispatcher:
             self._wake.clear()
             if time.monotonic() >= next_poll:
                 next_poll, polling = time.monotonic() + POLL_SECONDS * random.uniform(0.6, 1), True
+            if self._held_back and self._free > self._shares.reserve:
+                polling = True
             wanted = min(self._free, MAX_CLAIM if polling else self._tickets, MAX_CLAIM)
             if not wanted:
                 await wait_for_event(self._wake, next_poll - time.monotonic())
@@ -76,18 +89,21 @@ class Dispatcher:
 
     @property
     def _free(self) -> int:
-        return self._settings.worker_slots - len(self._drivers)
+        return self._shares.capacity - len(self._drivers)
 
     async def _claim(self, wanted: int) -> int:
-        asked_at = time.monotonic()
+        asked_at, unreserved = time.monotonic(), max(self._free - self._shares.reserve, 0)
+        held = Counter(self._drivers.values()) if wanted > unreserved else {}
+        reserve, self._held_back = Reserve(unreserved, self._shares.little, held), False
         try:
-            taken = await claims.take_runs(self._database, wanted, self._settings.lease_seconds)
+            taken = await claims.take_runs(self._database, wanted, self._settings.lease_seconds, reserve)
         except Unavailable:
             return 0
         for claim in taken:
             driver = asyncio.create_task(self._hold(self._leases.grant(claim, asked_at)))
-            self._drivers.add(driver)
+            self._drivers[driver] = claim.workspace_id
             driver.add_done_callback(self._vacate)
+        self._held_back = unreserved <= len(taken) < wanted
         return len(taken)
 
     async def _hold(self, lease: Lease) -> None:
@@ -97,7 +113,7 @@ class Dispatcher:
             self._leases.release(lease)
 
     def _vacate(self, driver: asyncio.Task[None]) -> None:
-        self._drivers.discard(driver)
+        del self._drivers[driver]
         self._wake.set()
         self._slot_freed.set()
 

@@ -4,7 +4,6 @@ import asyncio
 import logging
 from contextlib import suppress
 from dataclasses import dataclass
-from decimal import Decimal
 from itertools import islice
 
 from ports_common.agent_config import Area
@@ -17,8 +16,8 @@ from ports_tools.tool import Effect
 from ports_worker import observations
 from ports_worker.guardrails import injection
 from ports_worker.guardrails.guardrail import verdict_step
-from ports_worker.journal import Journal
-from ports_worker.leases import Lease, Signal
+from ports_worker.journal import NOTHING, Journal
+from ports_worker.leases import ANY_SIGNAL, Lease, Signal
 from ports_worker.loop import model_steps, tool_steps
 from ports_worker.loop.actions import Action, Append, CallModel, CheckAnswer, Finish, RunTools, Suspend
 from ports_worker.loop.decision import INTERRUPTED, MAX_CRASHES, decide
@@ -33,7 +32,8 @@ from ports_worker.tool_calls import Outcome, ToolCaller
 
 log = logging.getLogger(__name__)
 
-ANY_SIGNAL = ~Signal(0)
+# A longer wait before a model call is spent in the queue, where it takes no slot.
+MAX_PAUSE_MS = 2000
 
 
 @dataclass(frozen=True)
@@ -70,13 +70,13 @@ class Driver:
         self._choices = choices
         self._frozen = lease.claim.prompt_hash is not None
         # The number of steps at which each was last done.
-        self._backed_off_at = -1
-        self._refreshed_at = state.next_index
+        self._backed_off_at = self._refreshed_at = state.next_index
 
     @classmethod
     async def load(cls, workshop: Workshop, lease: Lease) -> "Driver":
         claim, journal = lease.claim, Journal(workshop.database, workshop.bus, lease)
         past = await outlast_outage(lambda: read_past(workshop.database, claim))
+        journal.clock.turn_back_to(claim.running_ms)
         state = RunState(claim.input, past.thread)
         for step in past.steps:
             state.apply(step)
@@ -84,7 +84,7 @@ class Driver:
         needed = past.prompt is not None or claim.bill_in_doubt
         try:
             async with lease.until(Signal.LOST if needed else ANY_SIGNAL, None):
-                choices = await workshop.outfitter.equip(claim, past.prompt)
+                choices = await workshop.outfitter.equip(claim, past.prompt, journal.clock)
         except TimeoutError:
             choices = unequipped(Failure("interrupted", "The run was stopped before its tools had been listed."))
         return cls(workshop, lease, journal, state, choices)
@@ -98,13 +98,26 @@ class Driver:
             action = decide(self._state, situation)
             if Signal.DRAINING in self._lease.signals and self._needs_equipment(action, situation):
                 await self._journal.hand_back()
+            elif isinstance(action, CallModel | RunTools) and self._owes_a_wait:
+                await self._back_off(situation)
             elif isinstance(action, CallModel | RunTools) and (self._journal.staged or not self._lease.fresh):
                 # No effect starts on an uncommitted step or a stale lease. If the write brings news, decide again.
-                await self._journal.flush()
+                await self._journal.flush(action.worst_case_usd if isinstance(action, CallModel) else NOTHING)
                 if not self._lease.signals and self._lease.fresh and (now := self._situation()).is_like(situation):
                     await self._perform(action, now)
             else:
                 await self._perform(action, situation)
+
+    @property
+    def _owes_a_wait(self) -> bool:
+        return bool(self._state.retry_delay_ms) and self._backed_off_at != self._state.next_index
+
+    async def _back_off(self, situation: Situation) -> None:
+        delay_ms, self._backed_off_at, self._refreshed_at = self._state.retry_delay_ms, self._state.next_index, -1
+        if delay_ms > MAX_PAUSE_MS:
+            return await self._journal.hand_back(delay_ms)
+        await self._journal.flush()
+        return await self._pause(delay_ms / 1000, situation)
 
     async def _refresh_servers(self) -> None:
         """A server that has been changed or deleted gets no further call on its old terms."""
@@ -112,14 +125,12 @@ class Driver:
         offers = (equipment.prompt.offers.get(call.name) for call in islice(state.open_calls, MAX_PARALLEL_CALLS))
         if self._refreshed_at != state.next_index and any(offer and offer.area is Area.EXTERNAL for offer in offers):
             self._refreshed_at = state.next_index
+            running_ms = self._journal.clock.running_ms
             self._choices = [await self._workshop.outfitter.refresh(self._claim, equipment)]
+            self._journal.clock.turn_back_to(running_ms)
 
     async def _perform(self, action: Action, situation: Situation) -> None:
-        state = self._state
         match action:
-            case CallModel() | RunTools() if state.retry_delay_ms and self._backed_off_at != state.next_index:
-                self._backed_off_at, self._refreshed_at = state.next_index, -1
-                await self._pause(min(state.retry_delay_ms, max(situation.ms_left, 0)) / 1000)
             case CallModel():
                 await self._call_model(action, situation)
             case RunTools():
@@ -136,14 +147,16 @@ class Driver:
                 await self._journal.finish(action)
 
     async def _call_model(self, call: CallModel, situation: Situation) -> None:
-        state = self._state
+        models, choices = self._workshop.models, len(self._choices)
         with observations.model_span(call) as span:
-            step = await self._workshop.models.call(self._lease, call, state, situation, len(self._choices))
+            step = await models.call(self._lease, self._journal, call, self._state, situation, choices)
+            if step is None:
+                return await self._pause(OUTAGE_RETRY_SECONDS, situation)
             observations.describe_model_call(span, call, step, with_content=self._workshop.trace_content)
         if step.kind == StepKind.MODEL_CALL and step.status == StepStatus.OK and not self._frozen:
             self._frozen, self._choices = True, [situation.equipment]
             self._journal.freeze(situation.equipment.prompt)
-        self._append(step)
+        return self._append(step)
 
     async def _run_tools(self, action: RunTools, situation: Situation) -> None:
         equipment, first = situation.equipment, action.calls[0]
@@ -152,9 +165,10 @@ class Driver:
         running = [self._call_tool(call, situation) for call in action.calls]
         outcomes = await asyncio.gather(*running) if len(running) > 1 else [await running[0]]
         for call, outcome in zip(action.calls, outcomes, strict=True):
-            if outcome is None:
+            # A built-in tool that met the run's deadline while Postgres was away has not had its chance.
+            if outcome is None or (outcome.status == StepStatus.CANCELLED and self._postgres_is_away):
                 self._refreshed_at = -1
-                await self._pause(OUTAGE_RETRY_SECONDS)
+                await self._pause(OUTAGE_RETRY_SECONDS, situation)
                 return
             if outcome.status is None:
                 # Any other call meets its open intent, just as after a crash.
@@ -197,9 +211,9 @@ class Driver:
         if isinstance(action, CallModel):
             self._append(model_steps.lost(action))
         elif self._needs_equipment(action, situation) and isinstance(action, Finish):
-            # Without the model there is no telling what the call was, and only the budget bounds it.
-            left = max(self._claim.budgets.max_cost_usd - self._state.cost_usd, Decimal(0))
-            self._append(model_steps.lost_worker()._replace(cost_usd=left))
+            # Without the model there is no telling what a first call was, and only the budget bounds it.
+            left = max(self._claim.budgets.max_cost_usd - self._state.cost_usd, NOTHING)
+            self._append(model_steps.lost_worker()._replace(cost_usd=self._claim.at_risk_usd or left))
 
     @staticmethod
     def _needs_equipment(action: Action, situation: Situation) -> bool:
@@ -218,10 +232,11 @@ class Driver:
             budgets=self._claim.budgets,
             equipment=self._equipment,
             capability_lock=self._journal.capability_lock,
-            running_ms=self._journal.running_ms,
+            running_ms=self._journal.clock.running_ms,
             cancel_requested=Signal.CANCELLED in self._lease.signals,
             intent_call_id=self._journal.intent_call_id,
             given_up=self._claim.crashes >= MAX_CRASHES,
+            lowered_by_cap=self._claim.lowered_by_cap,
         )
 
     def _append(self, *steps: Step) -> None:
@@ -230,7 +245,13 @@ class Driver:
             self._state.apply(step)
             self._journal.stage(step)
 
-    async def _pause(self, seconds: float) -> None:
+    @property
+    def _postgres_is_away(self) -> bool:
+        return self._lease.out_of_touch and not self._lease.signals
+
+    async def _pause(self, seconds: float, since: Situation) -> None:
+        """Neither the wait nor what led to it counts as the run's time."""
         with suppress(TimeoutError):
             async with self._lease.until(ANY_SIGNAL, None):
                 await asyncio.sleep(seconds)
+        self._journal.clock.turn_back_to(since.running_ms)

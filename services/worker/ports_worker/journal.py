@@ -6,6 +6,7 @@ the next one starts; what follows a step without any effect, such as the run's e
 
 import time
 from collections.abc import Awaitable, Callable
+from decimal import Decimal
 from functools import partial
 
 from ports_common.bus import Bus
@@ -13,6 +14,7 @@ from ports_common.database import Database
 from ports_common.runs import GateReason, RunStatus, Step
 from ports_common.telemetry import RUNS_ENDED
 from ports_common.text import JsonObject
+from ports_worker.clock import RunClock
 from ports_worker.leases import Lease, Signal
 from ports_worker.loop.actions import Finish, Suspend
 from ports_worker.loop.prompt import Prompt
@@ -21,11 +23,15 @@ from ports_worker.outages import outlast_outage
 from ports_worker.store import writes
 from ports_worker.store.writes import Progress, WriteResult
 
+NOTHING = Decimal(0)
+
 
 class Journal:
     def __init__(self, database: Database, bus: Bus, lease: Lease) -> None:
         self._database, self._bus, self._lease = database, bus, lease
-        self._claimed_at = time.monotonic()
+        self.clock = RunClock(lease.claim.running_ms)
+        self._written_ms = lease.claim.running_ms
+        self._at_risk_usd = lease.claim.at_risk_usd
         self._next_index = lease.claim.next_index
         self._prompt: Prompt | None = None
         self.staged: list[Step] = []
@@ -33,9 +39,9 @@ class Journal:
         self.intent_call_id = lease.claim.intent_call_id
         self.capability_lock = lease.claim.capability_lock
 
-    @property
-    def running_ms(self) -> int:
-        return self._lease.claim.running_ms + round((time.monotonic() - self._claimed_at) * 1000)
+    def covers(self, worst_case_usd: Decimal) -> bool:
+        """Whether Postgres knows that a model call this dear may be in flight, should this worker die."""
+        return self._at_risk_usd is None or worst_case_usd <= self._at_risk_usd
 
     def stage(self, step: Step) -> None:
         self.staged.append(step)
@@ -45,8 +51,8 @@ class Journal:
     def freeze(self, prompt: Prompt) -> None:
         self._prompt = prompt
 
-    async def flush(self) -> None:
-        await self._write(writes.record)
+    async def flush(self, at_risk_usd: Decimal = NOTHING) -> None:
+        await self._write(writes.record, at_risk_usd)
 
     async def open_intent(self, call: OpenCall, *, harmless: bool) -> GateReason | None:
         """The reason for which the call must wait for a person instead, if there is one."""
@@ -60,13 +66,19 @@ class Journal:
         if result.cancel_requested is not None:  # otherwise the fence refused the write
             RUNS_ENDED.add(1, {"status": (RunStatus.CANCELLED if result.cancel_requested else ending.status).value})
 
-    async def hand_back(self) -> None:
-        await self._write(writes.hand_back)
-        await self._bus.announce_queued()
+    async def hand_back(self, delay_ms: int = 0) -> None:
+        await self._write(partial(writes.hand_back, delay_ms=delay_ms))
+        if not delay_ms:
+            await self._bus.announce_queued()
 
-    async def _write(self, write: Callable[[Database, Progress], Awaitable[WriteResult]]) -> WriteResult:
-        lease = self._lease
-        progress = Progress(lease.claim, lease.seconds, self.running_ms, self._next_index, self.staged, self._prompt)
+    async def _write(
+        self, write: Callable[[Database, Progress], Awaitable[WriteResult]], at_risk_usd: Decimal = NOTHING
+    ) -> WriteResult:
+        lease, running_ms = self._lease, self.clock.running_ms
+        self._written_ms = max(running_ms, self._written_ms + 1)  # by which Postgres tells the later of two writes
+        progress = Progress(
+            lease.claim, lease.seconds, self._written_ms, self._next_index, self.staged, self._prompt, at_risk_usd
+        )
 
         async def attempt() -> WriteResult:
             asked_at = time.monotonic()
@@ -76,6 +88,8 @@ class Journal:
             return result
 
         result = await outlast_outage(attempt)
+        self.clock.turn_back_to(running_ms)
+        self._at_risk_usd = at_risk_usd
         self._next_index += len(self.staged)
         self.staged, self._prompt = [], None
         self.intent_call_id, self.capability_lock = result.intent_call_id, result.capability_lock

@@ -41,6 +41,9 @@ class Signal(Flag):
     EVICTED = auto()
 
 
+ANY_SIGNAL = ~Signal(0)
+
+
 class Lease:
     def __init__(self, claim: Claim, seconds: float, asked_at: float) -> None:
         self.claim = claim
@@ -53,6 +56,11 @@ class Lease:
     def fresh(self) -> bool:
         """No other worker can have the run. It counts from before the request, so it ends before Postgres's lease."""
         return time.monotonic() < self._fresh_until
+
+    @property
+    def out_of_touch(self) -> bool:
+        """Two renewals in a row have gone unanswered, so Postgres seems to be away."""
+        return time.monotonic() > self._fresh_until - self.seconds * (1 - 2 / RENEWALS_PER_LEASE)
 
     def renewed(self, asked_at: float) -> None:
         self._fresh_until = max(self._fresh_until, asked_at + self.seconds)

@@ -48,7 +48,7 @@ async def _serve(service: Service, settings: WorkerSettings) -> None:
             database,
             bus,
             Outfitter(models, toolbox),
-            ModelCaller(bus, settings.model_attempts),
+            ModelCaller(database, bus, settings),
             ToolCaller(database, toolbox),
             settings.trace_content,
         )

@@ -1,102 +1,133 @@
-"""Makes one model call for a run."""
+"""Makes one attempt at a model call for a run, and says when to make the next."""
 
-import asyncio
 import random
 import time
-from contextlib import nullcontext
-from typing import NoReturn
-from uuid import UUID
+from collections import defaultdict
+from contextlib import AsyncExitStack, nullcontext
 
-from ports_common.bus import Bus, run_subject
-from ports_common.lifecycle import in_background, wait_for_event
-from ports_common.runs import Delta, Step
-from ports_models.calls import ModelFailure
-from ports_worker.leases import Lease, Signal
+from ports_common.bus import Bus
+from ports_common.database import Database
+from ports_common.errors import Unavailable
+from ports_common.lifecycle import in_background
+from ports_common.runs import Step
+from ports_models.bills import Progress
+from ports_models.calls import ModelFailure, ModelReply
+from ports_worker.breaker import Breaker
+from ports_worker.journal import Journal
+from ports_worker.leases import ANY_SIGNAL, Lease, Signal
+from ports_worker.live_text import LiveText
 from ports_worker.loop import model_steps
 from ports_worker.loop.actions import CallModel
 from ports_worker.loop.situation import Situation
 from ports_worker.loop.state import RunState
+from ports_worker.settings import WorkerSettings
 
 FIRST_BACKOFF_SECONDS = 0.5
-MAX_BACKOFF_SECONDS = 30.0
-# Tokens that arrive within this time travel together.
-DELTA_SECONDS = 0.02
-# This often the text goes out from its start, for a streamer that joined late or lost a piece.
-REPEAT_SECONDS = 1.0
-MAX_DELTA_CHARACTERS = 16_000
+# The wait grows to a tenth of the outage so far, within these. So a run goes on soon after a short one.
+BACKOFF_CEILING_SECONDS = (8.0, 60.0)
+# Attempts that cost money are spaced out faster and further.
+MAX_BILLED_BACKOFF_SECONDS = 600.0
+# A call that has had no word for half of its run's whole time, within these, may be an outage and not a slow reply.
+SILENCE_SECONDS = (4.0, 60.0)
 
 ABORTS = Signal.CANCELLED | Signal.LOST | Signal.EVICTED
 
 
-class LiveText:
-    """Publishes the text of a streamed reply as it arrives."""
-
-    def __init__(self, bus: Bus, run_id: UUID, index: int, attempt: int) -> None:
-        self._bus, self._subject = bus, run_subject(run_id, "delta")
-        self._index, self._attempt = index, attempt
-        self._published = 0
-        self._arrived = asyncio.Event()
-        self.text = ""
-
-    def add(self, text: str) -> None:
-        self.text += text
-        self._arrived.set()
-
-    async def keep_publishing(self) -> NoReturn:
-        repeat_at = time.monotonic() + REPEAT_SECONDS
-        while True:
-            await wait_for_event(self._arrived, REPEAT_SECONDS)
-            self._arrived.clear()
-            if time.monotonic() >= repeat_at:
-                self._published, repeat_at = 0, time.monotonic() + REPEAT_SECONDS
-            await self.publish()
-            await asyncio.sleep(DELTA_SECONDS)
-
-    async def publish(self) -> None:
-        while text := self.text[self._published : self._published + MAX_DELTA_CHARACTERS]:
-            delta = Delta(index=self._index, attempt=self._attempt, offset=self._published, text=text)
-            self._published = delta.end
-            await self._bus.publish(self._subject, delta.model_dump_json().encode())
-
-
 class ModelCaller:
-    def __init__(self, bus: Bus, max_attempts: int) -> None:
-        self._bus = bus
-        self._max_attempts = max_attempts
+    def __init__(self, database: Database, bus: Bus, settings: WorkerSettings) -> None:
+        self._database, self._bus, self._settings = database, bus, settings
+        self._breakers: defaultdict[str, Breaker] = defaultdict(Breaker)
 
-    async def call(self, lease: Lease, call: CallModel, state: RunState, situation: Situation, choices: int) -> Step:
-        """`choices` is the number of models that the run may still take turns with: its slot and the fallbacks."""
-        started, attempt = time.monotonic(), state.failed_attempts + 1
+    async def call(
+        self, lease: Lease, journal: Journal, call: CallModel, state: RunState, situation: Situation, choices: int
+    ) -> Step | None:
+        """None if something came up before the call's turn did.
+
+        `choices` is the number of models that the run may still take turns with: its slot and the fallbacks.
+        """
+        pacer, claim = call.model.pacer, lease.claim
+        async with AsyncExitStack() as stack:
+            if pacer.may_delay:
+                await journal.flush()  # so that a crash in the wait is not charged as one in the call
+            try:
+                async with lease.until(ANY_SIGNAL, None):
+                    await stack.enter_async_context(pacer.turn(self._database, claim.workspace_id, call.input_estimate))
+            except (TimeoutError, Unavailable):
+                return None
+            finally:
+                journal.clock.turn_back_to(situation.running_ms)
+            if not lease.fresh or not journal.covers(call.worst_case_usd):
+                await journal.flush(call.worst_case_usd)
+            if lease.signals or not lease.fresh:
+                return None
+            step = await self._attempt(lease, journal, call, state, situation, choices)
+        await pacer.correct(self._database, step.tokens_in + step.tokens_out - call.input_estimate)
+        return step
+
+    async def _attempt(
+        self, lease: Lease, journal: Journal, call: CallModel, state: RunState, situation: Situation, choices: int
+    ) -> Step:
+        started, progress = time.monotonic(), Progress()
         streamed = lease.claim.deltas and call.purpose in ("turn", "wrap_up")
-        live = LiveText(self._bus, lease.claim.run_id, state.next_index, attempt) if streamed else None
+        live = (
+            LiveText(self._bus, lease.claim.run_id, state.next_index, state.failed_attempts + 1) if streamed else None
+        )
         async with in_background(live.keep_publishing()) if live else nullcontext():
             try:
-                async with lease.until(ABORTS, situation.ms_left / 1000):
-                    reply = await call.model.complete(call.request, live.add if live else None)
+                reply = await self._ask(lease, call, situation, live, progress)
                 step = model_steps.completed(call, reply, state, situation.equipment)
             except ModelFailure as failure:
-                step = self._after_failure(call, failure, attempt, choices, situation.ms_left - _ms_since(started))
+                if failure.kind == "rate_limited":
+                    call.model.pacer.narrow()
+                bill = call.worst_case.bill_so_far(progress, maybe_billed=failure.maybe_billed)
+                step = model_steps.billed(self._after_failure(call, failure, state, choices), bill)
+                journal.clock.turn_back_to(situation.running_ms)
             except TimeoutError:
                 evicted = lease.signals & ABORTS == Signal.EVICTED
-                step = model_steps.lost(call) if evicted else model_steps.aborted(call, live.text if live else "")
+                step = model_steps.lost_worker() if evicted else model_steps.aborted(call, live.text if live else "")
+                step = model_steps.billed(step, call.worst_case.bill_so_far(progress))
         if live:
             await live.publish()
-        return step._replace(latency_ms=_ms_since(started))
+        return step._replace(latency_ms=round((time.monotonic() - started) * 1000))
 
-    def _after_failure(self, call: CallModel, failure: ModelFailure, attempt: int, choices: int, ms_left: int) -> Step:
+    async def _ask(
+        self, lease: Lease, call: CallModel, situation: Situation, live: LiveText | None, progress: Progress
+    ) -> ModelReply:
+        breaker, started, seconds = self._breakers[call.model.slot], time.monotonic(), situation.ms_left / 1000
+        with breaker.attempt(lease.claim.workspace_id, lease.claim.run_id):
+            try:
+                async with lease.until(ABORTS, seconds):
+                    return await call.model.complete(call.request, live.add if live else None, progress)
+            except TimeoutError:
+                silent = not progress.streamed_bytes and breaker.last_reply_at < started
+                if lease.signals & ABORTS or not silent or seconds < _silence_seconds(situation):
+                    raise
+                message = (
+                    f"{call.model.name} said nothing for {seconds:.0f} s, which was all the time that the run had."
+                )
+                raise ModelFailure("timeout", message, maybe_billed=True) from None
+
+    def _after_failure(self, call: CallModel, failure: ModelFailure, state: RunState, choices: int) -> Step:
+        attempt, attempts_allowed = state.failed_attempts + 1, self._settings.model_attempts
         if failure.kind == "context_window" and call.purpose != "groundedness":
-            return model_steps.retried(call, failure, attempt, delay_ms=0)  # a compaction comes next
-        if not failure.transient or attempt >= max(self._max_attempts, choices):
+            return model_steps.retried(failure, attempt, delay_ms=0)  # a compaction comes next
+        if not failure.transient or (attempts_allowed and attempt >= max(attempts_allowed, choices)):
             return model_steps.given_up(call, failure)
         if attempt % choices:
-            return model_steps.retried(call, failure, attempt, delay_ms=0)  # the next fallback need not wait
-        if (failure.retry_after_seconds or 0) * 1000 > max(ms_left, 0):
-            # Waiting could only use up the run's time. A run that fails now can still be resumed.
+            return model_steps.retried(failure, attempt, delay_ms=0)  # the next fallback need not wait
+        lost_seconds, asked_seconds = state.outage_ms / 1000, failure.retry_after_seconds or 0
+        if lost_seconds + asked_seconds >= self._settings.model_outage_seconds:
             return model_steps.given_up(call, failure)
-        backoff = min(FIRST_BACKOFF_SECONDS * 2 ** min(attempt // choices - 1, 16), MAX_BACKOFF_SECONDS)
-        seconds = max(backoff * random.uniform(0.5, 1), failure.retry_after_seconds or 0)
-        return model_steps.retried(call, failure, attempt, round(seconds * 1000))
+        backoff = min(FIRST_BACKOFF_SECONDS * 2 ** min(attempt // choices - 1, 16), _within(lost_seconds / 10))
+        if failure.maybe_billed:
+            steeper = FIRST_BACKOFF_SECONDS * 4 ** min(state.billed_attempts, 16)
+            backoff = max(backoff, min(steeper, MAX_BILLED_BACKOFF_SECONDS))
+        return model_steps.retried(failure, attempt, round(max(backoff * random.uniform(0.5, 1), asked_seconds) * 1000))
 
 
-def _ms_since(started: float) -> int:
-    return round((time.monotonic() - started) * 1000)
+def _silence_seconds(situation: Situation) -> float:
+    return _within(situation.budgets.max_wall_clock_ms / 2000, SILENCE_SECONDS)
+
+
+def _within(seconds: float, bounds: tuple[float, float] = BACKOFF_CEILING_SECONDS) -> float:
+    return min(max(seconds, bounds[0]), bounds[1])

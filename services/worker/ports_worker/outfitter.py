@@ -1,6 +1,7 @@
 """Finds the prompt, the model and the tools for a claimed run."""
 
 import asyncio
+import time
 from collections.abc import Mapping
 from dataclasses import replace
 from functools import lru_cache
@@ -8,6 +9,7 @@ from functools import lru_cache
 from ports_models.model import Model
 from ports_tools.tool import ToolError
 from ports_tools.toolbox import Toolbox
+from ports_worker.clock import RunClock
 from ports_worker.loop import compaction, history
 from ports_worker.loop.budget import Left
 from ports_worker.loop.prompt import Prompt, compose
@@ -17,6 +19,8 @@ from ports_worker.outages import outlast_outage
 from ports_worker.store.claims import Claim
 
 LISTING_PAUSES_SECONDS = (0.5, 2.0)
+# Listing may take as long as the run has left, and at least this.
+MIN_LISTING_SECONDS = 3.0
 HISTORY_BUDGET_PARTS = 8
 NO_PROMPT = Prompt(slot="", model="", system="", tools=())
 
@@ -30,9 +34,12 @@ class Outfitter:
         self._models = models
         self._toolbox = toolbox
 
-    async def equip(self, claim: Claim, frozen_prompt: str | None) -> list[Equipment]:
+    async def equip(self, claim: Claim, frozen_prompt: str | None, clock: RunClock) -> list[Equipment]:
         """One choice for a run whose prompt is frozen. Otherwise one for its slot, and one for each fallback."""
-        choices = await self._find(claim, frozen_prompt)
+        running_ms = clock.running_ms
+        seconds = max((claim.budgets.max_wall_clock_ms - running_ms) / 1000, MIN_LISTING_SECONDS)
+        choices = await self._find(claim, frozen_prompt, time.monotonic() + seconds)
+        clock.turn_back_to(running_ms)  # or else a run that failed here could not be resumed
         return [replace(choice, withholds_effects=True) for choice in choices] if claim.in_eval else choices
 
     async def refresh(self, claim: Claim, equipment: Equipment) -> Equipment:
@@ -40,7 +47,7 @@ class Outfitter:
         tools = await outlast_outage(lambda: self._toolbox.bind(claim.workspace_id, equipment.prompt.tools))
         return replace(equipment, tools=tools)
 
-    async def _find(self, claim: Claim, frozen_prompt: str | None) -> list[Equipment]:
+    async def _find(self, claim: Claim, frozen_prompt: str | None, deadline: float) -> list[Equipment]:
         if frozen_prompt:
             return [await outlast_outage(lambda: self._restore(claim, _parse(frozen_prompt)))]
         slot = claim.config.model_slot
@@ -48,16 +55,17 @@ class Outfitter:
             return unequipped(Failure("model_unavailable", f"The worker's models file has no slot {slot!r}."))
         for pause in (*LISTING_PAUSES_SECONDS, None):
             try:
-                return await outlast_outage(lambda: self._choose(claim, self._models[slot]))
+                return await outlast_outage(lambda: self._choose(claim, self._models[slot], deadline))
             except ToolError as error:
-                if pause is None:
-                    failure = Failure("tool_server_unavailable", str(error))
-                else:
-                    await asyncio.sleep(pause)
+                failure = Failure("tool_server_unavailable", str(error))
+                if pause is None or time.monotonic() + pause >= deadline:
+                    break
+                await asyncio.sleep(pause)
         return unequipped(failure)
 
-    async def _choose(self, claim: Claim, first: Model) -> list[Equipment]:
-        offers = await self._toolbox.offer(claim.workspace_id, claim.config, claim.capability_lock)
+    async def _choose(self, claim: Claim, first: Model, deadline: float) -> list[Equipment]:
+        seconds = max(deadline - time.monotonic(), MIN_LISTING_SECONDS)
+        offers = await self._toolbox.offer(claim.workspace_id, claim.config, claim.capability_lock, seconds)
         tools = await self._toolbox.bind(claim.workspace_id, offers)
         cites = any(tool.cites for tool in tools.values())
         models = [first, *(self._models[slot] for slot in first.fallbacks)]

@@ -7,9 +7,10 @@ from ports_common.settings import ModelSettings, OutboundSettings, ServiceSettin
 
 class WorkerSettings(ServiceSettings, ModelSettings, OutboundSettings):
     lease_seconds: float = Field(default=10, ge=0.5)
-    # Runs in hand at once. Most of them are waiting on a model, which costs only memory.
+    # Runs in hand at once, beside a reserve. Most of them are waiting on a model, which costs only memory.
     worker_slots: int = Field(default=200, ge=1)
-    # Tries at one model call, the first included.
-    model_attempts: int = Field(default=6, ge=1)
+    # How long a run waits for its provider to come back and, if set, how many tries at one call it makes at most.
+    model_outage_seconds: float = Field(default=3600, gt=0)
+    model_attempts: int | None = Field(default=None, ge=1)
     # Puts prompts, answers and tools' input and output into traces.
     trace_content: bool = False

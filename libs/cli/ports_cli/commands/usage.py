@@ -18,6 +18,7 @@ def usage(as_json: AsJson = False) -> None:
         {
             "Active runs": f"{used.active_runs:,} of {used.max_active_runs:,}",
             "Spent this month": f"{dollars(used.spent_usd)} of {dollars(used.monthly_spend_usd)}",
+            "Of that, estimated": dollars(used.estimated_usd) if used.estimated_usd else None,
             "Held by active runs": dollars(used.held_usd),
         }
     )

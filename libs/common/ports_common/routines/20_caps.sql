@@ -16,11 +16,12 @@ BEGIN
     RETURN locked;
 END $$;
 
-CREATE FUNCTION add_spend(_usd numeric) RETURNS void LANGUAGE plpgsql AS $$
+CREATE FUNCTION add_spend(_usd numeric, _estimated_usd numeric) RETURNS void LANGUAGE plpgsql AS $$
 BEGIN
     IF _usd > 0 THEN
-        INSERT INTO spend (month, spent_usd) VALUES (spend_month(), _usd)
-        ON CONFLICT (workspace_id, month) DO UPDATE SET spent_usd = spend.spent_usd + excluded.spent_usd;
+        INSERT INTO spend (month, spent_usd, estimated_usd) VALUES (spend_month(), _usd, _estimated_usd)
+        ON CONFLICT (workspace_id, month) DO UPDATE
+        SET spent_usd = spend.spent_usd + _usd, estimated_usd = spend.estimated_usd + _estimated_usd;
     END IF;
 END $$;
 
@@ -46,7 +47,7 @@ BEGIN
     WITH gone AS (DELETE FROM spend_holds WHERE expires_at < now() RETURNING usd)
     SELECT coalesce(sum(usd), 0) INTO lapsed FROM gone;
     IF lapsed > 0 THEN
-        PERFORM add_spend(lapsed);
+        PERFORM add_spend(lapsed, lapsed);
     END IF;
     held := _usage.held_usd - lapsed;
     remaining := _workspace.monthly_spend_usd - _usage.spent_usd - lapsed;
@@ -80,13 +81,14 @@ BEGIN
     RETURN hold;
 END $$;
 
-CREATE FUNCTION settle_hold(_workspace uuid, _hold uuid, _cost_usd numeric) RETURNS void LANGUAGE plpgsql AS $$
+CREATE FUNCTION settle_hold(_workspace uuid, _hold uuid, _cost_usd numeric, _estimated boolean)
+RETURNS void LANGUAGE plpgsql AS $$
 BEGIN
     PERFORM enter_workspace(_workspace);
     PERFORM lock_workspace();
     DELETE FROM spend_holds WHERE id = _hold;
     IF FOUND THEN
-        PERFORM add_spend(_cost_usd);
+        PERFORM add_spend(_cost_usd, _cost_usd * _estimated::integer);
     END IF;
 END $$;
 
@@ -136,3 +138,18 @@ BEGIN
     END IF;
     RETURN grant_spend(_workspace, usage, _wanted_usd);
 END $$;
+
+-- Takes shares of a model slot's limits for a minute, and returns the seconds to wait before using them. Five seconds'
+-- worth may go at once, so a minute's worth is paid off over 65, and no minute holds more than its limit.
+CREATE FUNCTION book_model_rate(_slot text, _requests float8, _tokens float8) RETURNS float8
+LANGUAGE sql SECURITY DEFINER SET search_path = pg_catalog, public, pg_temp AS $$
+    INSERT INTO model_rates AS booked
+    VALUES (_slot, now() + _requests * interval '65 s', now() + _tokens * interval '65 s')
+    ON CONFLICT (slot) DO UPDATE
+    SET requests_until = greatest(booked.requests_until, now()) + _requests * interval '65 s',
+        tokens_until = greatest(booked.tokens_until, now()) + _tokens * interval '65 s'
+    -- A call that is larger than the burst waits only until the ones before it have been paid off.
+    RETURNING greatest(
+        extract(epoch FROM requests_until - clock_timestamp()) - greatest(_requests * 65, 5),
+        extract(epoch FROM tokens_until - clock_timestamp()) - greatest(_tokens * 65, 5), 0)
+$$;

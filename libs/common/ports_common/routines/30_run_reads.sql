@@ -55,8 +55,9 @@ BEGIN
     ORDER BY s.index;
 END $$;
 
-CREATE FUNCTION count_active_runs() RETURNS TABLE (status text, runs bigint, oldest_seconds numeric)
+-- A queued run that is waiting out an outage is not due, and no worker would help it.
+CREATE FUNCTION count_active_runs() RETURNS TABLE (status text, runs bigint, due bigint, oldest_seconds numeric)
 LANGUAGE sql STABLE SECURITY DEFINER SET search_path = pg_catalog, public, pg_temp AS $$
-    SELECT status, count(*), extract(epoch FROM now() - min(queued_at))
+    SELECT status, count(*), count(*) FILTER (WHERE queued_at <= now()), greatest(extract(epoch FROM now() - min(queued_at)), 0)
     FROM agent_runs WHERE status IN ('queued', 'running', 'suspended') GROUP BY status
 $$;

@@ -83,21 +83,21 @@ BEGIN
         PERFORM refuse('not_found', format('The agent %L has no version %s.', run.agent, run.agent_version));
     END IF;
 
-    run.max_cost_usd := check_caps(
-        workspace, chosen, run, least(budgets.max_cost_usd, (_request ->> 'cost_ceiling_usd')::numeric));
+    run.wanted_usd := least(budgets.max_cost_usd, (_request ->> 'cost_ceiling_usd')::numeric);
+    run.max_cost_usd := check_caps(workspace, chosen, run, run.wanted_usd);
     IF run.thread_id IS NOT NULL THEN
         run.history := history_for(run);
     END IF;
     INSERT INTO agent_runs (
         id, agent, agent_version, config_hash, trigger, input, metadata, client_metadata, subject, visible_to_subject,
         started_by_token, thread_id, history, deltas, idempotency_key, request_hash, trace_context, restored_at,
-        max_steps, max_tokens, max_cost_usd, max_wall_clock_ms
+        max_steps, max_tokens, max_cost_usd, wanted_usd, max_wall_clock_ms
     ) VALUES (
         run.id, run.agent, run.agent_version, budgets.hash, run.trigger, run.input, run.metadata, run.client_metadata,
         run.subject, run.visible_to_subject, run.started_by_token, run.thread_id, run.history, run.deltas,
         run.idempotency_key, run.request_hash, run.trace_context, run.restored_at,
         least(budgets.max_steps, (_request -> 'step_ceiling')::integer), budgets.max_tokens, run.max_cost_usd,
-        budgets.max_wall_clock_ms
+        nullif(run.wanted_usd, run.max_cost_usd), budgets.max_wall_clock_ms
     );
     RETURN QUERY SELECT * FROM run_summaries WHERE id = run.id;
 END $$;
@@ -114,6 +114,9 @@ BEGIN
         PERFORM require_any_version(_any_version);
     END IF;
     run.started_by_token := _by_token;
-    run.max_cost_usd := run.cost_usd + check_caps(lock_workspace(), chosen, run, greatest(run.max_cost_usd - run.cost_usd, 0));
-    UPDATE agent_runs SET max_cost_usd = run.max_cost_usd, started_by_token = _by_token WHERE id = _run;
+    run.wanted_usd := greatest(coalesce(run.wanted_usd, run.max_cost_usd), run.cost_usd);
+    run.max_cost_usd := run.cost_usd + check_caps(lock_workspace(), chosen, run, run.wanted_usd - run.cost_usd);
+    UPDATE agent_runs
+    SET max_cost_usd = run.max_cost_usd, wanted_usd = nullif(run.wanted_usd, run.max_cost_usd), started_by_token = _by_token
+    WHERE id = _run;
 END $$;

@@ -24,22 +24,25 @@ BEGIN
         UPDATE agent_runs r
         SET status = e.status, error_code = e.error_code, error_message = e.error_message, answer = e.answer,
             output = e.output, citations = e.citations, budget_exceeded = e.budget, settled_usd = r.cost_usd,
-            lease_expires_at = NULL, finished_at = clock_timestamp()
+            estimated_usd = 0, lease_expires_at = NULL, finished_at = clock_timestamp()
         FROM jsonb_to_recordset(_endings) e (
             run_id uuid, status text, error_code text, error_message text, answer text, output text, citations text,
             budget text
-        ), LATERAL (SELECT ctid, status, settled_usd, finished_at FROM agent_runs WHERE id = e.run_id LIMIT 1) was
+        ), LATERAL (
+            SELECT ctid, status, settled_usd, estimated_usd, finished_at FROM agent_runs WHERE id = e.run_id LIMIT 1
+        ) was
         -- A join by id may be planned as a scan of the workspace.
         WHERE r.ctid = was.ctid AND was.finished_at IS NULL
-        RETURNING r.id, r.citations, r.cost_usd - was.settled_usd AS unsettled_usd, was.status AS had_status
+        RETURNING r.id, r.citations, r.cost_usd - was.settled_usd AS unsettled_usd, was.estimated_usd, was.status AS had_status
     ), cited AS (
         INSERT INTO run_citations (doc_id, run_id)
         SELECT (citation ->> 'docId')::uuid, id FROM ended, json_array_elements(citations::json) citation
         ON CONFLICT DO NOTHING
     )
-    SELECT count(*) AS runs, sum(unsettled_usd) AS usd, array_agg(id) FILTER (WHERE had_status = 'suspended') AS gated
+    SELECT count(*) AS runs, sum(unsettled_usd) AS usd, sum(estimated_usd) AS estimated_usd,
+           array_agg(id) FILTER (WHERE had_status = 'suspended') AS gated
     INTO total FROM ended;
-    PERFORM add_spend(total.usd);
+    PERFORM add_spend(total.usd, total.estimated_usd);
     FOREACH gated IN ARRAY coalesce(total.gated, '{}') LOOP
         UPDATE run_approvals SET status = 'cancelled', decided_at = clock_timestamp()
         WHERE run_id = gated AND status = 'pending';

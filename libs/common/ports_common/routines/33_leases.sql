@@ -1,10 +1,13 @@
 -- How workers claim, renew and rescue runs, across workspaces.
 
--- Claims the oldest queued runs of the workspaces with the fewest running.
-CREATE FUNCTION claim_runs(wanted integer, lease_seconds float8) RETURNS TABLE (claimed_workspace uuid, claimed_run uuid)
+-- Claims the oldest runs that are due, of the workspaces with the fewest running. Past the first `unreserved`, it takes
+-- runs only of a workspace that has fewer than `little` on the caller, which `held` counts by workspace.
+CREATE FUNCTION claim_runs(wanted integer, lease_seconds float8, unreserved integer, little integer, held jsonb)
+RETURNS TABLE (claimed_workspace uuid, claimed_run uuid)
 LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, public, pg_temp AS $$
 DECLARE
     candidate record;
+    in_hand integer;
     -- Other workers rank the queue the same way at the same moment, so look further down it than is wanted.
     depth integer := wanted + 16;
 BEGIN
@@ -22,13 +25,17 @@ BEGIN
              LATERAL (SELECT count(*) FROM agent_runs r
                       WHERE r.status = 'running' AND r.workspace_id = w.workspace_id) running,
              LATERAL (SELECT r.id, r.created_at, row_number() OVER (ORDER BY r.created_at) AS place FROM agent_runs r
-                      WHERE r.status = 'queued' AND r.workspace_id = w.workspace_id
+                      WHERE r.status = 'queued' AND r.workspace_id = w.workspace_id AND r.queued_at <= clock_timestamp()
                       ORDER BY r.created_at LIMIT depth) queued
+        WHERE unreserved > 0 OR queued.place + coalesce((held -> w.workspace_id::text)::integer, 0) <= little
         ORDER BY running.count + queued.place, queued.created_at
         LIMIT depth
     LOOP
+        in_hand := coalesce((held -> candidate.workspace_id::text)::integer, 0);
+        CONTINUE WHEN unreserved <= 0 AND in_hand >= little;
         PERFORM FROM agent_runs
-        WHERE workspace_id = candidate.workspace_id AND id = candidate.id AND (status = 'queued') IS TRUE
+        WHERE workspace_id = candidate.workspace_id AND id = candidate.id
+          AND (status = 'queued' AND queued_at <= clock_timestamp()) IS TRUE
         FOR NO KEY UPDATE SKIP LOCKED;
         CONTINUE WHEN NOT FOUND;
         UPDATE agent_runs
@@ -37,6 +44,8 @@ BEGIN
         WHERE workspace_id = candidate.workspace_id AND id = candidate.id
         RETURNING workspace_id, id INTO claimed_workspace, claimed_run;
         RETURN NEXT;
+        held := held || jsonb_build_object(candidate.workspace_id, in_hand + 1);
+        unreserved := unreserved - 1;
         wanted := wanted - 1;
         EXIT WHEN wanted = 0;
     END LOOP;
@@ -73,23 +82,24 @@ LANGUAGE sql SECURITY DEFINER SET search_path = pg_catalog, public, pg_temp AS $
     )
     UPDATE agent_runs r
     SET status = 'queued', epoch = r.epoch + 1, lease_expires_at = NULL, queued_at = clock_timestamp(),
-        crashes = r.crashes + 1, bill_in_doubt = true
+        crashes = r.crashes + 1, bill_in_doubt = r.bill_in_doubt OR r.at_risk_usd IS DISTINCT FROM 0
     FROM lapsed WHERE r.workspace_id = lapsed.workspace_id AND r.id = lapsed.id
     RETURNING r.id
 $$;
 
 -- Claims runs, then reads each one under its own workspace's policy.
-CREATE FUNCTION take_runs(_wanted integer, _lease_seconds float8) RETURNS TABLE (
+CREATE FUNCTION take_runs(_wanted integer, _lease_seconds float8, _unreserved integer, _little integer, _held jsonb)
+RETURNS TABLE (
     workspace_id uuid, id uuid, epoch integer, agent text, config text, capability_lock text[], trigger text,
     input text, metadata jsonb, client_metadata jsonb, subject text, history jsonb, deltas boolean,
     trace_context text, max_steps integer, max_tokens bigint, max_cost_usd numeric, max_wall_clock_ms bigint,
     next_index integer, running_ms bigint, prompt_hash text, crashes integer, bill_in_doubt boolean, intent_call_id text,
-    cancel_requested boolean
+    cancel_requested boolean, at_risk_usd numeric, lowered_by_cap boolean
 ) LANGUAGE plpgsql AS $$
 DECLARE
     claim record;
 BEGIN
-    FOR claim IN SELECT * FROM claim_runs(_wanted, _lease_seconds) LOOP
+    FOR claim IN SELECT * FROM claim_runs(_wanted, _lease_seconds, _unreserved, _little, _held) LOOP
         PERFORM enter_workspace(claim.claimed_workspace);
         RETURN QUERY
         SELECT r.workspace_id, r.id, r.epoch, r.agent,
@@ -97,7 +107,8 @@ BEGIN
                (SELECT a.capability_lock FROM agents a WHERE a.slug = r.agent),
                r.trigger, r.input, r.metadata, r.client_metadata, r.subject, r.history, r.deltas, r.trace_context,
                r.max_steps, r.max_tokens, r.max_cost_usd, r.max_wall_clock_ms, r.next_index, r.running_ms,
-               r.prompt_hash, r.crashes, r.bill_in_doubt, r.intent_call_id, r.cancel_requested
+               r.prompt_hash, r.crashes, r.bill_in_doubt, r.intent_call_id, r.cancel_requested, r.at_risk_usd,
+               r.wanted_usd IS NOT NULL
         FROM agent_runs r WHERE r.id = claim.claimed_run;
     END LOOP;
 END $$;

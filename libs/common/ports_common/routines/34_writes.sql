@@ -16,11 +16,12 @@ BEGIN
     PERFORM enter_workspace(_workspace);
     RETURN QUERY
     WITH fenced AS (
-        SELECT w.tag, w.run_id, w.lease_seconds, w.running_ms, w.prompt_hash, w.prompt, w.model, r.ctid AS place,
+        SELECT w.tag, w.run_id, w.lease_seconds, w.running_ms, w.at_risk_usd, w.prompt_hash, w.prompt, w.model,
+               r.ctid AS place,
                CASE WHEN r.next_index = w.first_index THEN w.steps ELSE '[]' END AS steps
         FROM jsonb_to_recordset(_writes) w (
             tag bigint, run_id uuid, epoch integer, lease_seconds float8, running_ms bigint, first_index integer,
-            steps jsonb, prompt_hash text, prompt text, model text
+            steps jsonb, at_risk_usd numeric, prompt_hash text, prompt text, model text
         ), LATERAL (
             SELECT ctid, next_index FROM agent_runs
             WHERE id = w.run_id AND epoch = w.epoch AND lease_expires_at IS NOT NULL FOR NO KEY UPDATE SKIP LOCKED
@@ -33,6 +34,9 @@ BEGIN
             tokens_in = r.tokens_in + added.tokens_in,
             tokens_out = r.tokens_out + added.tokens_out,
             cost_usd = r.cost_usd + added.usd,
+            estimated_usd = r.estimated_usd + added.estimated_usd,
+            -- Each write has a later running_ms than the one before, so one that arrives behind it changes nothing here.
+            at_risk_usd = CASE WHEN w.running_ms >= r.running_ms THEN w.at_risk_usd ELSE r.at_risk_usd END,
             cost_estimated = r.cost_estimated OR added.any_estimated,
             crashes = CASE WHEN added.any_completed_call THEN 0 ELSE r.crashes END,
             bill_in_doubt = r.bill_in_doubt AND added.steps = 0,
@@ -44,6 +48,7 @@ BEGIN
         FROM fenced w, LATERAL (
             SELECT count(*) AS steps, coalesce(sum(tokens_in), 0) AS tokens_in,
                    coalesce(sum(tokens_out), 0) AS tokens_out, coalesce(sum(cost_usd), 0) AS usd,
+                   coalesce(sum(cost_usd) FILTER (WHERE cost_estimated), 0) AS estimated_usd,
                    bool_or(cost_estimated) IS TRUE AS any_estimated,
                    bool_or(kind IN ('tool_call', 'mcp_call') OR kind = 'model_call' AND status = 'ok') AS any_completed_call,
                    array_agg(call_id) FILTER (WHERE kind IN ('tool_call', 'mcp_call', 'retry')) AS answered_calls
@@ -152,12 +157,15 @@ BEGIN
     RETURN _result;
 END $$;
 
--- A draining worker returns a run to the queue. Unlike a rescue, this counts no crash.
+-- A worker returns a run to the queue, to drain or to wait out an outage. Unlike a rescue, this counts no crash.
 -- A cancelled run is kept, to be ended now: there may be no other worker.
-CREATE FUNCTION hand_back_run(_result write_result, _run uuid) RETURNS write_result LANGUAGE plpgsql AS $$
+CREATE FUNCTION hand_back_run(_result write_result, _run uuid, _delay_ms bigint) RETURNS write_result
+LANGUAGE plpgsql AS $$
 BEGIN
     IF _result.held AND NOT _result.cancel_requested THEN
-        UPDATE agent_runs SET status = 'queued', lease_expires_at = NULL, queued_at = clock_timestamp() WHERE id = _run;
+        UPDATE agent_runs
+        SET status = 'queued', lease_expires_at = NULL, queued_at = clock_timestamp() + _delay_ms * interval '1 ms'
+        WHERE id = _run;
         _result.held := false;
     END IF;
     RETURN _result;

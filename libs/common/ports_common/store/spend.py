@@ -13,5 +13,7 @@ async def take_hold(database: Database, workspace_id: UUID, usd: Decimal, second
     return hold_id
 
 
-async def settle_hold(database: Database, workspace_id: UUID, hold_id: UUID, cost_usd: Decimal) -> None:
-    await database.call("SELECT settle_hold($1, $2, $3)", workspace_id, hold_id, cost_usd)
+async def settle_hold(
+    database: Database, workspace_id: UUID, hold_id: UUID, cost_usd: Decimal, *, estimated: bool
+) -> None:
+    await database.call("SELECT settle_hold($1, $2, $3, $4)", workspace_id, hold_id, cost_usd, estimated)

@@ -8,8 +8,9 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from ports_common.text import JsonObject, clean_json, clean_text, load_json
+from ports_models.bills import Progress
 from ports_models.calls import Message, ModelReply, ModelRequest, RequestedCall, TextListener, Usage
-from ports_models.drivers.endings import BrokenReply, finish_of, reasons_of_choice
+from ports_models.drivers.endings import ReportedError, finish_of, reasons_of_choice
 
 # Providers refuse an assistant message with nothing in it.
 EMPTY_REPLY = "(no reply)"
@@ -20,6 +21,7 @@ _ILLEGAL_IN_NAME = re.compile(r"^[^a-zA-Z_]|[^a-zA-Z0-9_-]")
 _STREAMED_FIELDS = frozenset({"reasoning_content", "reasoning", "refusal"})
 # Assembled here, or not accepted in a request.
 _NOT_CARRIED = frozenset({"role", "content", "tool_calls", "thinking_blocks", "annotations", "audio", "function_call"})
+_OUTPUT_FIELDS = _STREAMED_FIELDS | {"content", "tool_calls"}
 _CALL_FIELDS = frozenset({"index", "id", "type", "function"})
 
 
@@ -61,6 +63,14 @@ def _count(value: object) -> int:
     return value if isinstance(value, int) and value > 0 else 0
 
 
+def _text_bytes(part: object) -> int:
+    if isinstance(part, dict):
+        return sum(_text_bytes(part.get(name)) for name in ("text", "function", "name", "arguments"))
+    if isinstance(part, list):
+        return sum(map(_text_bytes, part))
+    return len(part.encode(errors="replace")) if isinstance(part, str) else 0
+
+
 @dataclass
 class _Call:
     index: object
@@ -73,11 +83,12 @@ class _Call:
 class ReplyBuilder:
     """Takes one whole completion, or a stream's chunks in order."""
 
-    def __init__(self, request: ModelRequest, on_text: TextListener | None) -> None:
+    def __init__(self, request: ModelRequest, on_text: TextListener | None, progress: Progress) -> None:
         self.usage: Usage | None = None
         self.finish_reasons: set[str] = set()
         self._request = request
         self._on_text = on_text
+        self._progress = progress
         self._text: list[str] = []
         self._half_character = ""
         self._calls: list[_Call] = []
@@ -86,19 +97,21 @@ class ReplyBuilder:
 
     def add(self, chunk: Mapping[str, Any]) -> None:
         if error := chunk.get("error"):
-            raise BrokenReply(str(error.get("message", error) if isinstance(error, dict) else error))
+            raise ReportedError(error)
         if usage := chunk.get("usage"):
             self.usage = read_usage(usage) or self.usage
         if not (choices := chunk.get("choices")):
             return
         choice = choices[0]
         if message := choice.get("delta"):
+            self._note_streamed(message)
             self._add_message(message, whole=False)
         elif (message := choice.get("message")) is not None:
             self._add_message(message, whole=True)
         self.finish_reasons |= reasons_of_choice(choice)
 
     def build(self) -> ModelReply:
+        self._progress.usage = self.usage if self.finish_reasons else None
         finish = finish_of(self.finish_reasons, self.usage, self._request.max_tokens)
         if finish == "stop" and self._calls:
             finish = "tool_calls"
@@ -109,6 +122,11 @@ class ReplyBuilder:
         text = "".join(self._text)
         calls = self._requested_calls(cut_off=finish == "length")
         return ModelReply(self._message(text, calls), text, calls, finish, self.usage)
+
+    def _note_streamed(self, delta: Mapping[str, Any]) -> None:
+        for name, part in delta.items():
+            if part and name in _OUTPUT_FIELDS:
+                self._progress.note_streamed(_text_bytes(part), thinking=name.startswith("reasoning"))
 
     def _add_message(self, message: Mapping[str, Any], *, whole: bool) -> None:
         if content := message.get("content"):

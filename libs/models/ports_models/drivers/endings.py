@@ -41,6 +41,14 @@ class BrokenReply(Exception):
     """What the provider sent is not a whole reply."""
 
 
+class ReportedError(BrokenReply):
+    """The provider sent an error in the place of a reply, or of the rest of one."""
+
+    def __init__(self, error: object) -> None:
+        super().__init__(str(error.get("message", error) if isinstance(error, dict) else error))
+        self.as_json = json.dumps(error)
+
+
 def finish_of(reasons: Set[str], usage: Usage | None, max_tokens: int) -> Finish:
     """`stop` only if every reason is known to mean that the reply is complete. Raises BrokenReply."""
     stated = {reason.lower() for reason in reasons} - {_UNSTATED}
@@ -68,6 +76,16 @@ def reasons_in(body: bytes, content_type: str) -> set[str] | None:
     """All that a reply or a stream says about its end. None if it is in no format that is known here."""
     found = [reasons for document in _documents(body, content_type) if (reasons := _reasons(document)) is not None]
     return set[str]().union(*found) if found else None
+
+
+def error_in(body: bytes, content_type: str) -> ReportedError | None:
+    for document in _documents(body, content_type):
+        match document:
+            case {"error": error} | {"type": "response.failed", "response": {"error": error}} if error:
+                return ReportedError(error)
+            case {"type": "error"}:
+                return ReportedError(document)
+    return None
 
 
 def _reasons(document: Any) -> set[str] | None:

@@ -15,6 +15,7 @@ import aiohttp
 import httpx
 from yarl import URL
 
+from ports_models.bills import Progress
 from ports_models.calls import ModelFailure
 from ports_models.drivers import endings, failures
 from ports_models.drivers.connections import NEVER_CONNECTED, proxy_for, read_blocks, read_error
@@ -37,8 +38,10 @@ _current: ContextVar["Exchange"] = ContextVar("exchange")
 class Exchange:
     """What one model call did on the wire. Leaving the `with` block closes whatever it still has open."""
 
-    def __init__(self, session: aiohttp.ClientSession, secrets: Sequence[str], *, streamed: bool) -> None:
-        self.sent = False
+    def __init__(
+        self, session: aiohttp.ClientSession, secrets: Sequence[str], progress: Progress, *, streamed: bool
+    ) -> None:
+        self._progress = progress
         self.failure: ModelFailure | None = None
         self.signs: set[Sign] = set()
         self._session = session
@@ -61,10 +64,13 @@ class Exchange:
         """The provider's own. None if only litellm can read its format."""
         return endings.reasons_in(bytes(self._last_body), self._responses[-1].content_type) if self._responses else None
 
+    def reported_error(self) -> endings.ReportedError | None:
+        return endings.error_in(bytes(self._last_body), self._responses[-1].content_type) if self._responses else None
+
     async def send(self, request: httpx.Request, tls: ssl.SSLContext | bool) -> httpx.Response:
         if self.failure is not None:
             raise httpx.RequestError("Ports decides when a model call is repeated.")
-        self.sent = True
+        self._progress.note_sent()
         try:
             response = await self._session.request(
                 request.method,

@@ -22,8 +22,11 @@ _RETRY_DELAY = re.compile(r'"retryDelay":\s*"(\d+(?:\.\d+)?)s"')
 _CREDENTIAL = re.compile(
     r"(?i:bearer\s+|[?&](?:api[-_]?)?key=)[^\s\"'&]+|\b(?:sk-|AIza|gsk_|xai-|hf_)[\w*.-]{8,}|(?<=://)[^\s/@]+(?=@)"
 )
-# The provider turned the request away before it began. After any other 5xx, it may have done the work.
-_TURNED_AWAY = frozenset({501, 503, 529})
+_RATE_LIMIT = re.compile(r"rate[ _]?limit|resource_exhausted|too many requests|\b429\b", re.IGNORECASE)
+_TIMED_OUT = re.compile(r"time[ds_ ]*out|deadline_exceeded|\b(408|504|524)\b", re.IGNORECASE)
+_NETWORK = re.compile(r"connect|transport|resolve|unreachable|time[ds_ ]*out|temporar", re.IGNORECASE)
+# Something in between stopped waiting, and the provider behind it may have done the work.
+_GAVE_UP = frozenset({408, 499, 504, 524})
 
 
 def redact(text: str, secrets: Iterable[str]) -> str:
@@ -38,9 +41,25 @@ def refused(status: int, headers: Mapping[str, str], body: str, secrets: Iterabl
     return ModelFailure(
         _kind(status, body),
         f"The model provider answered {status}: {redact(_explanation(body), secrets)}",
-        maybe_billed=status in (408, 499) or (status >= 500 and status not in _TURNED_AWAY),
+        maybe_billed=status in _GAVE_UP,
         retry_after_seconds=_retry_after_seconds(headers, body),
     )
+
+
+def refused_in_reply(error: str, secrets: Iterable[str]) -> ModelFailure:
+    """For an error that comes after the status 200 and before any output. `error` is all of it, as JSON."""
+    status = (
+        429 if _OUT_OF_CREDIT.search(error) or _RATE_LIMIT.search(error) else 504 if _TIMED_OUT.search(error) else 503
+    )
+    message = f"The model provider reported an error: {redact(_explanation(error), secrets)}"
+    return ModelFailure(_kind(status, error), message, maybe_billed=status in _GAVE_UP)
+
+
+def never_sent(error: Exception, secrets: Iterable[str]) -> ModelFailure:
+    """Such as for want of credentials, which only a network's fault makes worth trying again."""
+    detail = str(error).partition("Traceback (most recent")[0].replace("litellm.APIConnectionError: ", "")
+    kind: FailureKind = "unavailable" if _NETWORK.search(detail) else "rejected"
+    return ModelFailure(kind, f"The model call could not be sent: {redact(detail, secrets)}", maybe_billed=False)
 
 
 def unreachable(error: Exception, secrets: Iterable[str]) -> ModelFailure:

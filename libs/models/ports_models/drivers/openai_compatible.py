@@ -9,11 +9,12 @@ import aiohttp
 from yarl import URL
 
 from ports_common.text import JsonObject, dump_json
+from ports_models.bills import Progress
 from ports_models.calls import ModelReply, ModelRequest, TextListener
 from ports_models.drivers import failures
 from ports_models.drivers.chat_format import ReplyBuilder, tool_fields
 from ports_models.drivers.connections import NEVER_CONNECTED, proxy_for, read_blocks, read_error
-from ports_models.drivers.endings import BrokenReply
+from ports_models.drivers.endings import BrokenReply, ReportedError
 from ports_models.slots import Slot
 
 END_OF_STREAM_SECONDS = 0.25
@@ -38,7 +39,7 @@ class OpenAICompatibleDriver:
         renamed = (base.host or "").endswith(_MAX_COMPLETION_TOKENS_HOSTS)
         self._limit_field = "max_completion_tokens" if renamed else "max_tokens"
 
-    async def complete(self, request: ModelRequest, on_text: TextListener | None) -> ModelReply:
+    async def complete(self, request: ModelRequest, on_text: TextListener | None, progress: Progress) -> ModelReply:
         body = {
             **self._fields,
             "messages": list(request.messages),
@@ -47,7 +48,8 @@ class OpenAICompatibleDriver:
         }
         if on_text is not None:
             body |= {"stream": True, "stream_options": {"include_usage": True}}
-        reply = ReplyBuilder(request, on_text)
+        reply = ReplyBuilder(request, on_text, progress)
+        progress.note_sent()
         try:
             async with self._session.post(
                 self._url,
@@ -66,6 +68,8 @@ class OpenAICompatibleDriver:
         except NEVER_CONNECTED as error:
             raise failures.unreachable(error, self._secrets) from None
         except (aiohttp.ClientError, OSError, BrokenReply) as error:
+            if isinstance(error, ReportedError) and not progress.streamed_bytes:
+                raise failures.refused_in_reply(error.as_json, self._secrets) from None
             raise failures.broken(error, self._secrets) from None
         except (ValueError, TypeError, AttributeError, LookupError, RecursionError):
             raise failures.broken(BrokenReply("it is not in the OpenAI chat format"), self._secrets) from None

@@ -8,6 +8,7 @@ import aiohttp
 
 from ports_common.errors import StartupError
 from ports_common.text import dump_json, load_json
+from ports_models.bills import Progress
 from ports_models.calls import ModelFailure, ModelReply, ModelRequest, TextListener
 from ports_models.drivers import failures
 from ports_models.drivers.chat_format import ReplyBuilder, read_usage, tool_fields
@@ -74,9 +75,9 @@ class LitellmDriver:
         if route.provider == "ollama_chat":
             self._arguments["num_ctx"] = slot.context_tokens or known.context_tokens
 
-    async def complete(self, request: ModelRequest, on_text: TextListener | None) -> ModelReply:
-        reply = ReplyBuilder(request, on_text)
-        with Exchange(self._session, self._secrets, streamed=on_text is not None) as exchange:
+    async def complete(self, request: ModelRequest, on_text: TextListener | None, progress: Progress) -> ModelReply:
+        reply = ReplyBuilder(request, on_text, progress)
+        with Exchange(self._session, self._secrets, progress, streamed=on_text is not None) as exchange:
             try:
                 if on_text is None:
                     response = await litellm.acompletion(**self._call_arguments(request))
@@ -92,8 +93,8 @@ class LitellmDriver:
                 if exchange.failure is None:
                     return reply.build()
             except Exception as error:
-                raise exchange.failure or self._failure(error, exchange) from None
-            raise exchange.failure
+                raise self._failure(error, exchange, progress) from None
+            raise self._failure(exchange.failure, exchange, progress)
 
     async def _stream(self, request: ModelRequest, reply: ReplyBuilder) -> Any:
         arguments = self._call_arguments(request)
@@ -122,12 +123,17 @@ class LitellmDriver:
             fields["drop_params"] = True
         return {**self._arguments, **fields, "max_tokens": request.max_tokens}
 
-    def _failure(self, error: Exception, exchange: Exchange) -> ModelFailure:
-        """For an error that the transport did not see."""
+    def _failure(self, error: Exception, exchange: Exchange, progress: Progress) -> ModelFailure:
+        if not progress.streamed_bytes and (reported := exchange.reported_error()):
+            return failures.refused_in_reply(reported.as_json, self._secrets)
+        if exchange.failure:
+            return exchange.failure
+        if progress.sent_at is not None:
+            return failures.broken(error, self._secrets)
         status = getattr(error, "status_code", None)
-        if not exchange.sent and isinstance(status, int) and 400 <= status < 500:
+        if isinstance(status, int) and 400 <= status < 500:
             return failures.refused(status, {}, str(error), self._secrets)
-        return failures.broken(error, self._secrets)
+        return failures.never_sent(error, self._secrets)
 
 
 def _add(reply: ReplyBuilder, choice: Any, part: Any, kind: str) -> None:

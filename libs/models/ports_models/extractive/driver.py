@@ -7,6 +7,7 @@ from typing import Any
 import pydantic_core
 
 from ports_common.text import clean_text, dump_json, shorten
+from ports_models.bills import Progress
 from ports_models.calls import (
     EARLIER_CALL_PREFIX,
     Finish,
@@ -36,7 +37,7 @@ _NO_USAGE = Usage(0, 0)
 class ExtractiveDriver:
     min_output_tokens = 1
 
-    async def complete(self, request: ModelRequest, on_text: TextListener | None) -> ModelReply:
+    async def complete(self, request: ModelRequest, on_text: TextListener | None, progress: Progress) -> ModelReply:
         can_search = request.allow_tools and any(tool.name == SEARCH_TOOL for tool in request.tools)
         last = _text(request.messages[-1])
         if not request.tools and isinstance(given := _json(last), dict) and given.keys() >= {"question", "results"}:

@@ -33,14 +33,19 @@ class Listings:
         self._client = client
         self._lookups: dict[_Key, asyncio.Task[dict[str, ListedTool]]] = {}
 
-    async def of(self, workspace_id: UUID, server: McpServer) -> dict[str, ListedTool]:
+    async def of(self, workspace_id: UUID, server: McpServer, seconds: float | None) -> dict[str, ListedTool]:
         """The server's tools by name. Raises ToolError, which is not remembered."""
+        await self._client.get()  # loading it is not the server's time
         key = (workspace_id, server.name, server.updated_at)
         if key not in self._lookups:
             self._lookups[key] = asyncio.create_task(self._list(workspace_id, server))
             self._lookups[key].add_done_callback(lambda lookup: self._expire(key, lookup))
-        # One run's cancellation must not fail the others that wait with it.
-        return await asyncio.shield(self._lookups[key])
+        lookup = self._lookups[key]
+        # Unlike awaiting it, this lets one run give up without failing the others that wait with it.
+        await asyncio.wait([lookup], timeout=seconds)
+        if not lookup.done():
+            raise ToolError(f"The MCP server {server.name} did not list its tools within {seconds:.0f} s.")
+        return lookup.result()
 
     async def close(self) -> None:
         for lookup in self._lookups.values():

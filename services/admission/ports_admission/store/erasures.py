@@ -30,10 +30,13 @@ async def lock_active_runs(
 
 
 async def abandon(connection: Connection, run_id: UUID) -> None:
-    """End a locked run without its worker. What it has in flight is unknown, so it is charged its whole budget."""
+    """End a locked run without its worker. It is charged for any model call that it may have in flight."""
     await connection.execute(
         """
-        UPDATE agent_runs SET cost_usd = greatest(cost_usd, max_cost_usd), cost_estimated = true, epoch = epoch + 1
+        UPDATE agent_runs
+        SET epoch = epoch + 1, (cost_usd, estimated_usd) = (
+            SELECT cost_usd + unknown_usd, estimated_usd + unknown_usd
+            FROM coalesce(at_risk_usd, greatest(max_cost_usd - cost_usd, 0)) unknown_usd)
         WHERE id = $1 AND finished_at IS NULL
         """,
         run_id,

@@ -76,7 +76,14 @@ async def sum_feedback(connection: Connection, agent: str, before: int | None, l
 async def list_ticks(connection: Connection, schedule: str, before: datetime | None, limit: int) -> list[Row]:
     return await connection.fetch(
         """
-        SELECT t.*, (SELECT status FROM agent_runs WHERE id = t.run_id) AS run_status FROM schedule_ticks t
+        SELECT t.scheduled_for, t.missed_since, t.attempts, t.run_id, t.created_at, r.status AS run_status,
+               coalesce(t.error_code, CASE WHEN r.unpaid THEN r.error_code END) AS error_code,
+               coalesce(t.error_message, CASE WHEN r.unpaid THEN r.error_message END) AS error_message
+        FROM schedule_ticks t LEFT JOIN LATERAL (
+            -- Only a worker knows the prices, so it is the one to find that the cap cannot pay for a first call.
+            SELECT status, error_code, error_message, error_code = 'spend_cap_exceeded' AND model IS NULL AS unpaid
+            FROM agent_runs WHERE id = t.run_id LIMIT 1
+        ) r ON true
         WHERE schedule = $1 AND scheduled_for < coalesce($2::timestamptz, 'infinity')
         ORDER BY scheduled_for DESC LIMIT $3 + 1
         """,

@@ -14,9 +14,9 @@ async def read_usage(connection: Connection) -> Row:
 
 
 async def read_months(connection: Connection) -> list[Row]:
-    return await connection.fetch("SELECT month, spent_usd FROM spend ORDER BY month DESC LIMIT 24")
+    return await connection.fetch("SELECT month, spent_usd, estimated_usd FROM spend ORDER BY month DESC LIMIT 24")
 
 
 async def count_active_runs(database: Database) -> list[Row]:
-    """Over every workspace: `status`, `runs`, and `oldest_seconds` since one of them was last queued."""
+    """Over every workspace: `status`, `runs`, how many are `due`, and `oldest_seconds` since one was last queued."""
     return await database.call("SELECT * FROM count_active_runs()")

@@ -26,7 +26,7 @@ AT_ONCE = 32
 CHECKS_AT_ONCE = 2
 # Endings that say nothing about the version.
 _NOT_ITS_FAULT = frozenset(
-    {"model_unavailable", "model_rejected", "tool_server_unavailable", "interrupted", "cancelled"}
+    {"model_unavailable", "model_rejected", "tool_server_unavailable", "spend_cap_exceeded", "interrupted", "cancelled"}
 )
 
 

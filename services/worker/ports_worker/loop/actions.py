@@ -8,6 +8,8 @@ from pydantic import JsonValue
 
 from ports_common.citations import Citation
 from ports_common.runs import GateReason, Purpose, RunStatus, Step
+from ports_models.bills import WorstCase
+from ports_models.bounds import BYTES_PER_TOKEN
 from ports_models.calls import ModelRequest
 from ports_models.model import Model
 from ports_worker.guardrails.guardrail import AnswerGuardrail
@@ -24,9 +26,16 @@ class CallModel:
     budget: Budget | None = None
 
     @property
+    def input_estimate(self) -> int:
+        return self.input_bound // BYTES_PER_TOKEN
+
+    @property
+    def worst_case(self) -> WorstCase:
+        return WorstCase(self.model.prices, self.input_bound, self.request.max_tokens)
+
+    @property
     def worst_case_usd(self) -> Decimal:
-        prices = self.model.prices
-        return self.input_bound * prices.worst_input_usd + self.request.max_tokens * prices.worst_output_usd
+        return self.worst_case.bill().usd
 
 
 @dataclass(frozen=True)

@@ -9,10 +9,11 @@ from typing import Any
 
 from ports_common.citations import Source
 from ports_common.text import shorten
+from ports_models.bounds import BYTES_PER_TOKEN
 from ports_models.calls import Message, ModelRequest
 from ports_models.model import Model
 from ports_worker.loop.effects import PastCall, record_of
-from ports_worker.loop.transcript import BYTES_PER_TOKEN, Size
+from ports_worker.loop.transcript import Size
 
 MAX_SUMMARY_TOKENS = 4000
 MIN_SUMMARY_TOKENS = 256

@@ -25,6 +25,11 @@ INTERRUPTED = Finish(
     RunStatus.INTERRUPTED,
     Failure("interrupted", f"The run lost its worker {MAX_CRASHES} times in a row. It can be resumed."),
 )
+_CAP_SPENT = Failure(
+    "spend_cap_exceeded",
+    "What is left of the workspace's monthly cap cannot pay for this run's next model call. An operator can raise"
+    " monthlySpendUsd, and the run can then be resumed.",
+)
 _TOO_LONG = Failure("context_window_exceeded", "The task, system prompt and tools do not fit the model's window.")
 
 
@@ -121,6 +126,8 @@ def _answered(state: RunState, situation: Situation, exceeded: Budget | None) ->
     """End with the best answer so far, which for a run that succeeds is its draft."""
     # Where there are tools, an aborted reply may have been about to call one.
     answer = state.best_answer or ("" if situation.equipment.prompt.tools else state.aborted_text)
+    if exceeded == "maxCostUsd" and situation.lowered_by_cap and not answer and not state.draft:
+        return Finish(RunStatus.FAILED, _CAP_SPENT)
     return Finish(
         RunStatus.BUDGET_EXCEEDED if exceeded else RunStatus.SUCCEEDED,
         answer=answer,

@@ -1,4 +1,4 @@
-"""Turns whatever became of a model call into its step. A call whose bill is unknown is charged its worst case."""
+"""Turns whatever became of a model call into its step."""
 
 from typing import Any
 
@@ -6,6 +6,7 @@ from pydantic import JsonValue
 
 from ports_common.runs import EffectState, ModelOutput, ShownCall, Step, StepKind, StepStatus
 from ports_common.text import JsonObject, clean_json, load_json, shorten
+from ports_models.bills import Bill
 from ports_models.calls import ModelFailure, ModelReply
 from ports_worker.loop import compaction
 from ports_worker.loop.actions import CallModel
@@ -57,11 +58,7 @@ def completed(call: CallModel, reply: ModelReply, state: RunState, equipment: Eq
         )
     output = ModelOutput(purpose=call.purpose, finish=reply.finish, code=code, error=error, **said)
     step = _model_step(call, StepStatus.ERROR if code else StepStatus.OK, output, record.as_json())
-    step = step._replace(effects=effects or None)
-    if usage is None:
-        return _at_worst(step, call)
-    cost = call.model.prices.cost(usage)
-    return step._replace(tokens_in=usage.input_tokens, tokens_out=usage.output_tokens, cost_usd=cost)
+    return billed(step._replace(effects=effects or None), call.worst_case.bill(usage))
 
 
 def _notes(call: CallModel, reply: ModelReply, state: RunState) -> tuple[dict[str, Any], HarnessRecord]:
@@ -74,28 +71,26 @@ def _notes(call: CallModel, reply: ModelReply, state: RunState) -> tuple[dict[st
     return {"note": summary}, HarnessRecord(handover=handover)
 
 
-def retried(call: CallModel, failure: ModelFailure, attempt: int, delay_ms: int) -> Step:
+def retried(failure: ModelFailure, attempt: int, delay_ms: int) -> Step:
     message = shorten(str(failure), MAX_ERROR_CHARACTERS)
     output = RetryOutput(reason=failure.kind, message=message, attempt=attempt, delay_ms=delay_ms)
-    step = Step(StepKind.RETRY, MODEL_RETRY, StepStatus.ERROR, output=output.as_json())
-    return _at_worst(step, call) if failure.maybe_billed else step
+    return Step(StepKind.RETRY, MODEL_RETRY, StepStatus.ERROR, output=output.as_json())
 
 
 def given_up(call: CallModel, failure: ModelFailure) -> Step:
     code = "model_unavailable" if failure.transient else "model_rejected"
     output = ModelOutput(purpose=call.purpose, code=code, error=shorten(str(failure), MAX_ERROR_CHARACTERS))
-    step = _model_step(call, StepStatus.ERROR, output)
-    return _at_worst(step, call) if failure.maybe_billed else step
+    return _model_step(call, StepStatus.ERROR, output)
 
 
 def aborted(call: CallModel, text_so_far: str) -> Step:
     """The run was cancelled or ran out of time."""
-    return _at_worst(_model_step(call, StepStatus.CANCELLED, ModelOutput(purpose=call.purpose, text=text_so_far)), call)
+    return _model_step(call, StepStatus.CANCELLED, ModelOutput(purpose=call.purpose, text=text_so_far))
 
 
 def lost(call: CallModel) -> Step:
     """Its worker died or had to stop, with this call possibly in flight."""
-    return _at_worst(lost_worker(), call)
+    return billed(lost_worker(), call.worst_case.bill())
 
 
 def lost_worker() -> Step:
@@ -109,13 +104,9 @@ def _model_step(call: CallModel, status: StepStatus, output: ModelOutput, replay
     return Step(StepKind.MODEL_CALL, call.model.name, status, output=fields, replay=replay)
 
 
-def _at_worst(step: Step, call: CallModel) -> Step:
-    # Counting the text that arrived would be no bound, because a model's hidden thinking is billed too.
+def billed(step: Step, bill: Bill) -> Step:
     return step._replace(
-        tokens_in=call.input_bound,
-        tokens_out=call.request.max_tokens,
-        cost_usd=call.worst_case_usd,
-        cost_estimated=True,
+        tokens_in=bill.tokens_in, tokens_out=bill.tokens_out, cost_usd=bill.usd, cost_estimated=bill.estimated
     )
 
 

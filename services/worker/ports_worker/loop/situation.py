@@ -39,6 +39,8 @@ class Situation(NamedTuple):
     intent_call_id: str | None = None
     # Its workers have died too often in a row.
     given_up: bool = False
+    # Its cost budget is only what was left of the monthly cap.
+    lowered_by_cap: bool = False
 
     @property
     def ms_left(self) -> int:

@@ -98,8 +98,10 @@ class RunState:
         self.sources: dict[int, Source] = {}
         self.refs: dict[Source, int] = {}
         self.corrections: Counter[str] = Counter()
-        # These three concern the next model call, and are cleared when one completes.
+        # These concern the next model call, and are cleared when one completes.
         self.failed_attempts = 0
+        self.billed_attempts = 0
+        self.outage_ms = 0
         self.overflows = 0
         self.cut_off_notes = 0
         # The wait before the next call, to the model or to a tool.
@@ -138,7 +140,7 @@ class RunState:
 
     def _apply_model_call(self, step: Step) -> None:
         output = ModelOutput.model_validate(step.output)
-        self.failed_attempts = self.retry_delay_ms = 0
+        self.failed_attempts = self.billed_attempts = self.outage_ms = self.retry_delay_ms = 0
         if step.status == StepStatus.CANCELLED:
             self.aborted, self.aborted_text = not step.inherited, output.text
             return
@@ -237,6 +239,8 @@ class RunState:
                 self.overflows += 1
             else:
                 self.failed_attempts += 1
+                self.billed_attempts += step.cost_estimated or step.tokens_in > 0
+                self.outage_ms += step.latency_ms + (output.delay_ms or 0)
             self.retry_delay_ms = output.delay_ms or 0
 
 

@@ -6,15 +6,12 @@ from itertools import count
 from typing import Any, NamedTuple
 
 from ports_common.text import dump_json
-from ports_models.bounds import REQUEST_MARGIN_TOKENS, message_bound
+from ports_models.bounds import BYTES_PER_TOKEN, REQUEST_MARGIN_TOKENS, message_bound
 from ports_models.calls import Message
 from ports_worker.loop import history
 from ports_worker.loop.history import Turn
 from ports_worker.loop.prompt import Prompt
 from ports_worker.loop.records import ReplyRecord
-
-# A cautious average, for judging how full the window is. Budgets never rely on it.
-BYTES_PER_TOKEN = 3
 
 
 class Size(NamedTuple):

@@ -1,8 +1,9 @@
 """Claims runs, renews their leases, and rescues those whose lease has lapsed."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime
+from decimal import Decimal
 from uuid import UUID
 
 from pydantic import Field
@@ -11,7 +12,7 @@ from ports_common.agent_config import AgentConfig, Budgets
 from ports_common.database import Database, Row
 from ports_common.runs import EffectState, RunStatus
 from ports_common.shapes import Shape
-from ports_common.text import load_json
+from ports_common.text import dump_json, load_json
 
 
 class PinnedTurn(Shape):
@@ -50,6 +51,8 @@ class Claim:
     bill_in_doubt: bool
     intent_call_id: str | None
     cancel_requested: bool
+    at_risk_usd: Decimal | None
+    lowered_by_cap: bool
 
     @property
     def config(self) -> AgentConfig:
@@ -60,8 +63,22 @@ class Claim:
         return self.trigger == "eval"
 
 
-async def take_runs(database: Database, wanted: int, lease_seconds: float) -> list[Claim]:
-    return [_claim(row) for row in await database.call("SELECT * FROM take_runs($1, $2)", wanted, lease_seconds)]
+@dataclass(frozen=True)
+class Reserve:
+    """Past the first `after` runs, a claim takes only those of workspaces that have fewer than `little` in `held`."""
+
+    after: int
+    little: int
+    held: Mapping[UUID, int]
+
+
+async def take_runs(
+    database: Database, wanted: int, lease_seconds: float, reserve: Reserve | None = None
+) -> list[Claim]:
+    reserve = reserve or Reserve(wanted, 0, {})
+    statement, held = "SELECT * FROM take_runs($1, $2, $3, $4, $5)", dump_json(reserve.held)
+    rows = await database.call(statement, wanted, lease_seconds, reserve.after, reserve.little, held)
+    return [_claim(row) for row in rows]
 
 
 async def renew_leases(database: Database, claims: Sequence[Claim], lease_seconds: float) -> list[Row]:
@@ -109,4 +126,6 @@ def _claim(row: Row) -> Claim:
         bill_in_doubt=row["bill_in_doubt"],
         intent_call_id=row["intent_call_id"],
         cancel_requested=row["cancel_requested"],
+        at_risk_usd=row["at_risk_usd"],
+        lowered_by_cap=row["lowered_by_cap"],
     )

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from decimal import Decimal
 
 from ports_common.database import Database, Row
 from ports_common.runs import GateReason, Step, json_or_null, step_row
@@ -21,6 +22,8 @@ class Progress:
     steps: Sequence[Step]
     # Set in the write that freezes it.
     prompt: Prompt | None
+    # The most that a model call which starts before the next write can cost.
+    at_risk_usd: Decimal | None = None
 
     def request(self) -> dict[str, object]:
         """An element of the argument of the SQL function `record_writes`."""
@@ -31,6 +34,7 @@ class Progress:
             "epoch": claim.epoch,
             "lease_seconds": self.lease_seconds,
             "running_ms": self.running_ms,
+            "at_risk_usd": self.at_risk_usd,
             "first_index": self.first_index,
             "steps": [step_row(index, step) for index, step in enumerate(self.steps, self.first_index)],
             **({"prompt_hash": prompt.hash, "prompt": prompt.stored, "model": prompt.model} if prompt else {}),
@@ -64,9 +68,9 @@ async def open_intent(database: Database, progress: Progress, call: OpenCall, *,
     return await _alone(database, statement, progress, progress.claim.run_id, call.id, call.name, arguments, harmless)
 
 
-async def hand_back(database: Database, progress: Progress) -> WriteResult:
-    statement = "SELECT * FROM hand_back_run(record_progress($1), $2)"
-    return await _alone(database, statement, progress, progress.claim.run_id)
+async def hand_back(database: Database, progress: Progress, delay_ms: int = 0) -> WriteResult:
+    statement = "SELECT * FROM hand_back_run(record_progress($1), $2, $3)"
+    return await _alone(database, statement, progress, progress.claim.run_id, delay_ms)
 
 
 async def suspend(database: Database, progress: Progress, gate: Suspend, input_schema: JsonObject) -> WriteResult:

@@ -14,7 +14,11 @@ DROP TYPE write_result;
 
 DROP ROUTINE take_runs(integer,double precision);
 
+DROP ROUTINE claim_runs(integer,double precision);
+
 DROP ROUTINE admit_run(uuid,uuid,text,integer,boolean,text,text,jsonb,text,text,boolean,text,bytea,text,integer,numeric);
+
+DROP ROUTINE count_active_runs();
 
 DROP ROUTINE read_steps(uuid,uuid,integer,integer,integer);
 
@@ -23,6 +27,57 @@ DROP ROUTINE read_run(uuid,uuid);
 DROP VIEW run_summaries;
 
 DROP ROUTINE check_caps(workspaces,agents,text,text,numeric);
+
+DROP ROUTINE settle_hold(uuid,uuid,numeric);
+
+DROP ROUTINE add_spend(numeric);
+
+CREATE FUNCTION add_spend(_usd numeric, _estimated_usd numeric) RETURNS void LANGUAGE plpgsql AS $$
+BEGIN
+    IF _usd > 0 THEN
+        INSERT INTO spend (month, spent_usd, estimated_usd) VALUES (spend_month(), _usd, _estimated_usd)
+        ON CONFLICT (workspace_id, month) DO UPDATE
+        SET spent_usd = spend.spent_usd + _usd, estimated_usd = spend.estimated_usd + _estimated_usd;
+    END IF;
+END $$;
+
+CREATE OR REPLACE FUNCTION grant_spend(_workspace workspaces, _usage workspace_usage, _wanted numeric)
+RETURNS numeric LANGUAGE plpgsql AS $$
+DECLARE
+    lapsed numeric;
+    held numeric;
+    remaining numeric;
+BEGIN
+    -- Nobody will report the bill of a hold that is past its deadline, so it is charged in full.
+    WITH gone AS (DELETE FROM spend_holds WHERE expires_at < now() RETURNING usd)
+    SELECT coalesce(sum(usd), 0) INTO lapsed FROM gone;
+    IF lapsed > 0 THEN
+        PERFORM add_spend(lapsed, lapsed);
+    END IF;
+    held := _usage.held_usd - lapsed;
+    remaining := _workspace.monthly_spend_usd - _usage.spent_usd - lapsed;
+    IF remaining <= 0 THEN
+        PERFORM refuse('spend_cap_exceeded', format(
+            'This workspace has spent its monthly cap of $%s. An operator can raise monthlySpendUsd.',
+            trim_scale(_workspace.monthly_spend_usd)));
+    ELSIF _wanted + held > remaining AND held > 0 THEN
+        PERFORM refuse('spend_cap_held', format(
+            'Of the $%s left this month, active runs hold $%s, and this needs $%s. Try again when one has ended.',
+            trim_scale(remaining), trim_scale(held), trim_scale(_wanted)));
+    END IF;
+    RETURN least(_wanted, remaining);
+END $$;
+
+CREATE FUNCTION settle_hold(_workspace uuid, _hold uuid, _cost_usd numeric, _estimated boolean)
+RETURNS void LANGUAGE plpgsql AS $$
+BEGIN
+    PERFORM enter_workspace(_workspace);
+    PERFORM lock_workspace();
+    DELETE FROM spend_holds WHERE id = _hold;
+    IF FOUND THEN
+        PERFORM add_spend(_cost_usd, _cost_usd * _estimated::integer);
+    END IF;
+END $$;
 
 CREATE FUNCTION check_caps(_workspace workspaces, _agent agents, _run agent_runs, _wanted_usd numeric)
 RETURNS numeric LANGUAGE plpgsql AS $$
@@ -69,6 +124,21 @@ BEGIN
     END IF;
     RETURN grant_spend(_workspace, usage, _wanted_usd);
 END $$;
+
+SET LOCAL ROLE ports_system;
+CREATE FUNCTION book_model_rate(_slot text, _requests float8, _tokens float8) RETURNS float8
+LANGUAGE sql SECURITY DEFINER SET search_path = pg_catalog, public, pg_temp AS $$
+    INSERT INTO model_rates AS booked
+    VALUES (_slot, now() + _requests * interval '65 s', now() + _tokens * interval '65 s')
+    ON CONFLICT (slot) DO UPDATE
+    SET requests_until = greatest(booked.requests_until, now()) + _requests * interval '65 s',
+        tokens_until = greatest(booked.tokens_until, now()) + _tokens * interval '65 s'
+    -- A call that is larger than the burst waits only until the ones before it have been paid off.
+    RETURNING greatest(
+        extract(epoch FROM requests_until - clock_timestamp()) - greatest(_requests * 65, 5),
+        extract(epoch FROM tokens_until - clock_timestamp()) - greatest(_tokens * 65, 5), 0)
+$$;
+RESET ROLE;
 
 CREATE FUNCTION thread_key(_agent text, _subject text, _thread text) RETURNS bytea LANGUAGE sql STABLE
 RETURN CASE WHEN _thread IS NOT NULL THEN sha256(convert_to(jsonb_build_array(_agent, _subject, _thread)::text, 'UTF8')) END;
@@ -255,6 +325,14 @@ BEGIN
     ORDER BY s.index;
 END $$;
 
+SET LOCAL ROLE ports_system;
+CREATE FUNCTION count_active_runs() RETURNS TABLE (status text, runs bigint, due bigint, oldest_seconds numeric)
+LANGUAGE sql STABLE SECURITY DEFINER SET search_path = pg_catalog, public, pg_temp AS $$
+    SELECT status, count(*), count(*) FILTER (WHERE queued_at <= now()), greatest(extract(epoch FROM now() - min(queued_at)), 0)
+    FROM agent_runs WHERE status IN ('queued', 'running', 'suspended') GROUP BY status
+$$;
+RESET ROLE;
+
 CREATE FUNCTION require_any_version(_granted boolean) RETURNS void LANGUAGE plpgsql AS $$
 BEGIN
     IF NOT _granted THEN
@@ -322,21 +400,21 @@ BEGIN
         PERFORM refuse('not_found', format('The agent %L has no version %s.', run.agent, run.agent_version));
     END IF;
 
-    run.max_cost_usd := check_caps(
-        workspace, chosen, run, least(budgets.max_cost_usd, (_request ->> 'cost_ceiling_usd')::numeric));
+    run.wanted_usd := least(budgets.max_cost_usd, (_request ->> 'cost_ceiling_usd')::numeric);
+    run.max_cost_usd := check_caps(workspace, chosen, run, run.wanted_usd);
     IF run.thread_id IS NOT NULL THEN
         run.history := history_for(run);
     END IF;
     INSERT INTO agent_runs (
         id, agent, agent_version, config_hash, trigger, input, metadata, client_metadata, subject, visible_to_subject,
         started_by_token, thread_id, history, deltas, idempotency_key, request_hash, trace_context, restored_at,
-        max_steps, max_tokens, max_cost_usd, max_wall_clock_ms
+        max_steps, max_tokens, max_cost_usd, wanted_usd, max_wall_clock_ms
     ) VALUES (
         run.id, run.agent, run.agent_version, budgets.hash, run.trigger, run.input, run.metadata, run.client_metadata,
         run.subject, run.visible_to_subject, run.started_by_token, run.thread_id, run.history, run.deltas,
         run.idempotency_key, run.request_hash, run.trace_context, run.restored_at,
         least(budgets.max_steps, (_request -> 'step_ceiling')::integer), budgets.max_tokens, run.max_cost_usd,
-        budgets.max_wall_clock_ms
+        nullif(run.wanted_usd, run.max_cost_usd), budgets.max_wall_clock_ms
     );
     RETURN QUERY SELECT * FROM run_summaries WHERE id = run.id;
 END $$;
@@ -352,8 +430,11 @@ BEGIN
         PERFORM require_any_version(_any_version);
     END IF;
     run.started_by_token := _by_token;
-    run.max_cost_usd := run.cost_usd + check_caps(lock_workspace(), chosen, run, greatest(run.max_cost_usd - run.cost_usd, 0));
-    UPDATE agent_runs SET max_cost_usd = run.max_cost_usd, started_by_token = _by_token WHERE id = _run;
+    run.wanted_usd := greatest(coalesce(run.wanted_usd, run.max_cost_usd), run.cost_usd);
+    run.max_cost_usd := run.cost_usd + check_caps(lock_workspace(), chosen, run, run.wanted_usd - run.cost_usd);
+    UPDATE agent_runs
+    SET max_cost_usd = run.max_cost_usd, wanted_usd = nullif(run.wanted_usd, run.max_cost_usd), started_by_token = _by_token
+    WHERE id = _run;
 END $$;
 
 CREATE OR REPLACE FUNCTION end_runs(_endings jsonb) RETURNS integer LANGUAGE plpgsql
@@ -370,22 +451,25 @@ BEGIN
         UPDATE agent_runs r
         SET status = e.status, error_code = e.error_code, error_message = e.error_message, answer = e.answer,
             output = e.output, citations = e.citations, budget_exceeded = e.budget, settled_usd = r.cost_usd,
-            lease_expires_at = NULL, finished_at = clock_timestamp()
+            estimated_usd = 0, lease_expires_at = NULL, finished_at = clock_timestamp()
         FROM jsonb_to_recordset(_endings) e (
             run_id uuid, status text, error_code text, error_message text, answer text, output text, citations text,
             budget text
-        ), LATERAL (SELECT ctid, status, settled_usd, finished_at FROM agent_runs WHERE id = e.run_id LIMIT 1) was
+        ), LATERAL (
+            SELECT ctid, status, settled_usd, estimated_usd, finished_at FROM agent_runs WHERE id = e.run_id LIMIT 1
+        ) was
         -- A join by id may be planned as a scan of the workspace.
         WHERE r.ctid = was.ctid AND was.finished_at IS NULL
-        RETURNING r.id, r.citations, r.cost_usd - was.settled_usd AS unsettled_usd, was.status AS had_status
+        RETURNING r.id, r.citations, r.cost_usd - was.settled_usd AS unsettled_usd, was.estimated_usd, was.status AS had_status
     ), cited AS (
         INSERT INTO run_citations (doc_id, run_id)
         SELECT (citation ->> 'docId')::uuid, id FROM ended, json_array_elements(citations::json) citation
         ON CONFLICT DO NOTHING
     )
-    SELECT count(*) AS runs, sum(unsettled_usd) AS usd, array_agg(id) FILTER (WHERE had_status = 'suspended') AS gated
+    SELECT count(*) AS runs, sum(unsettled_usd) AS usd, sum(estimated_usd) AS estimated_usd,
+           array_agg(id) FILTER (WHERE had_status = 'suspended') AS gated
     INTO total FROM ended;
-    PERFORM add_spend(total.usd);
+    PERFORM add_spend(total.usd, total.estimated_usd);
     FOREACH gated IN ARRAY coalesce(total.gated, '{}') LOOP
         UPDATE run_approvals SET status = 'cancelled', decided_at = clock_timestamp()
         WHERE run_id = gated AND status = 'pending';
@@ -427,17 +511,87 @@ BEGIN
     END IF;
 END $$;
 
-CREATE FUNCTION take_runs(_wanted integer, _lease_seconds float8) RETURNS TABLE (
+SET LOCAL ROLE ports_system;
+CREATE FUNCTION claim_runs(wanted integer, lease_seconds float8, unreserved integer, little integer, held jsonb)
+RETURNS TABLE (claimed_workspace uuid, claimed_run uuid)
+LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, public, pg_temp AS $$
+DECLARE
+    candidate record;
+    in_hand integer;
+    -- Other workers rank the queue the same way at the same moment, so look further down it than is wanted.
+    depth integer := wanted + 16;
+BEGIN
+    FOR candidate IN
+        -- One index probe for each workspace with a queued run, however long its queue is.
+        WITH RECURSIVE waiting AS (
+            (SELECT workspace_id FROM agent_runs WHERE status = 'queued' ORDER BY workspace_id LIMIT 1)
+            UNION ALL
+            SELECT (SELECT r.workspace_id FROM agent_runs r
+                    WHERE r.status = 'queued' AND r.workspace_id > waiting.workspace_id ORDER BY r.workspace_id LIMIT 1)
+            FROM waiting WHERE waiting.workspace_id IS NOT NULL
+        )
+        SELECT w.workspace_id, queued.id
+        FROM waiting w,
+             LATERAL (SELECT count(*) FROM agent_runs r
+                      WHERE r.status = 'running' AND r.workspace_id = w.workspace_id) running,
+             LATERAL (SELECT r.id, r.created_at, row_number() OVER (ORDER BY r.created_at) AS place FROM agent_runs r
+                      WHERE r.status = 'queued' AND r.workspace_id = w.workspace_id AND r.queued_at <= clock_timestamp()
+                      ORDER BY r.created_at LIMIT depth) queued
+        WHERE unreserved > 0 OR queued.place + coalesce((held -> w.workspace_id::text)::integer, 0) <= little
+        ORDER BY running.count + queued.place, queued.created_at
+        LIMIT depth
+    LOOP
+        in_hand := coalesce((held -> candidate.workspace_id::text)::integer, 0);
+        CONTINUE WHEN unreserved <= 0 AND in_hand >= little;
+        PERFORM FROM agent_runs
+        WHERE workspace_id = candidate.workspace_id AND id = candidate.id
+          AND (status = 'queued' AND queued_at <= clock_timestamp()) IS TRUE
+        FOR NO KEY UPDATE SKIP LOCKED;
+        CONTINUE WHEN NOT FOUND;
+        UPDATE agent_runs
+        SET status = 'running', epoch = epoch + 1, started_at = coalesce(started_at, clock_timestamp()),
+            lease_expires_at = clock_timestamp() + make_interval(secs => lease_seconds)
+        WHERE workspace_id = candidate.workspace_id AND id = candidate.id
+        RETURNING workspace_id, id INTO claimed_workspace, claimed_run;
+        RETURN NEXT;
+        held := held || jsonb_build_object(candidate.workspace_id, in_hand + 1);
+        unreserved := unreserved - 1;
+        wanted := wanted - 1;
+        EXIT WHEN wanted = 0;
+    END LOOP;
+END $$;
+RESET ROLE;
+
+SET LOCAL ROLE ports_system;
+CREATE OR REPLACE FUNCTION rescue_runs(as_of timestamptz, at_most integer, lease_seconds float8) RETURNS SETOF uuid
+LANGUAGE sql SECURITY DEFINER SET search_path = pg_catalog, public, pg_temp AS $$
+    WITH lapsed AS (
+        SELECT workspace_id, id FROM agent_runs
+        WHERE status = 'running' AND lease_expires_at < least(as_of, now())
+          -- No worker could renew while Postgres was down. Each gets one lease to come back with its results.
+          AND pg_postmaster_start_time() < as_of - make_interval(secs => lease_seconds)
+        LIMIT at_most FOR NO KEY UPDATE SKIP LOCKED
+    )
+    UPDATE agent_runs r
+    SET status = 'queued', epoch = r.epoch + 1, lease_expires_at = NULL, queued_at = clock_timestamp(),
+        crashes = r.crashes + 1, bill_in_doubt = r.bill_in_doubt OR r.at_risk_usd IS DISTINCT FROM 0
+    FROM lapsed WHERE r.workspace_id = lapsed.workspace_id AND r.id = lapsed.id
+    RETURNING r.id
+$$;
+RESET ROLE;
+
+CREATE FUNCTION take_runs(_wanted integer, _lease_seconds float8, _unreserved integer, _little integer, _held jsonb)
+RETURNS TABLE (
     workspace_id uuid, id uuid, epoch integer, agent text, config text, capability_lock text[], trigger text,
     input text, metadata jsonb, client_metadata jsonb, subject text, history jsonb, deltas boolean,
     trace_context text, max_steps integer, max_tokens bigint, max_cost_usd numeric, max_wall_clock_ms bigint,
     next_index integer, running_ms bigint, prompt_hash text, crashes integer, bill_in_doubt boolean, intent_call_id text,
-    cancel_requested boolean
+    cancel_requested boolean, at_risk_usd numeric, lowered_by_cap boolean
 ) LANGUAGE plpgsql AS $$
 DECLARE
     claim record;
 BEGIN
-    FOR claim IN SELECT * FROM claim_runs(_wanted, _lease_seconds) LOOP
+    FOR claim IN SELECT * FROM claim_runs(_wanted, _lease_seconds, _unreserved, _little, _held) LOOP
         PERFORM enter_workspace(claim.claimed_workspace);
         RETURN QUERY
         SELECT r.workspace_id, r.id, r.epoch, r.agent,
@@ -445,7 +599,8 @@ BEGIN
                (SELECT a.capability_lock FROM agents a WHERE a.slug = r.agent),
                r.trigger, r.input, r.metadata, r.client_metadata, r.subject, r.history, r.deltas, r.trace_context,
                r.max_steps, r.max_tokens, r.max_cost_usd, r.max_wall_clock_ms, r.next_index, r.running_ms,
-               r.prompt_hash, r.crashes, r.bill_in_doubt, r.intent_call_id, r.cancel_requested
+               r.prompt_hash, r.crashes, r.bill_in_doubt, r.intent_call_id, r.cancel_requested, r.at_risk_usd,
+               r.wanted_usd IS NOT NULL
         FROM agent_runs r WHERE r.id = claim.claimed_run;
     END LOOP;
 END $$;
@@ -461,11 +616,12 @@ BEGIN
     PERFORM enter_workspace(_workspace);
     RETURN QUERY
     WITH fenced AS (
-        SELECT w.tag, w.run_id, w.lease_seconds, w.running_ms, w.prompt_hash, w.prompt, w.model, r.ctid AS place,
+        SELECT w.tag, w.run_id, w.lease_seconds, w.running_ms, w.at_risk_usd, w.prompt_hash, w.prompt, w.model,
+               r.ctid AS place,
                CASE WHEN r.next_index = w.first_index THEN w.steps ELSE '[]' END AS steps
         FROM jsonb_to_recordset(_writes) w (
             tag bigint, run_id uuid, epoch integer, lease_seconds float8, running_ms bigint, first_index integer,
-            steps jsonb, prompt_hash text, prompt text, model text
+            steps jsonb, at_risk_usd numeric, prompt_hash text, prompt text, model text
         ), LATERAL (
             SELECT ctid, next_index FROM agent_runs
             WHERE id = w.run_id AND epoch = w.epoch AND lease_expires_at IS NOT NULL FOR NO KEY UPDATE SKIP LOCKED
@@ -478,6 +634,9 @@ BEGIN
             tokens_in = r.tokens_in + added.tokens_in,
             tokens_out = r.tokens_out + added.tokens_out,
             cost_usd = r.cost_usd + added.usd,
+            estimated_usd = r.estimated_usd + added.estimated_usd,
+            -- Each write has a later running_ms than the one before, so one that arrives behind it changes nothing here.
+            at_risk_usd = CASE WHEN w.running_ms >= r.running_ms THEN w.at_risk_usd ELSE r.at_risk_usd END,
             cost_estimated = r.cost_estimated OR added.any_estimated,
             crashes = CASE WHEN added.any_completed_call THEN 0 ELSE r.crashes END,
             bill_in_doubt = r.bill_in_doubt AND added.steps = 0,
@@ -489,6 +648,7 @@ BEGIN
         FROM fenced w, LATERAL (
             SELECT count(*) AS steps, coalesce(sum(tokens_in), 0) AS tokens_in,
                    coalesce(sum(tokens_out), 0) AS tokens_out, coalesce(sum(cost_usd), 0) AS usd,
+                   coalesce(sum(cost_usd) FILTER (WHERE cost_estimated), 0) AS estimated_usd,
                    bool_or(cost_estimated) IS TRUE AS any_estimated,
                    bool_or(kind IN ('tool_call', 'mcp_call') OR kind = 'model_call' AND status = 'ok') AS any_completed_call,
                    array_agg(call_id) FILTER (WHERE kind IN ('tool_call', 'mcp_call', 'retry')) AS answered_calls
@@ -592,10 +752,13 @@ BEGIN
     RETURN _result;
 END $$;
 
-CREATE FUNCTION hand_back_run(_result write_result, _run uuid) RETURNS write_result LANGUAGE plpgsql AS $$
+CREATE FUNCTION hand_back_run(_result write_result, _run uuid, _delay_ms bigint) RETURNS write_result
+LANGUAGE plpgsql AS $$
 BEGIN
     IF _result.held AND NOT _result.cancel_requested THEN
-        UPDATE agent_runs SET status = 'queued', lease_expires_at = NULL, queued_at = clock_timestamp() WHERE id = _run;
+        UPDATE agent_runs
+        SET status = 'queued', lease_expires_at = NULL, queued_at = clock_timestamp() + _delay_ms * interval '1 ms'
+        WHERE id = _run;
         _result.held := false;
     END IF;
     RETURN _result;

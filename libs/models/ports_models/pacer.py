@@ -1,0 +1,76 @@
+"""Keeps the calls to one slot within what its provider takes, and shares that fairly among workspaces.
+
+Limits that the slot states are kept in Postgres, for all processes together. A limit that shows only in refusals is
+found by each process for itself: a refusal narrows the calls in flight, and time widens them again.
+"""
+
+import asyncio
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager, suppress
+from uuid import UUID
+
+from ports_common.database import Database
+from ports_common.errors import Unavailable
+from ports_common.fair_share import FairShare
+from ports_common.store import model_rates
+
+UNLIMITED_CALLS = 1_000_000
+# Of the calls that the provider has just shown that it takes. The rest is left for other processes to win.
+KEPT_SHARE = 0.75
+DOUBLING_SECONDS = 2.0
+WIDENING_SECONDS = 0.25
+
+
+class Pacer:
+    def __init__(self, slot: str, requests_per_minute: int | None = None, tokens_per_minute: int | None = None) -> None:
+        self._slot, self._requests_per_minute, self._tokens_per_minute = slot, requests_per_minute, tokens_per_minute
+        self._limit = float(UNLIMITED_CALLS)
+        self._places = FairShare(UNLIMITED_CALLS)
+        self._next_to_ask = FairShare(1)
+        self._in_flight = 0
+        self._widening: asyncio.TimerHandle | None = None
+
+    @property
+    def may_delay(self) -> bool:
+        return bool(self._requests_per_minute or self._tokens_per_minute or self._in_flight + 1 > self._limit)
+
+    @asynccontextmanager
+    async def turn(self, database: Database, workspace_id: UUID, input_tokens: int) -> AsyncIterator[None]:
+        """Waits until the call in this block may go out. `input_tokens` is an estimate. Raises Unavailable."""
+        async with self._places.take(workspace_id):
+            if self._requests_per_minute or self._tokens_per_minute:
+                # One at a time, so that a workspace's backlog cannot book the minutes to come.
+                async with self._next_to_ask.take(workspace_id):
+                    await asyncio.sleep(await self._book(database, 1, input_tokens))
+            self._in_flight += 1
+            try:
+                yield
+            finally:
+                self._in_flight -= 1
+
+    async def correct(self, database: Database, extra_tokens: int) -> None:
+        """Count what a call used beyond its estimate, or give back what it did not use."""
+        if self._tokens_per_minute and extra_tokens:
+            with suppress(Unavailable):
+                await self._book(database, 0, extra_tokens)
+
+    def narrow(self) -> None:
+        """The provider has refused a call that is still inside its turn."""
+        self._resize(min(self._limit, max((self._in_flight - 1) * KEPT_SHARE, 1)))
+
+    def _resize(self, limit: float) -> None:
+        self._limit = min(limit, UNLIMITED_CALLS)
+        self._places.resize(int(self._limit))
+        if self._widening:
+            self._widening.cancel()
+        if self._limit < UNLIMITED_CALLS:
+            wider = self._limit * 2 ** (WIDENING_SECONDS / DOUBLING_SECONDS)
+            self._widening = asyncio.get_running_loop().call_later(WIDENING_SECONDS, self._resize, wider)
+
+    async def _book(self, database: Database, requests: int, tokens: int) -> float:
+        return await model_rates.book(
+            database,
+            self._slot,
+            requests / self._requests_per_minute if self._requests_per_minute else 0,
+            tokens / self._tokens_per_minute if self._tokens_per_minute else 0,
+        )
