@@ -205,7 +205,11 @@ async def test_a_run_suspended_at_the_backup_finishes_on_another_server(ports, c
 
         assert (await api.get(earlier), await api.usage()) == (earlier, usage)
         in_doubt = await api.get(suspended)
-        assert {field for field in suspended if in_doubt[field] != suspended[field]} == {"pendingApproval", "effects"}
+        assert {field for field in suspended if in_doubt[field] != suspended[field]} == {
+            "pendingApproval",
+            "effects",
+            "restoredAt",
+        }
         ended = await api.approve(in_doubt)
         assert (ended["status"], [cited["title"] for cited in ended["citations"]]) == ("succeeded", ["Refunds"])
         assert ended["steps"][: len(suspended["steps"])] == suspended["steps"]

@@ -44,7 +44,8 @@ async def test_what_was_done_after_the_backup_is_not_done_again(command, monkeyp
         release = asyncio.Event()
         slow = model.script(Reply(calls=[Call("shop__lookup"), REFUND], hold=release), "Done.")
         running = [await api.start(slow) for _ in range(10)]
-        await slow.wait_for_request(10)
+        chat = await api.start(slow, threadId="chat")
+        await slow.wait_for_request(11)
         gated = [await each.run(model.script(REFUND, "Done."), "gated") for each in (api, neighbour)]
         failed = await api.run(model.script([Fail(400), REFUND], "Done."))
         daily = {"agent": "helper", "input": model.script(REFUND, "Done.").task, "cron": "@daily"}
@@ -52,9 +53,9 @@ async def test_what_was_done_after_the_backup_is_not_done_again(command, monkeyp
         await back_up(cluster.urls.owner, tmp_path / "saved.zip")
 
         release.set()
-        await asyncio.gather(*map(api.wait, running), api.approve(gated[0]), neighbour.approve(gated[1]))
+        await asyncio.gather(*map(api.wait, [*running, chat]), api.approve(gated[0]), neighbour.approve(gated[1]))
         await api.wait(ok(await api.http.post(f"/runs/{failed['id']}/resume")))
-        assert len(shop.calls_to("refund")) == 13
+        assert len(shop.calls_to("refund")) == 14
         for service in SERVICES:
             await cluster.process(service).kill()
 
@@ -65,11 +66,12 @@ async def test_what_was_done_after_the_backup_is_not_done_again(command, monkeyp
                 patch.setattr(recovery, "put_in_doubt", lambda _: asyncio.sleep(0, 0))
                 await restoring.restore(target.owner, tmp_path / "saved.zip")
         arguments = [tmp_path / "saved.zip"] if means == "restore" else []
-        assert (await command(means, *arguments, "--json")).json["runsInDoubt"] == 12
+        assert (await command(means, *arguments, "--json")).json["runsInDoubt"] == 13
         await execute(target.admin, "UPDATE schedules SET due_at = now() - interval '1 hour', wake_at = now()")
         for service in SERVICES:
             await cluster.process(service).restart(env={"PORTS_DATABASE_URL": target.service}, wait=False)
         await cluster.wait_ready()
+        assert (await api.wait(await api.cancel(chat)))["restoredAt"]
 
         refused(await api.decide(gated[0], "allow"), 404, "not_found")
         ok(await api.http.post(f"/runs/{failed['id']}/resume"))
@@ -80,11 +82,12 @@ async def test_what_was_done_after_the_backup_is_not_done_again(command, monkeyp
         for run in waiting[-4:]:
             await eventually(lambda run=run: any(run["pendingApproval"]["id"] in str(p.body) for p in receiver.posts))
         fork = await api.wait(ok(await api.http.post(f"/runs/{running[0]['id']}/fork", json={"fromStep": 1})))
-        assert (waits_for(fork)[0], len(shop.calls_to("refund"))) == ("outcome_unknown", 13)
+        assert (waits_for(fork)[0], len(shop.calls_to("refund"))) == ("outcome_unknown", 14)
+        assert waits_for(await api.run(model.script(Call("shop__upsert")), threadId="chat")) == ("repeat", None)
 
         assert effects(await api.approve(waiting[0], "resolve", output="It went through.")) == ["done"]
         assert effects(await api.approve(waiting[1])) == effects(await api.run(model.script(REFUND, "Hi."))) == ["done"]
-        assert len(shop.calls_to("refund")) == 15
+        assert len(shop.calls_to("refund")) == 16
 
 
 async def test_a_restore_that_fails_before_its_runs_are_in_doubt_loads_nothing(servers, tmp_path, monkeypatch):

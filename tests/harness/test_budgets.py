@@ -79,6 +79,13 @@ async def test_words_beside_a_call_that_did_not_run_are_no_answer(api, model, sh
     assert set(effects(run)) == {"not_run"}
 
 
+async def test_nor_are_words_beside_a_call_that_a_reviewer_changed(api, model, shop):
+    await api.agent(tools=["shop__*"], requireApproval=["shop__refund"], budgets={"maxSteps": 2})
+    run = await api.run(model.script(Reply("Refunding $500 now.", [Call("shop__refund", {"amount": 500})]), ""))
+    run = await api.approve(run, input={"amount": 20})
+    assert (run["status"], run["answer"], effects(run)) == ("budget_exceeded", "", ["done"])
+
+
 async def test_a_budget_too_small_for_any_call_makes_none(api, model):
     await api.agent(budgets={"maxTokens": 10})
     run = await api.run(script := model.script())

@@ -110,6 +110,33 @@ async def test_a_turn_may_repeat_what_it_was_told_of_but_waits_if_it_could_not_k
     assert (waits_for(await api.approve(slow)), len(shop.calls_to("refund"))) == (("repeat", (latest["id"], "done")), 2)
 
 
+async def test_a_turn_that_goes_on_after_a_later_one_waits_however_it_words_its_call(api, model, shop):
+    await api.agent(tools=["shop__*"], requireApproval=["shop__lookup"])
+    reworded = Call("shop__refund", {"orderId": "A1", "reason": "late"})
+    failed = await api.run(model.script([Fail(400), reworded], "Done."), threadId="t")
+    gated = await api.run(model.script(Reply(calls=[Call("shop__lookup"), reworded]), "Done."), threadId="t")
+    paid = await api.run(script := model.script(REFUND, "Done."), threadId="t")
+    assert "not run yet" in script.requests[0].tool_results[-1]
+
+    for run in (await resume(api, failed), await api.approve(gated), await fork(api, failed, 0)):
+        assert waits_for(run)[0] == "repeat"
+    assert (waits_for(await api.get(failed))[1], len(shop.calls_to("refund"))) == ((paid["id"], "done"), 1)
+
+
+async def test_the_earlier_of_two_waiting_calls_repeats_the_later_once_that_is_allowed(api, model, cluster):
+    await api.agent(tools=["shop__*"], requireApproval=["shop__refund"])
+    first, second = [await api.run(model.script(REFUND, "Done."), threadId="t") for _ in range(2)]
+    cluster.process("worker").freeze()
+    try:
+        ok(await api.decide(second, "allow"))
+        assert waits_for(await api.get(first)) == ("review", (second["id"], "not_run"))
+    finally:
+        cluster.process("worker").thaw()
+
+    assert effects(await api.wait(second)) == ["done"]
+    assert effects(await api.approve(first, "resolve", output="Paid before.")) == ["not_run"]
+
+
 async def test_after_an_unknown_outcome_a_thread_waits_until_a_person_lets_a_call_through(api, model, shop):
     shop.answer_next("refund", DROP)
     lost = await api.cancel(await api.run(model.script(REFUND), threadId="t"))
@@ -119,7 +146,10 @@ async def test_after_an_unknown_outcome_a_thread_waits_until_a_person_lets_a_cal
     await api.approve(run)
     third = Call("shop__refund", {"orderId": "C3"})
     assert (await api.run(model.script(third, "Done."), threadId="t"))["status"] == "succeeded"
-    assert waits_for(await api.run(model.script(REFUND), threadId="t")) == ("repeat", (lost["id"], "unknown"))
+    run = await api.run(model.script(REFUND, "Done."), threadId="t")
+    assert waits_for(run) == ("repeat", (lost["id"], "unknown"))
+    assert effects(await api.approve(run, "resolve", output="It had gone through.")) == ["done"]
+    assert (await api.run(model.script(REFUND, "Done."), threadId="t"))["status"] == "succeeded"
 
 
 async def test_identical_calls_with_side_effects_in_one_reply_run_once(api, model, shop):

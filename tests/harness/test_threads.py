@@ -96,6 +96,15 @@ async def test_old_results_go_first_then_old_turns_and_a_refund_stays(api, model
     assert (refund.task not in others, len(others)) == (True, 2 * history.MAX_TURNS + 2)
 
 
+async def test_a_long_history_leaves_a_turn_most_of_its_budget(api, model, shop):
+    shop.add_tool("refund", lambda _: "x" * 3000)
+    await api.agent(tools=["shop__*"], budgets={"maxCostUsd": 0.04})
+    for number in range(14):
+        run = await api.run(script := model.script(Call("shop__refund", {"n": number}), "y" * 2000), threadId="t")
+        assert run["status"] == "succeeded"
+    assert '{"n":11}: done' in heard(script)[0] and '"n": 12' not in heard(script)[0]
+
+
 async def test_a_version_without_tools_and_a_compacted_history_still_hear_of_the_refund(api, model, shop):
     await api.agent(tools=["shop__*"])
     await api.run(model.script(REFUND, "word " * 3000), threadId="t")

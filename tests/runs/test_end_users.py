@@ -52,6 +52,16 @@ async def test_a_hidden_run_neither_enters_nor_blocks_its_subjects_thread_but_a_
     assert "SECRET" in heard(script) and "Hello." in heard(script)
 
 
+async def test_what_a_hidden_run_saved_to_memory_reaches_only_other_hidden_runs(api, ann, model):
+    await api.run(model.script(Call("memory_save", {"text": "SECRET"}), "Saved."), subject="ann")
+    await ann.run(model.script(Call("memory_save", {"text": "Likes tea."}), "Saved."))
+    recall = model.script(Call("memory_search"), "Done.")
+    for caller, knows in ((ann, False), (api, True)):
+        await caller.run(recall, subject="ann")
+        [found] = recall.requests[-1].tool_results
+        assert ("SECRET" in found, "Likes tea." in found) == (knows, True)
+
+
 async def test_a_fork_is_as_visible_as_its_source_unless_it_tries_another_version(api, ann, model):
     hidden, shown = await api.run(model.script(), subject="ann"), await ann.run(model.script())
     await api.agent(systemPrompt="A trial.", details={"activate": False})

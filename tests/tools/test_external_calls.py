@@ -197,7 +197,7 @@ async def test_calls_cancelled_at_any_moment_leave_no_task_or_socket_behind(tool
     release.set()
 
     def sessions():
-        return [task for task in asyncio.all_tasks() if "converse" in task.get_coro().__qualname__]
+        return [task for task in asyncio.all_tasks() if "converse" in getattr(task.get_coro(), "__qualname__", "")]
 
     def sockets():
         return [one for one in psutil.Process().net_connections() if one.raddr and one.raddr.port == either.port]

@@ -33,7 +33,7 @@ from ports_client.knowledge import Document, Entity, Imported, Passage, Relation
 from ports_client.mcp_servers import McpServer
 from ports_client.runs import Approval, Budgets, Feedback, PendingApproval, Run, Step
 from ports_client.schedules import Retrying, Schedule, ScheduleTick
-from ports_client.shapes import Citation, Effect, RepeatedCall, RunError
+from ports_client.shapes import Citation, RepeatedCall, RunEffect, RunError
 from ports_client.webhooks import Delivery, DeliveryAttempt, Webhook
 from ports_client.workspace import ApiKey, CreatedApiKey, EndUserToken, MonthSpend, Usage
 
@@ -51,7 +51,6 @@ __all__ = [
     "DeliveryAttempt",
     "DeltaFrame",
     "Document",
-    "Effect",
     "EndUserToken",
     "Entity",
     "ErrorFrame",
@@ -79,6 +78,7 @@ __all__ = [
     "RepeatedCall",
     "Retrying",
     "Run",
+    "RunEffect",
     "RunError",
     "Schedule",
     "ScheduleTick",

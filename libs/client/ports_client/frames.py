@@ -6,7 +6,7 @@ from typing import Any
 
 from pydantic import Field
 
-from ports_client.shapes import Citation, Effect, RepeatedCall, Reply
+from ports_client.shapes import Citation, RepeatedCall, Reply, RunEffect
 
 
 class Frame(Reply):
@@ -71,7 +71,7 @@ class FinalFrame(Frame):
     answer: str | None = None
     output: Any = None
     citations: list[Citation] = Field(default_factory=list)
-    effects: list[Effect] = Field(default_factory=list)
+    effects: list[RunEffect] = Field(default_factory=list)
     budget_exceeded: str | None = None
     tokens_in: int = 0
     tokens_out: int = 0
@@ -82,7 +82,7 @@ class ErrorFrame(Frame):
     status: str
     code: str
     message: str
-    effects: list[Effect] = Field(default_factory=list)
+    effects: list[RunEffect] = Field(default_factory=list)
 
 
 _BY_TYPE: dict[str, type[Frame]] = {

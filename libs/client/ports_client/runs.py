@@ -9,7 +9,7 @@ from pydantic import Field
 
 from ports_client.binding import listing, operation
 from ports_client.calls import Call, as_, given, idempotent_post, nothing, path
-from ports_client.shapes import Citation, Effect, Id, Page, RepeatedCall, Reply, RunError
+from ports_client.shapes import Citation, Id, Page, RepeatedCall, Reply, RunEffect, RunError
 
 
 class Step(Reply):
@@ -80,7 +80,7 @@ class Run(Reply):
     subject: str | None = None
     visible_to_subject: bool = False
     thread_id: str | None = None
-    effects: list[Effect] = Field(default_factory=list)
+    effects: list[RunEffect] = Field(default_factory=list)
     answer: str | None = None
     output: Any = None
     citations: list[Citation] = Field(default_factory=list)
@@ -96,6 +96,7 @@ class Run(Reply):
     created_at: datetime
     started_at: datetime | None = None
     finished_at: datetime | None = None
+    restored_at: datetime | None = None
     forked_from: str | None = None
     # Only from `get_run`.
     steps: list[Step] | None = None

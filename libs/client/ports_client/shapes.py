@@ -53,7 +53,7 @@ class RunError(Reply):
     message: str
 
 
-class Effect(Reply):
+class RunEffect(Reply):
     """A call of a tool that is not read-only: `done`, `failed`, `not_run` or `unknown`."""
 
     call_id: str

@@ -74,6 +74,7 @@ def run_message(run: Row, caller: Caller) -> runs_pb2.Run:
         created_at=run["created_at"],
         started_at=run["started_at"],
         finished_at=run["finished_at"],
+        restored_at=run["restored_at"],
         step_count=run["next_index"],
         forked_from=run["forked_from"] and str(run["forked_from"]),
     )

@@ -125,6 +125,8 @@ class ApprovalOutput(Shape):
     actor: str | None = None
     note: str | None = None
     output: JsonValue = None
+    # The `runId` and `status` of the call that it would repeat, as they stood at the decision.
+    repeats: dict[str, str] | None = None
 
 
 class Delta(Shape):

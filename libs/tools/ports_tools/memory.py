@@ -50,7 +50,9 @@ async def memory_save(context: ToolContext, arguments: SaveArguments) -> Saved:
     agent, subject = _owner(context)
     memory_id = uuid5(context.workspace_id, context.idempotency_key) if context.idempotency_key else uuid4()
     async with context.database.workspace(context.workspace_id) as connection:
-        if await memories.insert_memory(connection, memory_id, agent, subject, arguments.text):
+        if await memories.insert_memory(
+            connection, memory_id, agent, subject, arguments.text, visible=context.visible_to_subject
+        ):
             if arguments.replaces:
                 await memories.delete_memory(connection, arguments.replaces, agent, subject)
             elif await memories.count_memories(connection, agent, subject) > MAX_MEMORIES:
@@ -65,7 +67,9 @@ async def memory_search(context: ToolContext, arguments: SearchArguments) -> Sea
     if context.in_eval:  # a case may name a real subject, and whoever reads the eval would read their notes
         return SearchResults(results=[])
     async with context.database.workspace(context.workspace_id, read_only=True) as connection:
-        found = await memories.search_memories(connection, agent, subject, arguments.query, arguments.limit)
+        found = await memories.search_memories(
+            connection, agent, subject, arguments.query, arguments.limit, only_visible=context.visible_to_subject
+        )
     return SearchResults(results=[Recalled(id=one.id, text=one.text, created_at=one.created_at) for one in found])
 
 

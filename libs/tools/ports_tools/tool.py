@@ -51,6 +51,7 @@ class ToolContext:
     # What a key gave or minted, and what an end user's browser sent. Trust only the first.
     metadata: Mapping[str, str] = field(default_factory=dict)
     client_metadata: Mapping[str, str] = field(default_factory=dict)
+    visible_to_subject: bool = False
     in_eval: bool = False
     # The same on every attempt at one call.
     idempotency_key: str | None = None

@@ -102,6 +102,7 @@ class Run(_message.Message):
     EFFECTS_FIELD_NUMBER: _builtins.int
     VISIBLE_TO_SUBJECT_FIELD_NUMBER: _builtins.int
     CLIENT_METADATA_FIELD_NUMBER: _builtins.int
+    RESTORED_AT_FIELD_NUMBER: _builtins.int
     id: _builtins.str
     agent: _builtins.str
     """The agent's slug."""
@@ -157,6 +158,10 @@ class Run(_message.Message):
     def client_metadata(self) -> _containers.ScalarMap[_builtins.str, _builtins.str]:
         """What an end-user token's own request gave as metadata. `metadata` holds only what a key gave or minted."""
 
+    @_builtins.property
+    def restored_at(self) -> _timestamp_pb2.Timestamp:
+        """A restore has put it in doubt: it may have done more than its steps and effects say."""
+
     def __init__(
         self,
         *,
@@ -191,10 +196,11 @@ class Run(_message.Message):
         effects: _abc.Iterable[Global___Effect] | None = ...,
         visible_to_subject: _builtins.bool = ...,
         client_metadata: _abc.Mapping[_builtins.str, _builtins.str] | None = ...,
+        restored_at: _timestamp_pb2.Timestamp | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["_answer", b"_answer", "_budget_exceeded", b"_budget_exceeded", "_forked_from", b"_forked_from", "_model", b"_model", "_subject", b"_subject", "_thread_id", b"_thread_id", "answer", b"answer", "budget_exceeded", b"budget_exceeded", "budgets", b"budgets", "created_at", b"created_at", "error", b"error", "finished_at", b"finished_at", "forked_from", b"forked_from", "model", b"model", "pending_approval", b"pending_approval", "started_at", b"started_at", "subject", b"subject", "thread_id", b"thread_id"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_answer", b"_answer", "_budget_exceeded", b"_budget_exceeded", "_forked_from", b"_forked_from", "_model", b"_model", "_subject", b"_subject", "_thread_id", b"_thread_id", "answer", b"answer", "budget_exceeded", b"budget_exceeded", "budgets", b"budgets", "created_at", b"created_at", "error", b"error", "finished_at", b"finished_at", "forked_from", b"forked_from", "model", b"model", "pending_approval", b"pending_approval", "restored_at", b"restored_at", "started_at", b"started_at", "subject", b"subject", "thread_id", b"thread_id"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_answer", b"_answer", "_budget_exceeded", b"_budget_exceeded", "_forked_from", b"_forked_from", "_model", b"_model", "_subject", b"_subject", "_thread_id", b"_thread_id", "agent", b"agent", "agent_version", b"agent_version", "answer", b"answer", "budget_exceeded", b"budget_exceeded", "budgets", b"budgets", "citations", b"citations", "client_metadata", b"client_metadata", "config_hash", b"config_hash", "cost_estimated", b"cost_estimated", "cost_usd", b"cost_usd", "created_at", b"created_at", "effects", b"effects", "error", b"error", "finished_at", b"finished_at", "forked_from", b"forked_from", "id", b"id", "input", b"input", "metadata", b"metadata", "model", b"model", "output_json", b"output_json", "pending_approval", b"pending_approval", "stalled", b"stalled", "started_at", b"started_at", "status", b"status", "step_count", b"step_count", "subject", b"subject", "thread_id", b"thread_id", "tokens_in", b"tokens_in", "tokens_out", b"tokens_out", "trigger", b"trigger", "visible_to_subject", b"visible_to_subject"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_answer", b"_answer", "_budget_exceeded", b"_budget_exceeded", "_forked_from", b"_forked_from", "_model", b"_model", "_subject", b"_subject", "_thread_id", b"_thread_id", "agent", b"agent", "agent_version", b"agent_version", "answer", b"answer", "budget_exceeded", b"budget_exceeded", "budgets", b"budgets", "citations", b"citations", "client_metadata", b"client_metadata", "config_hash", b"config_hash", "cost_estimated", b"cost_estimated", "cost_usd", b"cost_usd", "created_at", b"created_at", "effects", b"effects", "error", b"error", "finished_at", b"finished_at", "forked_from", b"forked_from", "id", b"id", "input", b"input", "metadata", b"metadata", "model", b"model", "output_json", b"output_json", "pending_approval", b"pending_approval", "restored_at", b"restored_at", "stalled", b"stalled", "started_at", b"started_at", "status", b"status", "step_count", b"step_count", "subject", b"subject", "thread_id", b"thread_id", "tokens_in", b"tokens_in", "tokens_out", b"tokens_out", "trigger", b"trigger", "visible_to_subject", b"visible_to_subject"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__answer: _TypeAlias = _typing.Literal["answer"]  # noqa: Y015
     _WhichOneofArgType__answer: _TypeAlias = _typing.Literal["_answer", b"_answer"]  # noqa: Y015

@@ -74,6 +74,7 @@ async def _expire(database: Database, workspace_id: UUID, run_id: UUID, gate_id:
 async def _close(
     connection: Connection, run: Row, gate: Row, outcome: ApprovalOutput, edited_input: JsonObject | None = None
 ) -> None:
+    outcome = outcome.model_copy(update={"repeats": load_json(gate["repeats_now"] or "null")})
     step = Step(
         StepKind.APPROVAL,
         gate["tool_name"],

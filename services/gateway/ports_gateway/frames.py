@@ -11,7 +11,7 @@ from pydantic import Field, JsonValue
 from ports_common.citations import Citation
 from ports_common.runs import ShownCall
 from ports_common.shapes import Usd
-from ports_gateway.run_shapes import Effect, FromMessage, RepeatedCall
+from ports_gateway.run_shapes import FromMessage, RepeatedCall, RunEffect
 from ports_protos.v1 import streamer_pb2
 
 
@@ -58,7 +58,7 @@ class FinalFrame(FromMessage):
     answer: str
     output: JsonValue
     citations: list[Citation]
-    effects: list[Effect]
+    effects: list[RunEffect]
     budget_exceeded: str | None
     tokens_in: int
     tokens_out: int
@@ -70,7 +70,7 @@ class ErrorFrame(FromMessage):
     status: str
     code: str
     message: str
-    effects: list[Effect]
+    effects: list[RunEffect]
 
 
 class DeltaFrame(FromMessage):

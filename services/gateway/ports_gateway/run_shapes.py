@@ -65,7 +65,7 @@ class BudgetsInForce(Shape):
     max_wall_clock_ms: int
 
 
-class Effect(Shape):
+class RunEffect(Shape):
     call_id: str
     tool_name: str
     status: str
@@ -118,7 +118,7 @@ class Run(FromMessage):
     output: JsonValue
     """The parsed answer, when the agent has an output schema."""
     citations: list[Citation]
-    effects: list[Effect]
+    effects: list[RunEffect]
     """Each call of a tool that is not read-only. One that a worker has in hand is listed once it has an outcome."""
     error: RunError | None
     budgets: BudgetsInForce
@@ -134,6 +134,8 @@ class Run(FromMessage):
     created_at: datetime
     started_at: datetime | None
     finished_at: datetime | None
+    restored_at: datetime | None
+    """When a restore put it in doubt: it may have done more than its steps and effects say."""
 
 
 class Step(FromMessage):

@@ -10,14 +10,13 @@ from ports_tools.tool import ToolError
 from ports_tools.toolbox import Toolbox
 from ports_worker.loop import compaction, history
 from ports_worker.loop.budget import Left
-from ports_worker.loop.prompt import Prompt, compose
+from ports_worker.loop.prompt import HistoryRoom, Prompt, compose
 from ports_worker.loop.situation import Equipment
 from ports_worker.loop.state import Failure
 from ports_worker.outages import outlast_outage
 from ports_worker.store.claims import Claim
 
 LISTING_PAUSES_SECONDS = (0.5, 2.0)
-HISTORY_BUDGET_PARTS = 8
 NO_PROMPT = Prompt(slot="", model="", system="", tools=())
 
 
@@ -62,9 +61,7 @@ class Outfitter:
         cites = any(tool.cites for tool in tools.values())
         models = [first, *(self._models[slot] for slot in first.fallbacks)]
         prompts = [
-            compose(
-                claim.config, model.slot, model.name, offers, cites=cites, history_bytes=_history_bytes(claim, model)
-            )
+            compose(claim.config, model.slot, model.name, offers, cites=cites, history_room=_history_room(claim, model))
             for model in models
         ]
         # Parsing the stored form shares one Prompt among all the runs that have it.
@@ -81,13 +78,10 @@ class Outfitter:
         return Equipment(prompt, model, await self._toolbox.bind(claim.workspace_id, prompt.tools))
 
 
-def _history_bytes(claim: Claim, model: Model) -> int | None:
-    """Every call reads the history again, so old results get only a small share of the window and of the budgets."""
-    if not claim.history:
-        return None
+def _history_room(claim: Claim, model: Model) -> HistoryRoom | None:
     budgets = claim.budgets
     affordable = Left(budgets.max_steps, budgets.max_tokens, budgets.max_cost_usd).input_room(model)
-    return max(min(history.MAX_BYTES, compaction.result_bytes(model), affordable // HISTORY_BUDGET_PARTS), 0)
+    return history.room_for(max(affordable, 0), compaction.result_bytes(model)) if claim.history else None
 
 
 @lru_cache(maxsize=256)

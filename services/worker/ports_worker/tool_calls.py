@@ -78,6 +78,7 @@ class ToolCaller:
             subject=claim.subject,
             metadata=claim.metadata,
             client_metadata=claim.client_metadata,
+            visible_to_subject=claim.visible_to_subject,
             in_eval=claim.in_eval,
             idempotency_key=idempotency_key(claim.run_id, call.id),
             approval=grant,

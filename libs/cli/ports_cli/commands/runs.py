@@ -73,6 +73,7 @@ def show(run_id: str, as_json: AsJson = False) -> None:
             "Waits for": gate and f"approval of {gate.tool_name} ({gate.reason})",
             "Effects": ", ".join(f"{effect.tool_name} {effect.status}" for effect in run.effects) or None,
             "Created": run.created_at,
+            "In doubt since": run.restored_at,
             "Used": totals(run),
             "Subject": run.subject,
             "Thread": run.thread_id,

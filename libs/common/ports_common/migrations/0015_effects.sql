@@ -10,6 +10,9 @@ ALTER TABLE workspaces NO FORCE ROW LEVEL SECURITY;
 
 ALTER TABLE end_user_tokens ADD allow text[] NOT NULL DEFAULT '{}';
 
+-- That of the run which saved the note. Runs that are visible to their subject find only such notes.
+ALTER TABLE memories ADD visible_to_subject boolean NOT NULL DEFAULT true;
+
 ALTER TABLE schedules
     ADD visible_to_subject boolean NOT NULL DEFAULT false,
     -- The run of a due time before this may already have been made, in the part of history that a restore lost.
@@ -25,7 +28,9 @@ ALTER TABLE agent_runs
     -- The run may have gone further than its steps say, in the part of history that this restore lost.
     ADD restored_at timestamptz,
     -- The thread's earlier runs, oldest first, each as it stood when this one was admitted.
-    ADD history jsonb;
+    ADD history jsonb,
+    -- Of a fork, which takes its source's history: when that was fixed.
+    ADD history_at timestamptz;
 ALTER TABLE agent_runs ALTER visible_to_subject SET DEFAULT false;
 CREATE INDEX forks_by_family ON agent_runs (family_id) WHERE family_id IS NOT NULL;
 
@@ -36,13 +41,14 @@ WITH RECURSIVE ancestry AS (
     FROM ancestry a JOIN agent_runs parent ON (parent.workspace_id, parent.id) = (a.workspace_id, a.ancestor)
     WHERE parent.forked_from IS NOT NULL
 )
-UPDATE agent_runs r SET family_id = first.ancestor
+UPDATE agent_runs r
+SET family_id = first.ancestor, history_at = (SELECT created_at FROM agent_runs WHERE id = first.ancestor)
 FROM (SELECT DISTINCT ON (id) * FROM ancestry ORDER BY id, distance DESC) first
 WHERE (r.workspace_id, r.id) = (first.workspace_id, first.id);
 
-UPDATE agent_runs r SET visible_to_subject = false
-WHERE trigger IN ('schedule', 'eval')
-   OR family_id IN (SELECT id FROM agent_runs WHERE trigger = 'schedule');
+UPDATE agent_runs SET visible_to_subject = false WHERE trigger IN ('schedule', 'eval');
+UPDATE agent_runs fork SET visible_to_subject = false
+FROM agent_runs source WHERE source.id = fork.family_id AND source.trigger = 'schedule';
 
 -- With no steps of its earlier turns, a run goes on seeing just their tasks and answers, as its signed thinking needs.
 UPDATE agent_runs SET history = (
@@ -89,7 +95,7 @@ CREATE TABLE run_effects (
     PRIMARY KEY (run_id, call_id, workspace_id)
 );
 CREATE INDEX effects_by_family ON run_effects (family_id, tool_name);
-CREATE INDEX effects_by_thread ON run_effects (thread_key, tool_name) WHERE thread_key IS NOT NULL;
+CREATE INDEX effects_by_thread ON run_effects (thread_key, changed_at) WHERE thread_key IS NOT NULL;
 CREATE INDEX unknown_effects ON run_effects (workspace_id) WHERE state IN ('started', 'in_doubt', 'unknown');
 ALTER TABLE run_effects ALTER workspace_id SET STATISTICS 0;
 
@@ -108,17 +114,19 @@ WITH calls AS MATERIALIZED (
             FROM mcp_servers m, LATERAL (
                 SELECT unnest(m.read_only_tools), false UNION ALL SELECT unnest(m.idempotent_tools), true
             ) declared (pattern, idempotent), LATERAL (
-                SELECT translate(replace(CASE WHEN pattern ^@ (m.name || '__') THEN pattern
-                                              ELSE m.name || '__' || pattern END, '_', '\_'), '*?', '%_')
+                SELECT translate(regexp_replace(
+                    CASE WHEN pattern ^@ (m.name || '__') THEN pattern ELSE m.name || '__' || pattern END,
+                    '[\\%_]', '\\\&', 'g'), '*?', '%_')
             ) written (as_like)
             WHERE m.workspace_id = p.workspace_id AND offer ->> 'configName' ^@ (m.name || '__')
-              AND offer ->> 'configName' LIKE as_like)
+              AND (offer ->> 'configName' LIKE as_like OR idempotent AND strpos(pattern, '[') > 0))
         ELSE offer ->> 'name' IN ('kb_search', 'kb_doc_read', 'kb_list_docs', 'kb_entity_lookup', 'kb_graph_query',
                                   'kb_document_lineage', 'kb_data', 'memory_search')
     END IS TRUE AS read_only
     FROM prompts p, jsonb_array_elements(replace(p.prompt, '\u0000', '\ufffd')::jsonb -> 'tools') offer
 ), judged AS MATERIALIZED (
-    SELECT c.*, coalesce(r.family_id, r.id) AS family_id, r.agent, r.subject, r.thread_id, result.index AS result_index,
+    SELECT c.*, coalesce(r.family_id, r.id) AS family_id, r.forked_from, r.agent, r.subject, r.thread_id,
+           result.index AS result_index,
            coalesce(result.created_at, c.created_at) AS changed_at, gates.edited_input, CASE
         WHEN c.purpose <> 'turn' THEN 'not_run'
         WHEN result.status = 'ok' THEN 'done'
@@ -129,6 +137,7 @@ WITH calls AS MATERIALIZED (
             ELSE 'asked' END
         WHEN gates.in_doubt OR result.output ~ ('"outcomeUnknown":true|may have taken effect|may have received the call'
                                                 '|The tool did not answer within|failed\. The operator''s log') THEN 'unknown'
+        WHEN result.output ~ '^\{"error":"The MCP server \S+ refused the call' AND result.output !~ 'HTTP 4' THEN 'unknown'
         WHEN result.status = 'denied' OR result.output ~ ('^\{"error":"(Invalid arguments|The arguments are not a valid'
                                                           '|This tool is no longer|Your reply was cut off)') THEN 'not_run'
         ELSE 'failed' END AS state
@@ -152,7 +161,12 @@ INSERT INTO run_effects (workspace_id, run_id, call_id, family_id, thread_key, t
 SELECT workspace_id, run_id, call_id, family_id,
        CASE WHEN thread_id IS NOT NULL THEN sha256(convert_to(jsonb_build_array(agent, subject, thread_id)::text, 'UTF8')) END,
        name, input, edited_input::jsonb, state, coalesce(result_index, index), changed_at
-FROM judged WHERE NOT inherited;
+FROM judged WHERE NOT inherited
+UNION ALL
+-- Of a source that has been deleted, only its forks still tell.
+(SELECT DISTINCT ON (forked_from, call_id) workspace_id, forked_from, call_id, family_id, NULL, name, NULL, NULL, state,
+        coalesce(result_index, index), changed_at
+ FROM judged WHERE inherited AND NOT EXISTS (SELECT FROM agent_runs WHERE id = judged.forked_from));
 CALL isolate_by_workspace('run_effects');
 
 -- The idempotency keys of deleted runs, so that a late retry is refused and not carried out again.

@@ -118,35 +118,53 @@ CREATE FUNCTION find_repeated(_run uuid, _call_id text) RETURNS TABLE (repeats j
 LANGUAGE plpgsql STABLE SET enable_seqscan = off AS $$
 DECLARE
     this run_effects;
+    seen record;
 BEGIN
     SELECT * INTO this FROM run_effects WHERE run_id = _run AND call_id = _call_id;
+    SELECT history, coalesce(history_at, created_at) AS until INTO seen FROM agent_runs WHERE id = _run;
     RETURN QUERY
     WITH others AS (
-        SELECT e.run_id, e.state, e.step_index, e.changed_at, e.state IN ('in_doubt', 'unknown') AS doubtful,
+        SELECT e.run_id, e.state, e.step_index, e.changed_at,
                e.family_id = this.family_id AND e.run_id <> _run AS in_family,
+               e.run_id <> _run AND e.state IN ('started', 'done') AND e.changed_at > seen.until AS since_history,
                ARRAY[e.input, e.edited_input] && ARRAY[this.input, this.edited_input] AS same
         FROM (
             SELECT * FROM run_effects WHERE family_id = this.family_id AND tool_name = this.tool_name
             UNION ALL
-            SELECT * FROM run_effects
-            WHERE thread_key = this.thread_key AND tool_name = this.tool_name AND family_id <> this.family_id
+            (SELECT * FROM run_effects
+             WHERE thread_key = this.thread_key AND tool_name = this.tool_name AND family_id <> this.family_id
+             ORDER BY changed_at DESC LIMIT 1000)
         ) e
         WHERE (e.run_id, e.call_id) <> (_run, _call_id) AND e.state NOT IN ('asked', 'not_run')
-          -- Of two calls that both wait for a person, only the later repeats the other.
-          AND (e.state <> 'waiting' OR this.state = 'asked' OR e.changed_at < this.changed_at)
+          -- Of two calls that both still wait for a person, only the later repeats the other.
+          AND NOT (e.state = 'waiting' AND this.state <> 'asked' AND e.changed_at > this.changed_at
+                   AND EXISTS (SELECT FROM run_approvals WHERE run_id = e.run_id AND status = 'pending'))
     ), compared AS (
-        SELECT *, max(changed_at) FILTER (WHERE state = 'done') OVER () AS last_done_at,
-               max(changed_at) FILTER (WHERE same AND state IN ('started', 'done')) OVER () AS last_same_at
+        SELECT *, max(changed_at) FILTER (WHERE same AND state IN ('started', 'done')) OVER () AS last_same_at,
+               state IN ('in_doubt', 'unknown') AND (run_id = _run OR (changed_at < CASE
+                   WHEN same THEN max(changed_at) FILTER (WHERE same AND state = 'done') OVER ()
+                   ELSE max(changed_at) FILTER (WHERE state = 'done') OVER () END) IS NOT TRUE) AS unsettled
         FROM others
     )
     SELECT jsonb_build_object('runId', c.run_id, 'status', effect_status(c.state)),
-           bool_or(c.in_family OR c.doubtful OR c.run_id <> _run AND c.same AND c.changed_at = c.last_same_at AND NOT EXISTS (
-               SELECT FROM agent_runs r, jsonb_to_recordset(r.history) turn ("runId" uuid, steps integer)
-               WHERE r.id = _run AND turn."runId" = c.run_id AND turn.steps > c.step_index
-           )) OVER () IS TRUE
-    FROM compared c
-    WHERE c.in_family OR c.same OR c.doubtful AND (c.run_id = _run OR (c.changed_at < c.last_done_at) IS NOT TRUE)
-    ORDER BY c.state IN ('waiting', 'failed'), NOT c.same, c.state = 'done', c.changed_at DESC LIMIT 1;
+           bool_or(c.in_family OR c.since_history OR c.unsettled
+                   OR c.run_id <> _run AND c.same AND c.changed_at = c.last_same_at AND NOT EXISTS (
+                       SELECT FROM jsonb_to_recordset(seen.history) turn ("runId" uuid, steps integer)
+                       WHERE turn."runId" = c.run_id AND turn.steps > c.step_index)
+           ) OVER () IS TRUE
+    FROM compared c WHERE c.in_family OR c.since_history OR c.unsettled OR c.same
+    ORDER BY c.state IN ('waiting', 'failed'), NOT c.same, NOT c.unsettled, c.changed_at DESC LIMIT 1;
+END $$;
+
+CREATE FUNCTION follows_restored_turn(_run uuid, _tool_name text) RETURNS boolean LANGUAGE plpgsql STABLE
+SET enable_seqscan = off AS $$
+BEGIN
+    RETURN EXISTS (
+        SELECT FROM agent_runs r, jsonb_to_recordset(r.history) turn ("restoredAt" timestamptz)
+        WHERE r.id = _run AND turn."restoredAt" IS NOT NULL AND NOT EXISTS (
+            SELECT FROM run_effects
+            WHERE thread_key = thread_key(r.agent, r.subject, r.thread_id) AND changed_at > turn."restoredAt"
+              AND tool_name = _tool_name AND state = 'done'));
 END $$;
 
 CREATE FUNCTION repeats_of(_run uuid, _call_id text) RETURNS jsonb LANGUAGE plpgsql STABLE AS $$
@@ -208,7 +226,7 @@ SELECT r.id, r.agent, r.agent_version, r.config_hash, r.model, r.status, r.trigg
        r.thread_id, r.forked_from, r.deltas, r.max_steps, r.max_tokens, r.max_cost_usd, r.max_wall_clock_ms,
        r.next_index, r.tokens_in, r.tokens_out, r.cost_usd, r.cost_estimated, r.answer, r.output, r.citations,
        r.error_code, r.error_message, r.budget_exceeded, r.created_at, r.started_at, r.finished_at,
-       r.client_metadata, r.visible_to_subject,
+       r.client_metadata, r.visible_to_subject, r.restored_at,
        CASE WHEN r.next_index > 0 THEN effects_of(r.id, (r.lease_expires_at >= statement_timestamp()) IS TRUE) END AS effects,
        coalesce(r.lease_expires_at < statement_timestamp(), false) AS stalled,
        gate.id AS gate_id, gate.call_id AS gate_call_id, gate.tool_name AS gate_tool_name, gate.input AS gate_input,
@@ -267,6 +285,7 @@ BEGIN
     RETURN (
         SELECT jsonb_agg(jsonb_strip_nulls(jsonb_build_object(
             'runId', r.id, 'steps', r.next_index, 'status', r.status, 'errorCode', r.error_code,
+            'restoredAt', r.restored_at,
             'openCalls', (SELECT jsonb_object_agg(call_id, state) FROM run_effects
                           WHERE run_id = r.id AND state IN ('asked', 'waiting', 'started', 'in_doubt'))
         )) ORDER BY r.created_at)
@@ -278,7 +297,7 @@ BEGIN
             UNION
             (SELECT run_id FROM run_effects
              WHERE thread_key = thread_key(_run.agent, _run.subject, _run.thread_id) AND state NOT IN ('asked', 'not_run')
-             ORDER BY state = 'done' OR state = 'failed', changed_at DESC LIMIT 200)
+             ORDER BY changed_at DESC LIMIT 200)
         ) chosen, LATERAL (SELECT * FROM agent_runs WHERE id = chosen.id LIMIT 1) r
         WHERE r.visible_to_subject OR NOT _run.visible_to_subject);
 END $$;
@@ -429,8 +448,8 @@ END $$;
 
 CREATE FUNCTION take_runs(_wanted integer, _lease_seconds float8) RETURNS TABLE (
     workspace_id uuid, id uuid, epoch integer, agent text, config text, capability_lock text[], trigger text,
-    input text, metadata jsonb, client_metadata jsonb, subject text, history jsonb, deltas boolean,
-    trace_context text, max_steps integer, max_tokens bigint, max_cost_usd numeric, max_wall_clock_ms bigint,
+    input text, metadata jsonb, client_metadata jsonb, subject text, visible_to_subject boolean, history jsonb,
+    deltas boolean, trace_context text, max_steps integer, max_tokens bigint, max_cost_usd numeric, max_wall_clock_ms bigint,
     next_index integer, running_ms bigint, prompt_hash text, crashes integer, bill_in_doubt boolean, intent_call_id text,
     cancel_requested boolean
 ) LANGUAGE plpgsql AS $$
@@ -443,7 +462,8 @@ BEGIN
         SELECT r.workspace_id, r.id, r.epoch, r.agent,
                (SELECT c.config FROM agent_configs c WHERE c.hash = r.config_hash),
                (SELECT a.capability_lock FROM agents a WHERE a.slug = r.agent),
-               r.trigger, r.input, r.metadata, r.client_metadata, r.subject, r.history, r.deltas, r.trace_context,
+               r.trigger, r.input, r.metadata, r.client_metadata, r.subject, r.visible_to_subject, r.history,
+               r.deltas, r.trace_context,
                r.max_steps, r.max_tokens, r.max_cost_usd, r.max_wall_clock_ms, r.next_index, r.running_ms,
                r.prompt_hash, r.crashes, r.bill_in_doubt, r.intent_call_id, r.cancel_requested
         FROM agent_runs r WHERE r.id = claim.claimed_run;
@@ -557,7 +577,9 @@ BEGIN
         WHERE run_id = _run AND call_id = _call_id AND status = 'allowed' AND created_at > call.restored_at
     ) THEN
         _result.must_wait := 'outcome_unknown';
-    ELSIF call.state = 'asked' AND (SELECT unknown_to_model FROM find_repeated(_run, _call_id)) THEN
+    ELSIF call.state = 'asked' AND (
+        (SELECT unknown_to_model FROM find_repeated(_run, _call_id)) OR follows_restored_turn(_run, _tool_name)
+    ) THEN
         _result.must_wait := 'repeat';
     END IF;
     IF _result.must_wait IS NULL THEN
@@ -619,7 +641,8 @@ CREATE FUNCTION run_as_json(r run_summaries) RETURNS json LANGUAGE sql STABLE AS
             'reason', r.gate_reason, 'repeats', r.gate_repeats, 'expiresAt', rfc3339(r.gate_expires_at)) END,
         'stepCount', r.next_index, 'tokensIn', r.tokens_in, 'tokensOut', r.tokens_out,
         'costUsd', trim_scale(r.cost_usd), 'costEstimated', r.cost_estimated, 'createdAt', rfc3339(r.created_at),
-        'startedAt', rfc3339(r.started_at), 'finishedAt', rfc3339(r.finished_at))
+        'startedAt', rfc3339(r.started_at), 'finishedAt', rfc3339(r.finished_at),
+        'restoredAt', rfc3339(r.restored_at))
 $$;
 
 CREATE OR REPLACE FUNCTION announce_run_event() RETURNS trigger LANGUAGE plpgsql AS $$

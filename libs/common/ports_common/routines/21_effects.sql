@@ -51,44 +51,65 @@ END $$;
 
 -- The call of the same tool that this one would repeat, if there is one, and whether its model cannot know of that:
 --
---   in another run of its family    any call                   it cannot know
---   in its run or its thread        an unknown outcome         it cannot know
---   in its run or its thread        the same arguments         it knows, unless the call is not in its history
+--   in another run of its family    any call                                  it cannot know
+--   in its thread                   any call since its history was fixed      it cannot know
+--   in its run or its thread        an unknown outcome                        it cannot know
+--   in its run or its thread        the same arguments                        it knows, if that call is in its history
 --
--- With other arguments, an earlier turn's unknown outcome counts until a person has let a later call through.
+-- An earlier turn's unknown outcome counts until a person has let a later call through, with the same arguments if it
+-- had the same.
 CREATE FUNCTION find_repeated(_run uuid, _call_id text) RETURNS TABLE (repeats jsonb, unknown_to_model boolean)
 LANGUAGE plpgsql STABLE SET enable_seqscan = off AS $$
 DECLARE
     this run_effects;
+    seen record;
 BEGIN
     SELECT * INTO this FROM run_effects WHERE run_id = _run AND call_id = _call_id;
+    SELECT history, coalesce(history_at, created_at) AS until INTO seen FROM agent_runs WHERE id = _run;
     RETURN QUERY
     WITH others AS (
-        SELECT e.run_id, e.state, e.step_index, e.changed_at, e.state IN ('in_doubt', 'unknown') AS doubtful,
+        SELECT e.run_id, e.state, e.step_index, e.changed_at,
                e.family_id = this.family_id AND e.run_id <> _run AS in_family,
+               e.run_id <> _run AND e.state IN ('started', 'done') AND e.changed_at > seen.until AS since_history,
                ARRAY[e.input, e.edited_input] && ARRAY[this.input, this.edited_input] AS same
         FROM (
             SELECT * FROM run_effects WHERE family_id = this.family_id AND tool_name = this.tool_name
             UNION ALL
-            SELECT * FROM run_effects
-            WHERE thread_key = this.thread_key AND tool_name = this.tool_name AND family_id <> this.family_id
+            (SELECT * FROM run_effects
+             WHERE thread_key = this.thread_key AND tool_name = this.tool_name AND family_id <> this.family_id
+             ORDER BY changed_at DESC LIMIT 1000)
         ) e
         WHERE (e.run_id, e.call_id) <> (_run, _call_id) AND e.state NOT IN ('asked', 'not_run')
-          -- Of two calls that both wait for a person, only the later repeats the other.
-          AND (e.state <> 'waiting' OR this.state = 'asked' OR e.changed_at < this.changed_at)
+          -- Of two calls that both still wait for a person, only the later repeats the other.
+          AND NOT (e.state = 'waiting' AND this.state <> 'asked' AND e.changed_at > this.changed_at
+                   AND EXISTS (SELECT FROM run_approvals WHERE run_id = e.run_id AND status = 'pending'))
     ), compared AS (
-        SELECT *, max(changed_at) FILTER (WHERE state = 'done') OVER () AS last_done_at,
-               max(changed_at) FILTER (WHERE same AND state IN ('started', 'done')) OVER () AS last_same_at
+        SELECT *, max(changed_at) FILTER (WHERE same AND state IN ('started', 'done')) OVER () AS last_same_at,
+               state IN ('in_doubt', 'unknown') AND (run_id = _run OR (changed_at < CASE
+                   WHEN same THEN max(changed_at) FILTER (WHERE same AND state = 'done') OVER ()
+                   ELSE max(changed_at) FILTER (WHERE state = 'done') OVER () END) IS NOT TRUE) AS unsettled
         FROM others
     )
     SELECT jsonb_build_object('runId', c.run_id, 'status', effect_status(c.state)),
-           bool_or(c.in_family OR c.doubtful OR c.run_id <> _run AND c.same AND c.changed_at = c.last_same_at AND NOT EXISTS (
-               SELECT FROM agent_runs r, jsonb_to_recordset(r.history) turn ("runId" uuid, steps integer)
-               WHERE r.id = _run AND turn."runId" = c.run_id AND turn.steps > c.step_index
-           )) OVER () IS TRUE
-    FROM compared c
-    WHERE c.in_family OR c.same OR c.doubtful AND (c.run_id = _run OR (c.changed_at < c.last_done_at) IS NOT TRUE)
-    ORDER BY c.state IN ('waiting', 'failed'), NOT c.same, c.state = 'done', c.changed_at DESC LIMIT 1;
+           bool_or(c.in_family OR c.since_history OR c.unsettled
+                   OR c.run_id <> _run AND c.same AND c.changed_at = c.last_same_at AND NOT EXISTS (
+                       SELECT FROM jsonb_to_recordset(seen.history) turn ("runId" uuid, steps integer)
+                       WHERE turn."runId" = c.run_id AND turn.steps > c.step_index)
+           ) OVER () IS TRUE
+    FROM compared c WHERE c.in_family OR c.since_history OR c.unsettled OR c.same
+    ORDER BY c.state IN ('waiting', 'failed'), NOT c.same, NOT c.unsettled, c.changed_at DESC LIMIT 1;
+END $$;
+
+-- Whether an earlier turn was under way at a restore, and no call of this tool has been done in the thread since.
+CREATE FUNCTION follows_restored_turn(_run uuid, _tool_name text) RETURNS boolean LANGUAGE plpgsql STABLE
+SET enable_seqscan = off AS $$
+BEGIN
+    RETURN EXISTS (
+        SELECT FROM agent_runs r, jsonb_to_recordset(r.history) turn ("restoredAt" timestamptz)
+        WHERE r.id = _run AND turn."restoredAt" IS NOT NULL AND NOT EXISTS (
+            SELECT FROM run_effects
+            WHERE thread_key = thread_key(r.agent, r.subject, r.thread_id) AND changed_at > turn."restoredAt"
+              AND tool_name = _tool_name AND state = 'done'));
 END $$;
 
 CREATE FUNCTION repeats_of(_run uuid, _call_id text) RETURNS jsonb LANGUAGE plpgsql STABLE AS $$

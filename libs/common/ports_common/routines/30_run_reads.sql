@@ -6,7 +6,7 @@ SELECT r.id, r.agent, r.agent_version, r.config_hash, r.model, r.status, r.trigg
        r.thread_id, r.forked_from, r.deltas, r.max_steps, r.max_tokens, r.max_cost_usd, r.max_wall_clock_ms,
        r.next_index, r.tokens_in, r.tokens_out, r.cost_usd, r.cost_estimated, r.answer, r.output, r.citations,
        r.error_code, r.error_message, r.budget_exceeded, r.created_at, r.started_at, r.finished_at,
-       r.client_metadata, r.visible_to_subject,
+       r.client_metadata, r.visible_to_subject, r.restored_at,
        CASE WHEN r.next_index > 0 THEN effects_of(r.id, (r.lease_expires_at >= statement_timestamp()) IS TRUE) END AS effects,
        coalesce(r.lease_expires_at < statement_timestamp(), false) AS stalled,
        gate.id AS gate_id, gate.call_id AS gate_call_id, gate.tool_name AS gate_tool_name, gate.input AS gate_input,

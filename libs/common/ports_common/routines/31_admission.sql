@@ -26,6 +26,7 @@ BEGIN
     RETURN (
         SELECT jsonb_agg(jsonb_strip_nulls(jsonb_build_object(
             'runId', r.id, 'steps', r.next_index, 'status', r.status, 'errorCode', r.error_code,
+            'restoredAt', r.restored_at,
             'openCalls', (SELECT jsonb_object_agg(call_id, state) FROM run_effects
                           WHERE run_id = r.id AND state IN ('asked', 'waiting', 'started', 'in_doubt'))
         )) ORDER BY r.created_at)
@@ -37,7 +38,7 @@ BEGIN
             UNION
             (SELECT run_id FROM run_effects
              WHERE thread_key = thread_key(_run.agent, _run.subject, _run.thread_id) AND state NOT IN ('asked', 'not_run')
-             ORDER BY state = 'done' OR state = 'failed', changed_at DESC LIMIT 200)
+             ORDER BY changed_at DESC LIMIT 200)
         ) chosen, LATERAL (SELECT * FROM agent_runs WHERE id = chosen.id LIMIT 1) r
         WHERE r.visible_to_subject OR NOT _run.visible_to_subject);
 END $$;

@@ -81,8 +81,8 @@ $$;
 -- Claims runs, then reads each one under its own workspace's policy.
 CREATE FUNCTION take_runs(_wanted integer, _lease_seconds float8) RETURNS TABLE (
     workspace_id uuid, id uuid, epoch integer, agent text, config text, capability_lock text[], trigger text,
-    input text, metadata jsonb, client_metadata jsonb, subject text, history jsonb, deltas boolean,
-    trace_context text, max_steps integer, max_tokens bigint, max_cost_usd numeric, max_wall_clock_ms bigint,
+    input text, metadata jsonb, client_metadata jsonb, subject text, visible_to_subject boolean, history jsonb,
+    deltas boolean, trace_context text, max_steps integer, max_tokens bigint, max_cost_usd numeric, max_wall_clock_ms bigint,
     next_index integer, running_ms bigint, prompt_hash text, crashes integer, bill_in_doubt boolean, intent_call_id text,
     cancel_requested boolean
 ) LANGUAGE plpgsql AS $$
@@ -95,7 +95,8 @@ BEGIN
         SELECT r.workspace_id, r.id, r.epoch, r.agent,
                (SELECT c.config FROM agent_configs c WHERE c.hash = r.config_hash),
                (SELECT a.capability_lock FROM agents a WHERE a.slug = r.agent),
-               r.trigger, r.input, r.metadata, r.client_metadata, r.subject, r.history, r.deltas, r.trace_context,
+               r.trigger, r.input, r.metadata, r.client_metadata, r.subject, r.visible_to_subject, r.history,
+               r.deltas, r.trace_context,
                r.max_steps, r.max_tokens, r.max_cost_usd, r.max_wall_clock_ms, r.next_index, r.running_ms,
                r.prompt_hash, r.crashes, r.bill_in_doubt, r.intent_call_id, r.cancel_requested
         FROM agent_runs r WHERE r.id = claim.claimed_run;

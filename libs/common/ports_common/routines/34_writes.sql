@@ -116,7 +116,9 @@ BEGIN
         WHERE run_id = _run AND call_id = _call_id AND status = 'allowed' AND created_at > call.restored_at
     ) THEN
         _result.must_wait := 'outcome_unknown';
-    ELSIF call.state = 'asked' AND (SELECT unknown_to_model FROM find_repeated(_run, _call_id)) THEN
+    ELSIF call.state = 'asked' AND (
+        (SELECT unknown_to_model FROM find_repeated(_run, _call_id)) OR follows_restored_turn(_run, _tool_name)
+    ) THEN
         _result.must_wait := 'repeat';
     END IF;
     IF _result.must_wait IS NULL THEN

@@ -38,7 +38,8 @@ CREATE FUNCTION run_as_json(r run_summaries) RETURNS json LANGUAGE sql STABLE AS
             'reason', r.gate_reason, 'repeats', r.gate_repeats, 'expiresAt', rfc3339(r.gate_expires_at)) END,
         'stepCount', r.next_index, 'tokensIn', r.tokens_in, 'tokensOut', r.tokens_out,
         'costUsd', trim_scale(r.cost_usd), 'costEstimated', r.cost_estimated, 'createdAt', rfc3339(r.created_at),
-        'startedAt', rfc3339(r.started_at), 'finishedAt', rfc3339(r.finished_at))
+        'startedAt', rfc3339(r.started_at), 'finishedAt', rfc3339(r.finished_at),
+        'restoredAt', rfc3339(r.restored_at))
 $$;
 
 -- The trigger's argument is the type of event. It takes no lock that its transaction does not hold already, beyond

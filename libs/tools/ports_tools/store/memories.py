@@ -28,7 +28,9 @@ def _searchable(text: str) -> str:
     return _UNSPACED.sub(r" \g<0> ", unicodedata.normalize("NFC", unaccented))
 
 
-async def insert_memory(connection: Connection, memory_id: UUID, agent: str, subject: str, text: str) -> bool:
+async def insert_memory(
+    connection: Connection, memory_id: UUID, agent: str, subject: str, text: str, *, visible: bool = False
+) -> bool:
     """False when it was there already. Saves for one agent and subject take turns until the transaction ends."""
     await connection.execute(
         "SELECT pg_advisory_xact_lock(hashtextextended(concat_ws('/', current_workspace(), $1::text, $2::text), 0))",
@@ -38,14 +40,15 @@ async def insert_memory(connection: Connection, memory_id: UUID, agent: str, sub
     return bool(
         await connection.fetchval(
             """
-            INSERT INTO memories (id, agent, subject, text, words) VALUES ($1, $2, $3, $4, to_tsvector('english', $5))
-            ON CONFLICT DO NOTHING RETURNING true
+            INSERT INTO memories (id, agent, subject, text, words, visible_to_subject)
+            VALUES ($1, $2, $3, $4, to_tsvector('english', $5), $6) ON CONFLICT DO NOTHING RETURNING true
             """,
             memory_id,
             agent,
             subject,
             text,
             _searchable(text),
+            visible,
         )
     )
 
@@ -57,19 +60,23 @@ async def count_memories(connection: Connection, agent: str, subject: str) -> in
     return count
 
 
-async def search_memories(connection: Connection, agent: str, subject: str, query: str, limit: int) -> list[Memory]:
+async def search_memories(
+    connection: Connection, agent: str, subject: str, query: str, limit: int, *, only_visible: bool = False
+) -> list[Memory]:
     """Those that share the most words with the query, then the newest. A query without words matches all."""
     rows = await connection.fetch(
         """
         SELECT id, agent, subject, text, created_at
         FROM memories, tsvector_to_array(to_tsvector('english', $3)) AS asked
         WHERE agent = $1 AND subject = $2 AND (asked = '{}' OR tsvector_to_array(words) && asked)
+          AND (visible_to_subject OR NOT $5)
         ORDER BY length(words) - length(ts_delete(words, asked)) DESC, created_at DESC, id LIMIT $4
         """,
         agent,
         subject,
         _searchable(query),
         limit,
+        only_visible,
     )
     return [Memory.model_validate(dict(row)) for row in rows]
 

@@ -4,12 +4,15 @@ from uuid import UUID
 
 from ports_common.database import Connection, Database, Row
 from ports_common.runs import ApprovalOutput, json_or_null
-from ports_common.text import JsonObject
+from ports_common.text import JsonObject, dump_json
 
 
 async def find(connection: Connection, run_id: UUID, gate_id: UUID) -> Row | None:
     return await connection.fetchrow(
-        "SELECT *, expires_at <= clock_timestamp() AS overdue FROM run_approvals WHERE run_id = $1 AND id = $2",
+        """
+        SELECT *, expires_at <= clock_timestamp() AS overdue, repeats_of(run_id, call_id) AS repeats_now
+        FROM run_approvals WHERE run_id = $1 AND id = $2
+        """,
         run_id,
         gate_id,
     )
@@ -28,7 +31,7 @@ async def close(connection: Connection, status: str, outcome: ApprovalOutput, ed
         """
         UPDATE run_approvals
         SET status = $2, decided_by = $3, actor = $4, note = $5, decided_at = clock_timestamp(), edited_input = $6,
-            repeats = repeats_of(run_id, call_id)
+            repeats = $7
         WHERE id = $1
         """,
         outcome.approval_id,
@@ -37,4 +40,5 @@ async def close(connection: Connection, status: str, outcome: ApprovalOutput, ed
         outcome.actor,
         outcome.note,
         json_or_null(edited_input),
+        outcome.repeats and dump_json(outcome.repeats),
     )

@@ -172,8 +172,9 @@ async def inherit_steps(connection: Connection, run_id: UUID, source_id: UUID, c
             FROM run_steps WHERE run_id = $2 AND index < $3
         )
         UPDATE agent_runs
-        SET forked_from = $2, next_index = $3, (family_id, history, restored_at, trigger) = (
-            SELECT coalesce(source.family_id, source.id), source.history, source.restored_at,
+        SET forked_from = $2, next_index = $3, (family_id, history, history_at, restored_at, trigger) = (
+            SELECT coalesce(source.family_id, source.id), source.history,
+                   coalesce(source.history_at, source.created_at), source.restored_at,
                    CASE WHEN source.trigger = 'eval' THEN 'eval' ELSE agent_runs.trigger END
             FROM agent_runs source WHERE source.id = $2
         )

@@ -18,7 +18,7 @@ HEADING = (
 _UNKNOWN = "outcome unknown, it may have taken effect"
 OUTCOMES = {
     EffectState.ASKED: "not run",
-    EffectState.WAITING: "not run yet, it waits for a person's approval and will run if they allow it",
+    EffectState.WAITING: "not run yet, its turn waits for a person and it will run if they let that go on",
     EffectState.STARTED: _UNKNOWN,
     EffectState.IN_DOUBT: _UNKNOWN,
     EffectState.DONE: "done",

@@ -11,11 +11,13 @@ from ports_common.runs import RunStatus
 from ports_common.text import dump_json
 from ports_models.calls import EARLIER_CALL_PREFIX, Message
 from ports_worker.loop.effects import OUTCOMES, PastCall, record_of
-from ports_worker.loop.prompt import Prompt
+from ports_worker.loop.prompt import HistoryRoom, Prompt
 
 MAX_TURNS = 50
 MAX_BYTES = 100_000
-MAX_RECORD_BYTES = 20_000
+MIN_RECORD_BYTES = 2000
+# For a prompt that was frozen without a room of its own.
+_WORDS_ONLY = HistoryRoom(words=MAX_BYTES, calls=0)
 # What a call takes beside its arguments and its result.
 CALL_FRAMING_BYTES = 200
 LEFT_OUT = "[This result is no longer shown.]"
@@ -37,8 +39,16 @@ class Turn:
     calls: tuple[PastCall, ...] = ()
 
 
+def room_for(affordable_bytes: int, quarter_of_window_bytes: int) -> HistoryRoom:
+    """Every call reads the history again, so it must leave most of the budgets. Words past the window are compacted."""
+    calls = min(affordable_bytes // 8, quarter_of_window_bytes, MAX_BYTES)
+    return HistoryRoom(words=min(affordable_bytes // 4, MAX_BYTES), calls=calls)
+
+
 def as_messages(turns: Sequence[Turn], prompt: Prompt) -> list[Message]:
-    shown, left_out = _fit(turns, prompt)
+    room = prompt.history_room or _WORDS_ONLY
+    # Providers refuse tool calls in a request that has no tools.
+    shown, left_out = _fit(turns, room.words, room.calls if prompt.tools else 0)
     messages: list[Message] = []
     # Nine letters and digits: the only form of id that every provider accepts.
     ids = (f"{EARLIER_CALL_PREFIX}{number:05}" for number in count())
@@ -48,30 +58,27 @@ def as_messages(turns: Sequence[Turn], prompt: Prompt) -> list[Message]:
         for _, calls in groupby(turn.calls, lambda call: call.id.partition("-")[0]):
             messages += _exchange(list(calls), ids)
         messages.append({"role": "assistant", "content": turn.answer or _NO_ANSWER.get(turn.status, _FAILED)})
-    if record := record_of(left_out, MAX_RECORD_BYTES):
+    if record := record_of(left_out, max(room.calls // 4, MIN_RECORD_BYTES)):
         return [{"role": "user", "content": record}, {"role": "assistant", "content": "Noted."}, *messages]
     return messages
 
 
-def _fit(turns: Sequence[Turn], prompt: Prompt) -> tuple[list[Turn], list[PastCall]]:
-    """The latest turns that fit, and the calls that are not among them."""
+def _fit(turns: Sequence[Turn], words: int, room: int) -> tuple[list[Turn], list[PastCall]]:
+    """The latest turns that fit these bytes of words and of calls, and the calls that are not among them."""
     newest_first: list[Turn] = []
-    size, first_with_calls = 0, len(turns)
+    first_with_calls = len(turns)
     for turn in reversed(turns):
         if turn.task is None:
             break
-        words, calls = len(turn.task.encode()) + len(turn.answer.encode()), sum(map(_bytes_kept, turn.calls))
-        if newest_first and size + words > MAX_BYTES:
+        words -= len(turn.task.encode()) + len(turn.answer.encode())
+        if newest_first and words < 0:
             break
-        # Providers refuse tool calls in a request that has no tools.
-        if prompt.tools and first_with_calls == len(turns) - len(newest_first) and size + words + calls <= MAX_BYTES:
-            size, first_with_calls = size + calls, first_with_calls - 1
+        calls = sum(map(_bytes_kept, turn.calls))
+        if first_with_calls == len(turns) - len(newest_first) and calls <= room:
+            room, first_with_calls = room - calls, first_with_calls - 1
         else:
             turn = replace(turn, calls=())
         newest_first.append(turn)
-        size += words
-
-    room = (prompt.history_bytes or 0) - size
 
     def within_room(call: PastCall) -> PastCall:
         nonlocal room

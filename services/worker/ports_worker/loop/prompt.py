@@ -29,6 +29,13 @@ READ_RESULT = ToolSpec(
 _UNBOUNDED_AREAS = (Area.EXTERNAL, Area.PLUGINS, Area.DATA)
 
 
+class HistoryRoom(Shape):
+    """The bytes that a thread's earlier turns may take."""
+
+    words: int
+    calls: int
+
+
 class Prompt(Shape):
     """Stored with the run's first reply. Providers bind their caches and signed thinking to it, so it never changes."""
 
@@ -38,8 +45,7 @@ class Prompt(Shape):
     tools: tuple[ToolOffer, ...]
     # The model also has READ_RESULT. It is there from the start, since the tools cannot change when a result is cut.
     pages_results: bool = False
-    # In a thread: the size to which earlier turns may grow by the results of read-only tools.
-    history_bytes: int | None = None
+    history_room: HistoryRoom | None = None
 
     @cached_property
     def stored(self) -> str:
@@ -75,7 +81,7 @@ def compose(
     tools: Sequence[ToolOffer],
     *,
     cites: bool,
-    history_bytes: int | None = None,
+    history_room: HistoryRoom | None = None,
 ) -> Prompt:
     parts = [config.system_prompt]
     if cites:
@@ -89,5 +95,5 @@ def compose(
         system="\n\n".join(parts),
         tools=tuple(tools),
         pages_results=has_room and any(offer.area in _UNBOUNDED_AREAS for offer in tools),
-        history_bytes=history_bytes,
+        history_room=history_room,
     )

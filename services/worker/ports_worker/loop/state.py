@@ -87,7 +87,7 @@ class RunState:
         self.open_calls: deque[OpenCall] = deque()
         self.draft: Draft | None = None
         self._last_draft = self._last_text = ""
-        # What the model said beside its open calls. It is worth nothing unless they all succeed.
+        # What the model said beside its open calls. It is worth nothing unless they all succeed as it asked for them.
         self._said_of_calls = ""
         # The calls that were not read-only, the thread's earlier ones included. A compaction must not take them away.
         self.effects = [call for turn in earlier for call in turn.calls if call.effect]
@@ -191,7 +191,7 @@ class RunState:
     def _apply_result(self, step: Step) -> None:
         call, record = self.open_calls.popleft(), ResultRecord.model_validate(step.replay or {})
         self.retry_delay_ms = 0
-        if step.status != StepStatus.OK:
+        if step.status != StepStatus.OK or call.edited or EffectState.NOT_RUN in (step.effects or {}).values():
             self._said_of_calls = ""
         if not self.open_calls and self._said_of_calls.strip():
             self._last_text = self._said_of_calls

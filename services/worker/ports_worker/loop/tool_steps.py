@@ -54,9 +54,10 @@ def retried(call: OpenCall, message: str) -> Step:
 
 
 def resolved(call: OpenCall, situation: Situation, output: JsonValue) -> Step:
-    """A person gave the result, and so says that it is done. Of a mere repeat, they say that the earlier call is."""
-    is_repeat = call.approval and call.approval.reason == "repeat"
-    return _result(call, situation, StepStatus.OK, output, EffectState.NOT_RUN if is_repeat else EffectState.DONE)
+    """A person gave the result, and so says that it is done. If the call repeats one that was, they mean that one."""
+    repeats = (call.approval and call.approval.repeats) or {}
+    done_before = repeats.get("status") == EffectState.DONE and not call.in_doubt
+    return _result(call, situation, StepStatus.OK, output, EffectState.NOT_RUN if done_before else EffectState.DONE)
 
 
 def page(call: OpenCall, state: RunState, situation: Situation) -> Step:

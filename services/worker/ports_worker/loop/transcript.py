@@ -80,7 +80,7 @@ class Transcript:
         if prompt.hash not in self._histories:
             messages = history.as_messages(self._earlier, prompt)
             digest = hashlib.sha256(dump_json(messages).encode()).hexdigest()[:16]
-            whole = f"{prompt.hash}-{digest}" if messages and prompt.history_bytes is not None else prompt.hash
+            whole = f"{prompt.hash}-{digest}" if messages and prompt.history_room else prompt.hash
             self._histories[prompt.hash] = _History(messages, sum(map(message_bound, messages)), whole)
         return self._histories[prompt.hash]
 

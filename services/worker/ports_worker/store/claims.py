@@ -39,6 +39,7 @@ class Claim:
     metadata: dict[str, str]
     client_metadata: dict[str, str]
     subject: str | None
+    visible_to_subject: bool
     history: list[PinnedTurn]
     deltas: bool
     trace_context: str | None
@@ -98,6 +99,7 @@ def _claim(row: Row) -> Claim:
         metadata=load_json(row["metadata"]),
         client_metadata=load_json(row["client_metadata"]),
         subject=row["subject"],
+        visible_to_subject=row["visible_to_subject"],
         history=[PinnedTurn.model_validate(turn) for turn in load_json(row["history"] or "[]")],
         deltas=row["deltas"],
         trace_context=row["trace_context"],

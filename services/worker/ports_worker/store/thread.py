@@ -8,7 +8,7 @@ from pydantic import JsonValue
 
 from ports_common.citations import without_marks
 from ports_common.database import Connection, Row
-from ports_common.runs import ANSWERED, EffectState
+from ports_common.runs import ACTIVE, ANSWERED, EffectState
 from ports_common.text import load_json
 from ports_tools.declared import TOOL_NAME
 from ports_tools.passages import find_passages
@@ -70,7 +70,12 @@ async def _read_words(connection: Connection, turns: Sequence[PinnedTurn], task_
 
 async def _read_calls(connection: Connection, turns: Sequence[PinnedTurn]) -> dict[UUID, list[PastCall]]:
     """The latest calls, with no more of their results than could be shown. A fork's inherited ones are not its own."""
-    open_calls = [(turn.run_id, call_id, state) for turn in turns for call_id, state in turn.open_calls.items()]
+    open_calls = [
+        # A call behind the one that waits for a person is still to come too.
+        (turn.run_id, call_id, EffectState.WAITING if state == EffectState.ASKED and turn.status in ACTIVE else state)
+        for turn in turns
+        for call_id, state in turn.open_calls.items()
+    ]
     rows = await connection.fetch(
         """
         WITH turn AS (
