@@ -64,6 +64,25 @@ async def test_results_that_arrive_while_postgres_is_away_are_kept(rig, api, mod
 
 
 @pytest.mark.slow
+async def test_time_lost_to_a_frozen_postgres_is_not_the_runs(rig, api, model, shop):
+    await api.run(model.script(Call("shop__lookup"), "The worker has loaded its MCP client."))
+    await api.agent(tools=["shop__*"], budgets={"maxWallClockMs": 4000})
+    release = shop.hold("refund")
+    run = await api.start(
+        model.script(Call("shop__refund", {"amount": 1}), Call("shop__refund", {"amount": 2}), "Done.")
+    )
+    await shop.next_call("refund")
+
+    rig.postgres.freeze()
+    release.set()
+    await outlast_leases(2.5)
+    rig.postgres.thaw()
+
+    await rig.cluster.wait_ready()
+    assert ((await api.wait(run))["answer"], len(shop.calls_to("refund"))) == ("Done.", 2)
+
+
+@pytest.mark.slow
 async def test_services_that_start_before_postgres_and_nats_wait_for_them(rig, api, model):
     waiting = services(rig)
     for process in (*waiting, rig.postgres, rig.nats):

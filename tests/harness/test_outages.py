@@ -33,7 +33,7 @@ async def test_a_run_gives_up_and_can_be_resumed_without_repeating_a_step(api, m
     script = model.script(SEARCH, [*[Fail(500)] * ATTEMPTS, "Done."])
     run = await api.run(script)
     assert (*ending(run), len(retries(run))) == ("failed", "model_unavailable", ATTEMPTS - 1)
-    assert run["costEstimated"]
+    assert (cost(run), run["costEstimated"]) == (script.bill, False)
 
     run = await resume(api, run)
     assert (run["status"], run["error"], len(steps_of(run, "tool_call"))) == ("succeeded", None, 1)
@@ -43,7 +43,7 @@ async def test_a_run_gives_up_and_can_be_resumed_without_repeating_a_step(api, m
 @pytest.mark.parametrize(
     ("failure", "code"), [(Fail(401), "model_rejected"), (Fail(429, retry_after=3600), "model_unavailable")]
 )
-async def test_a_failure_that_no_wait_in_the_runs_time_can_cure_ends_it_at_once(api, model, failure, code):
+async def test_a_failure_that_no_wait_within_the_hour_can_cure_ends_it_at_once(api, model, failure, code):
     await api.agent()
     run = await api.run(script := model.script(failure))
     assert (*ending(run), len(script.requests), cost(run)) == ("failed", code, 1, 0)

@@ -7,6 +7,8 @@ from email.utils import format_datetime
 
 import pytest
 
+from ports_models.bills import Progress
+from ports_models.calls import ModelFailure, ModelRequest
 from ports_models.drivers.failures import refused
 from tests.models.conversation import only_openai_wire, wide_matrix
 from tests.support.model_server import Fail, Overflow, Reply
@@ -37,6 +39,29 @@ async def test_an_error_is_classified_and_never_retried(provider, entry, kind, m
     assert (failure.kind, failure.maybe_billed, failure.retry_after_seconds) == (kind, maybe_billed, None)
     assert getattr(entry, "message", "tokens") in str(failure)
     assert len(script.requests) == 1
+
+
+@pytest.mark.parametrize(
+    ("status", "message", "kind"),
+    [
+        (529, "Overloaded", "unavailable"),
+        (429, "Rate limit reached", "rate_limited"),
+        (429, "insufficient_quota", "rejected"),
+    ],
+)
+async def test_an_error_that_follows_a_200_before_any_output_costs_nothing(provider, status, message, kind):
+    failure = await provider.start(Fail(status, message=message, after_200=True))[1].failure()
+    assert (failure.kind, failure.maybe_billed, message in str(failure)) == (kind, False, True)
+
+
+async def test_a_call_that_was_never_sent_costs_nothing(model, open_slot, monkeypatch, tmp_path):
+    monkeypatch.setenv("VERTEXAI_CREDENTIALS", str(tmp_path / "missing.json"))
+    monkeypatch.setenv("VERTEXAI_PROJECT", "none")
+    slot = {"model": "vertex_ai/gemini-2.5-flash", "apiBase": model.url}
+    vertex = await open_slot(slot | {"inputUsdPerMTok": 1, "outputUsdPerMTok": 1})
+    with pytest.raises(ModelFailure) as failure:
+        await vertex.complete(ModelRequest([{"role": "user", "content": "Hello."}], 100), None, progress := Progress())
+    assert (failure.value.kind, failure.value.maybe_billed, progress.sent_at) == ("rejected", False, None)
 
 
 async def test_retry_after_is_passed_on(provider):

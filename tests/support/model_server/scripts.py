@@ -79,6 +79,8 @@ class Fail:
     retry_after: float | str | None = None
     message: str = "The script says no."
     hold: asyncio.Event | None = None
+    # The status is 200, and the error is the body or a stream's first event.
+    after_200: bool = False
 
 
 @dataclass(frozen=True)

@@ -141,7 +141,7 @@ class ModelServer:
             if isinstance(entry, Overflow):
                 entry = Fail(400, message=wire.overflow_message(request, window or limit))
             if isinstance(entry, Fail):
-                return await _send_failure(wire, entry)
+                return await _send_failure(wire, request, entry)
             reply = _settle(wire, request, entry, self._prompt_cache)
             return await (_send_stream if request.stream else _send_plain)(http, wire, request, reply)
         except asyncio.CancelledError:
@@ -226,9 +226,14 @@ async def _pause(reply):
         await asyncio.sleep(reply.delay_seconds)
 
 
-async def _send_failure(wire, fail):
+async def _send_failure(wire, request, fail):
     if fail.hold:
         await fail.hold.wait()
+    if fail.after_200:
+        error = wire.error(fail.status, fail.message)
+        if not request.stream:
+            return web.json_response(error)
+        return web.Response(body=wire.encode(error), content_type="text/event-stream")
     headers = {} if fail.retry_after is None else {"Retry-After": str(fail.retry_after)}
     return web.json_response(wire.error(fail.status, fail.message), status=fail.status, headers=headers)
 
