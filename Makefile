@@ -7,6 +7,7 @@
 #   make chaos      1,200 runs under random faults, then a check of the invariants
 #   make bench      Ports beside its peers (ARGS goes to benchmarks.peers)
 #   make soak       20 minutes of mixed load, in which memory, connections and tasks must level off
+#   make neighbours a quiet workspace beside each of several floods (ARGS names some)
 #   make lint       lint-python (ruff, mypy, import rules, current gRPC stubs) and lint-react (tsc, ESLint, a current bundle)
 #   make console    rebuild the console's bundle
 #   make protos     regenerate the gRPC stubs
@@ -31,7 +32,7 @@ protoc = PATH="$(CURDIR)/$(BIN):$$PATH" $(BIN)/python -m grpc_tools.protoc -I pr
 # Without cached bytecode, every start of a service would compile the source again.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: run install test test-all chaos bench soak lint lint-python lint-react console protos migration openapi lock release-baseline
+.PHONY: run install test test-all chaos bench soak neighbours lint lint-python lint-react console protos migration openapi lock release-baseline
 
 run: .venv/.runtime
 	@exec $(BIN)/ports up --demo --data-dir "$(PORTS_DATA_DIR)" $(ARGS)
@@ -52,6 +53,9 @@ bench: .venv/.dev
 
 soak: .venv/.dev
 	$(BIN)/python -m benchmarks.soak $(ARGS)
+
+neighbours: .venv/.dev
+	$(BIN)/python -m benchmarks.neighbours $(ARGS)
 
 lint: lint-python lint-react
 

@@ -1,0 +1,1 @@
+"""A quiet workspace beside each of several floods."""

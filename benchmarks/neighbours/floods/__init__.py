@@ -1,0 +1,1 @@
+"""Each module here is one flood: a docstring that says what it is, and `async def flood(scene: Scene) -> None`."""
