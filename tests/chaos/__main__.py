@@ -5,11 +5,11 @@ import asyncio
 import sys
 
 from tests.chaos.experiment import conduct
-from tests.chaos.invariants import report
+from tests.chaos.report import report
 
 parser = argparse.ArgumentParser(prog="python -m tests.chaos", description=__doc__)
 parser.add_argument("--seed", type=int, default=1, help="chooses the runs and the faults, though not their timing")
-parser.add_argument("--runs", type=int, default=1200)
+parser.add_argument("--runs", type=int, default=1200, help="forks and the turns of threads included")
 parser.add_argument("--faults", type=int, default=42, help="the first 21 kill, freeze and restart every service")
 parser.add_argument("--minutes", type=float, default=20, help="a run that has not ended by then counts as lost")
 options = parser.parse_args()

@@ -9,19 +9,39 @@ from uuid import UUID
 import asyncpg
 
 
-@dataclass
+@dataclass(eq=False)
 class Visit:
     """One customer's request for a run."""
 
     key: str
     workspace_id: UUID
-    # As the model server logged them, each with its `turn` and `cost`.
+    # As the model server logged them, each with its `turn` and `cost`. Nothing in a fork's requests tells them from
+    # its source's, so they are all with the first run of the family.
     model_requests: list
     # None unless it was accepted.
     run_id: str | None = None
     # Of its stream, over all reconnections. None if it polled instead.
     event_ids: list[int] | None = None
     finished: bool = False
+    task: str = ""
+    thread: str | None = None
+    # What it is a fork of.
+    source: "Visit | None" = None
+    # When the request that was accepted was first sent, and when a cancel was.
+    asked_at: datetime | None = None
+    cancelled_at: datetime | None = None
+    # What the customer sent, by approval id.
+    decisions: dict[str, str] = field(default_factory=dict)
+    # The run's `effects` in each answer, with the time of the request, and in its closing frame or its last poll.
+    effects_heard: list[tuple[datetime, list[dict]]] = field(default_factory=list)
+    closing_effects: list[dict] | None = None
+    # The run and its approvals as the API gave them once the faults were over.
+    run: dict | None = None
+    gates: list[dict] = field(default_factory=list)
+
+    @property
+    def root(self):
+        return self.source.root if self.source else self
 
 
 @dataclass(frozen=True)
@@ -30,9 +50,12 @@ class ToolCall:
 
     run_id: str
     tool: str
+    arguments: dict
     idempotency_key: str
     approval_id: str | None
     arrived_at: datetime
+    # "ok", "dropped" or "error". The tool acted all the same.
+    answer: str = "ok"
 
 
 @dataclass
@@ -44,6 +67,8 @@ class Evidence:
     workspaces: list[dict]
     # By id, each with its `steps` and `approvals`.
     runs: dict[str, dict]
+    # The ids that `GET /runs?effect=unknown` gave.
+    listed_as_unknown: list[str] = field(default_factory=list)
     wakings: list[datetime] = field(default_factory=list)
     complaints: list[str] = field(default_factory=list)
 

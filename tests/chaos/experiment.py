@@ -14,9 +14,10 @@ from tests.support.tool_server import ToolServer
 
 SERVICES = {"gateway": 2, "admission": 2, "streamer": 2, "worker": 3, "mcp": 1}
 ENV = {"PORTS_LEASE_SECONDS": faults.LEASE_SECONDS, "PORTS_DRAIN_SECONDS": 4, "PORTS_DATABASE_POOL_SIZE": 5}
-MAX_RUNS_IN_FLIGHT = 120
+MAX_CUSTOMERS_AT_ONCE = 120
 MAX_FAULTS_AT_ONCE = 2
 ARRIVAL_SECONDS = 1.5
+AUDIT_SECONDS_PER_RUN = 0.4
 
 
 async def conduct(seed, run_count, fault_count, seconds):
@@ -26,16 +27,20 @@ async def conduct(seed, run_count, fault_count, seconds):
         slots = {"default": model.slot(driver="openai-compatible", outputUsdPerMTok=40, maxOutputTokens=250)}
         async with Cluster(None, SERVICES, slots=slots, env=ENV) as cluster:
             workload, saboteur = Workload(cluster, model, shop), faults.Saboteur(cluster)
-            await workload.prepare(run_count)
-            customers = [workload.customer(number, random.Random(chance.random())) for number in range(run_count)]
+            customers = await workload.prepare(run_count, chance)
             with suppress(TimeoutError):
                 async with asyncio.timeout(seconds):
                     await _interleave(customers, schedule, saboteur, began)
             await saboteur.mend()
-            evidence = await collect(cluster.urls.admin, workload.visits, workload.tool_calls, workload.query_bills())
+            evidence = await collect(cluster.urls.admin, workload.visits, workload.shop.calls, workload.query_bills())
+            try:
+                async with asyncio.timeout(max(run_count, 100) * AUDIT_SECONDS_PER_RUN):
+                    evidence.listed_as_unknown = await workload.audit()
+            except TimeoutError:
+                workload.complaints.append("the runs could not be read back in time")
             evidence.wakings = saboteur.wakings
             evidence.complaints = [*model.rejections, *workload.complaints, *saboteur.complaints()]
-            if unfinished := sum(not visit.finished for visit in workload.visits):
+            if unfinished := sum(not customer.finished for customer in workload.customers):
                 evidence.complaints.append(f"{unfinished} customers were not done after {seconds:g} s")
     print(f"\nSeed {seed}: {saboteur.done} faults in {time.monotonic() - began:.0f} s")
     return evidence
@@ -43,7 +48,7 @@ async def conduct(seed, run_count, fault_count, seconds):
 
 async def _interleave(customers, schedule, saboteur, began):
     """Each fault strikes amid its own share of the arrivals, so none is wasted however fast the machine is."""
-    room, turn = asyncio.Semaphore(MAX_RUNS_IN_FLIGHT), asyncio.Semaphore(MAX_FAULTS_AT_ONCE)
+    room, turn = asyncio.Semaphore(MAX_CUSTOMERS_AT_ONCE), asyncio.Semaphore(MAX_FAULTS_AT_ONCE)
     async with asyncio.TaskGroup() as group:
         for number, fault in enumerate(schedule):
             await turn.acquire()

@@ -3,7 +3,8 @@
 import pytest
 
 from tests.chaos.experiment import conduct
-from tests.chaos.invariants import activity, check
+from tests.chaos.invariants import check
+from tests.chaos.report import activity
 
 
 @pytest.mark.slow

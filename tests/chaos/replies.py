@@ -1,0 +1,58 @@
+"""What the model says: a careless one, which asks for a call twice in one reply and tries again after any error."""
+
+from dataclasses import replace
+from functools import partial
+
+from tests.chaos.shop import TOOLS
+from tests.support.model_server import Call, Fail, Reply
+
+FLAKY_SHARE = 0.12
+# High enough that an idempotent call often fails until a person is asked.
+FLAKINESS = 0.7
+
+
+def new_call(chance, tool):
+    """Its order number is its own, so two calls are identical only where that is meant."""
+    arguments = {
+        "order": f"{chance.getrandbits(48):x}",
+        "seconds": round(chance.uniform(0, 0.6), 2),
+        "flaky": FLAKINESS if chance.random() < FLAKY_SHARE else 0,
+    }
+    return Call(f"shop__{tool}", arguments)
+
+
+def new_script(model, chance, *, wanted=None, forked=False):
+    """`wanted` is a call to make among the others. A script that is `forked` may give its forks a call of their own."""
+    turns = [
+        [new_call(chance, tool) for tool in chance.choices(TOOLS, (3, 3, 3, 1), k=chance.randint(1, 2))]
+        for _ in range(chance.randint(0, 2 if wanted or forked else 3))
+    ]
+    if wanted:
+        turns.insert(chance.randint(0, len(turns)), [wanted])
+    for calls in turns:
+        if chance.random() < 0.1:
+            calls.append(chance.choice(calls))
+    entries = [_attempts(chance, calls) for calls in turns]
+    if forked and chance.random() < 0.5:
+        # The source answers here. Whoever asks again is given a refund to make, for which forks then race.
+        entries.append([*_attempts(chance, []), _attempts(chance, [new_call(chance, "refund")])[-1]])
+    return model.script(*entries, _attempts(chance, []))
+
+
+def _attempts(chance, calls):
+    usage = None if chance.random() < 0.05 else "counted"
+    reply = Reply("Some words.", calls, usage=usage, fill_max_tokens=True, delay_seconds=chance.uniform(0, 0.6))
+    failures = [Fail(chance.choice((429, 500)))] if chance.random() < 0.05 else []
+    return [*failures, partial(_with_second_tries, reply)]
+
+
+def _with_second_tries(reply, request):
+    """Asks once more for each call of the last reply that got only errors. What succeeded is never asked for again."""
+    if not request.turn:
+        return reply
+    *earlier, last = [message for message in request.messages if message.role == "assistant"][-request.turn :]
+    results = {message.call_id: message.text for message in request.messages if message.role == "tool"}
+    settled = {call.arguments_text for call in last.calls if '"error"' not in results[call.id]}
+    settled |= {call.arguments_text for message in earlier for call in message.calls}
+    again = [Call(call.name, call.arguments_object) for call in last.calls if call.arguments_text not in settled]
+    return replace(reply, calls=[*again, *reply.calls])
