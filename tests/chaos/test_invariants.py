@@ -1,53 +1,37 @@
 """Each count of the checker rises when its invariant is broken, and no other does."""
 
 from dataclasses import replace
-from datetime import UTC, datetime, timedelta
-from decimal import Decimal
+from datetime import timedelta
 from types import SimpleNamespace
-from uuid import uuid4, uuid5
+from uuid import uuid4
 
 import pytest
 
-from tests.chaos.evidence import Evidence, ToolCall, Visit
-from tests.chaos.invariants import CHECKS, check, report
+from tests.chaos.evidence import Visit
+from tests.chaos.invariants import CHECKS, check
+from tests.chaos.report import report
+from tests.chaos.staging import WORKSPACE, Stage
 
-RUN, WORKSPACE, GATE = uuid4(), uuid4(), uuid4()
-NOON = datetime(2026, 1, 1, 12, tzinfo=UTC)
-SECOND = timedelta(seconds=1)
+MINUTE = timedelta(minutes=1)
 
 
 @pytest.fixture
 def world():
     """A run that lost its worker in a model call and in a refund, which a person then allowed again."""
-    log = [
-        ("retry", "worker_lost", "error", None),
-        ("model_call", "model", "ok", None),
-        ("mcp_call", "shop__lookup", "ok", "1-0"),
-        ("approval", "shop__refund", "ok", "1-1"),
-        ("mcp_call", "shop__refund", "ok", "1-1"),
-        ("model_call", "model", "ok", None),
-    ]
-    steps = [
-        {"index": index, "kind": kind, "name": name, "status": status, "call_id": call_id, "created_at": NOON}
-        for index, (kind, name, status, call_id) in enumerate(log)
-    ]
-    gate = {"id": GATE, "call_id": "1-1", "reason": "outcome_unknown", "status": "allowed"}
-    run = {
-        "status": "succeeded",
-        "next_index": 6,
-        "cost_usd": 3,
-        "max_cost_usd": 4,
-        "steps": steps,
-        "approvals": [gate],
-    }
-    requests = [SimpleNamespace(turn=turn, cost=Decimal(1)) for turn in (0, 0, 1)]
-    visit = Visit("key", WORKSPACE, requests, str(RUN), [1, 2, 4, 5], finished=True)
-    lookup = ToolCall(str(RUN), "lookup", str(uuid5(RUN, "1-0")), None, NOON - SECOND)
-    refund = ToolCall(str(RUN), "refund", str(uuid5(RUN, "1-1")), None, NOON - SECOND)
-    calls = [lookup, lookup, refund, replace(refund, approval_id=str(GATE))]
-    workspace = {"id": WORKSPACE, "cap_usd": 5, "charged_usd": 3}
-    evidence = Evidence([visit], calls, {}, [workspace], {str(RUN): run}, wakings=[NOON - 10 * SECOND])
-    return SimpleNamespace(evidence=evidence, run=run, visit=visit, calls=calls, workspace=workspace)
+    stage = Stage()
+    run = stage.start()
+    run.lose_model_call()
+    lookup, refund = run.ask(("lookup", "A"), ("refund", "A"))
+    run.arrive(lookup)
+    run.make(lookup)
+    run.arrive(refund)
+    run.make(refund, run.decide(refund, "outcome_unknown", "allow"))
+    run.end()
+    evidence = stage.evidence
+    [workspace] = evidence.workspaces
+    return SimpleNamespace(
+        evidence=evidence, run=run.row, visit=run.visit, calls=evidence.tool_calls, workspace=workspace
+    )
 
 
 BREAKAGES = {
@@ -58,18 +42,28 @@ BREAKAGES = {
     "stray runs": [lambda w: setattr(w.visit, "run_id", None)],
     "repeated steps": [
         lambda w: w.visit.model_requests.append(SimpleNamespace(turn=1, cost=0)),
-        lambda w: w.calls.append(replace(w.calls[0], arrived_at=NOON + SECOND)),
+        lambda w: w.calls.append(replace(w.calls[0], arrived_at=w.calls[0].arrived_at + MINUTE)),
         lambda w: w.run["steps"][4].update(call_id="1-0"),
     ],
     "repeated effects": [
         lambda w: w.calls.append(w.calls[2]),
         lambda w: w.calls.append(w.calls[3]),
-        lambda w: w.run["approvals"][0].update(status="denied"),
-        lambda w: w.calls.append(replace(w.calls[2], tool="wire")),
+        lambda w: w.visit.gates[0].update(status="denied"),
+        lambda w: w.visit.decisions.clear(),
+        lambda w: w.calls.__setitem__(2, replace(w.calls[2], tool="wire")),
     ],
     "unrecorded effects": [
-        lambda w: w.calls.append(replace(w.calls[2], idempotency_key="another")),
-        lambda w: w.calls.clear(),
+        lambda w: (w.run["steps"][4].update(status="denied"), w.run["approvals"][0].update(reason="review")),
+        lambda w: w.calls.__delitem__(slice(2)),
+    ],
+    "hidden effects": [
+        lambda w: (w.visit.run["effects"].clear(), w.visit.closing_effects.clear()),
+        lambda w: [one[0].update(status="not_run") for one in (w.visit.run["effects"], w.visit.closing_effects)],
+        lambda w: [one[0].update(status="failed") for one in (w.visit.run["effects"], w.visit.closing_effects)],
+        lambda w: w.visit.closing_effects.clear(),
+        lambda w: w.visit.effects_heard.append((w.calls[3].arrived_at, [{"callId": "1-1", "status": "not_run"}])),
+        lambda w: w.evidence.listed_as_unknown.append(w.visit.run_id),
+        lambda w: w.evidence.listed_as_unknown.append(str(uuid4())),
     ],
     "gaps": [
         lambda w: w.run.update(next_index=7),
@@ -87,8 +81,12 @@ BREAKAGES = {
 }
 
 
+def broken(evidence):
+    return [name for name, violations in check(evidence).items() if violations]
+
+
 def test_sound_evidence_passes_every_check(world, capsys):
-    assert (report(world.evidence), len(BREAKAGES)) == (0, len(CHECKS))
+    assert (report(world.evidence), len(BREAKAGES | STORIES)) == (0, len(CHECKS))
     assert "Every invariant holds" in capsys.readouterr().out
 
 
@@ -96,6 +94,168 @@ def test_sound_evidence_passes_every_check(world, capsys):
 def test_a_broken_invariant_raises_its_own_count_and_fails_the_run(world, capsys, name, breakage):
     breakage(world)
 
-    assert [found for found, violations in check(world.evidence).items() if violations] == [name]
+    assert broken(world.evidence) == [name]
     assert report(world.evidence) == 1
     assert check(world.evidence)[name][0] in capsys.readouterr().out
+
+
+def test_a_call_under_a_key_that_the_run_does_not_know_is_unrecorded_and_hidden(world):
+    world.calls.append(replace(world.calls[2], tool="upsert", idempotency_key="another"))
+    assert broken(world.evidence) == ["unrecorded effects", "hidden effects"]
+
+
+def pay(run, order="A", *, asked=False):
+    [call] = run.ask(("refund", order))
+    run.make(call, asked and run.decide(call, "repeat", "allow"))
+    return run.end()
+
+
+def lose(run, status="unknown"):
+    """The refund goes out, its answer is lost, and a person denies a second call."""
+    [call] = run.ask(("refund", "A"))
+    run.arrive(call, answer="dropped")
+    run.decide(call, "outcome_unknown", "deny")
+    run.record(call, status)
+    return run
+
+
+def a_fork_pays_again(stage, sound):
+    pay(stage.fork(pay(stage.start())), "B", asked=sound)
+
+
+def a_fork_of_a_fork_pays_like_its_uncle(stage, sound):
+    source = stage.start().end()
+    pay(stage.fork(source))
+    pay(stage.fork(stage.fork(source).end()), asked=sound)
+
+
+def a_fork_is_overtaken(stage, sound):
+    """Only a call that a person allowed as a repeat may pass one that is on its way."""
+    source = stage.start().end()
+    slow, quick = stage.fork(source), stage.fork(source)
+    [call] = slow.ask(("refund", "A"))
+    pay(quick, asked=sound)
+    slow.make(call)
+    slow.end()
+
+
+def a_fork_follows_one_that_was_allowed(stage, sound):
+    source = stage.start().end()
+    pay(stage.fork(source), asked=True)
+    pay(stage.fork(source), asked=sound)
+
+
+def one_reply_pays_twice(stage, sound):
+    run = stage.start()
+    for call in run.ask(("refund", "A"), ("refund", "B" if sound else "A")):
+        run.make(call)
+    run.end()
+
+
+def a_run_pays_after_an_unknown_outcome(stage, sound):
+    pay(lose(stage.start()), "B", asked=sound)
+
+
+def a_run_pays_after_a_lost_answer_that_it_calls_done(stage, sound):
+    pay(lose(stage.start(), "done"), "B", asked=sound)
+
+
+def an_idempotent_call_is_tried_again(stage, sound):
+    run = stage.start()
+    [call] = run.ask(("upsert", "A"))
+    if sound:
+        run.arrive(call, answer="error")
+    else:
+        run.make(call)
+        [call] = run.ask(("upsert", "A"))
+    run.make(call)
+    run.end()
+
+
+def a_turn_pays_after_an_unknown_outcome(stage, sound):
+    lost = lose(stage.start("t")).end()
+    pay(stage.start("t", shown=[lost]), "B", asked=sound)
+
+
+def a_turn_pays_after_a_later_call_went_through(stage, sound):
+    lost = lose(stage.start("t")).end()
+    allowed = pay(stage.start("t", shown=[lost]), "B", asked=True)
+    pay(stage.start("t", shown=[lost, allowed]), "C" if sound else "A")
+
+
+def a_slow_turn_pays_what_a_later_one_has(stage, sound):
+    slow = stage.start("t")
+    pay(stage.start("t"))
+    pay(slow, asked=sound)
+
+
+def a_call_is_done_without_arriving(stage, sound):
+    run = stage.start()
+    [call] = run.ask(("refund", "A"))
+    run.decide(call, "outcome_unknown", "resolve")
+    run.record(call, "done")
+    if not sound:
+        run.visit.decisions.clear()
+    run.end()
+
+
+def an_unknown_outcome_is_not_listed(stage, sound):
+    lose(stage.start()).end()
+    if not sound:
+        stage.evidence.listed_as_unknown.clear()
+
+
+def a_cancelled_run_keeps_quiet(stage, sound):
+    run = lose(stage.start()).end("cancelled")
+    if not sound:
+        run.visit.run["steps"][-1]["output"].clear()
+
+
+def a_turn_is_not_shown_a_payment(stage, sound):
+    first = pay(stage.start("t"))
+    stage.start("t", shown=[first] if sound else []).end()
+
+
+def a_turn_is_shown_one_payment_of_two(stage, sound):
+    first = pay(stage.start("t"))
+    second = pay(stage.start("t", shown=[first]))
+    stage.start("t", shown=[first, second] if sound else [second]).end()
+
+
+def a_turn_is_told_that_a_payment_was_not_run(stage, sound):
+    lost = lose(stage.start("t")).end("cancelled")
+    stage.start("t", shown=[lost], result="It may have taken effect." if sound else "This call was not run.").end()
+
+
+# Each is told twice: as it should go, and with one thing wrong.
+STORIES = {
+    "repeated effects": [
+        a_fork_pays_again,
+        a_fork_of_a_fork_pays_like_its_uncle,
+        a_fork_is_overtaken,
+        a_fork_follows_one_that_was_allowed,
+        one_reply_pays_twice,
+        a_run_pays_after_an_unknown_outcome,
+        a_run_pays_after_a_lost_answer_that_it_calls_done,
+        an_idempotent_call_is_tried_again,
+        a_turn_pays_after_an_unknown_outcome,
+        a_turn_pays_after_a_later_call_went_through,
+        a_slow_turn_pays_what_a_later_one_has,
+    ],
+    "hidden effects": [a_call_is_done_without_arriving, an_unknown_outcome_is_not_listed, a_cancelled_run_keeps_quiet],
+    "forgetful threads": [
+        a_turn_is_not_shown_a_payment,
+        a_turn_is_shown_one_payment_of_two,
+        a_turn_is_told_that_a_payment_was_not_run,
+    ],
+}
+
+
+@pytest.mark.parametrize(("name", "story"), [(name, one) for name, all_ in STORIES.items() for one in all_])
+def test_a_story_raises_its_own_count_only_when_it_goes_wrong(name, story):
+    sound, wrong = Stage(), Stage()
+    story(sound, True)
+    story(wrong, False)
+
+    assert (broken(sound.evidence), broken(wrong.evidence)) == ([], [name])
+    assert (report(sound.evidence), report(wrong.evidence)) == (0, 1)

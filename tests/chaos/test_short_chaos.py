@@ -6,6 +6,21 @@ from tests.chaos.experiment import conduct
 from tests.chaos.invariants import check
 from tests.chaos.report import activity
 
+MUST_HAPPEN = (
+    "streams followed",
+    "forks",
+    "  of a fork",
+    "  racing another",
+    "  while an earlier one waited",
+    "  earlier calls they had to show",
+    "  dropped after acting",
+    "  answered -32603 after acting",
+    "identical calls in one reply",
+    "runs with an unknown outcome",
+    "gates for review",
+    "gates for a repeat",
+)
+
 
 @pytest.mark.slow
 @pytest.mark.timeout(420)
@@ -15,4 +30,4 @@ async def test_every_invariant_holds_under_random_faults():
     assert {name: violations for name, violations in check(evidence).items() if violations} == {}
     seen = activity(evidence)
     assert seen["runs accepted"] >= 135
-    assert all(seen[name] for name in ("streams followed", "tool calls", "gates for review"))
+    assert [name for name in MUST_HAPPEN if not seen[name]] == []
