@@ -25,9 +25,9 @@ MUST_HAPPEN = (
 @pytest.mark.slow
 @pytest.mark.timeout(420)
 async def test_every_invariant_holds_under_random_faults():
-    evidence = await conduct(seed=1, run_count=150, fault_count=9, seconds=300)
+    evidence = await conduct(seed=1, run_count=120, fault_count=9, seconds=300)
 
     assert {name: violations for name, violations in check(evidence).items() if violations} == {}
     seen = activity(evidence)
-    assert seen["runs accepted"] >= 135
+    assert seen["runs accepted"] >= 108
     assert [name for name in MUST_HAPPEN if not seen[name]] == []

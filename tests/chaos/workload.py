@@ -16,6 +16,8 @@ BUDGET_USD = 0.1
 THRIFTY_SHARE = 8
 # The other customers: one run, a run and its forks, the turns of a thread, or a thread with forks in it.
 HABITS = {(): 12, ("fork",): 3, ("turn",): 4, ("turn", "fork"): 1}
+# Customers who read their runs back at once.
+READERS = 16
 
 
 class Workload:
@@ -76,8 +78,8 @@ class Workload:
 
     async def audit(self):
         """Reads every run and approval over the API, and returns the ids that it lists as having an unknown outcome."""
-        for customer in self.customers:
-            await customer.read_back()
+        for first in range(0, len(self.customers), READERS):
+            await asyncio.gather(*(customer.read_back() for customer in self.customers[first : first + READERS]))
         auditors = [Customer("auditor", one, self.shop, random.Random(0), self.complaints) for one in self._workspaces]
         listings = await asyncio.gather(*(auditor.list_all("/runs", effect="unknown") for auditor in auditors))
         return [run["id"] for listing in listings for run in listing]
