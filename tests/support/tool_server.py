@@ -187,7 +187,8 @@ class ToolServer:
         elif inspect.isawaitable(answer := self._handlers[call.name](call)):
             answer = await answer
         if answer is DROP:
-            request.transport.abort()
+            if request.transport:
+                request.transport.abort()
             return web.Response()
         if isinstance(answer, web.StreamResponse):
             return answer
