@@ -1,6 +1,6 @@
 """All that the checker goes by: the database, the mock servers' own logs, and what each customer was told."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from dataclasses import dataclass, field
 from datetime import datetime
 from decimal import Decimal
@@ -67,8 +67,12 @@ class Evidence:
     workspaces: list[dict]
     # By id, each with its `steps` and `approvals`.
     runs: dict[str, dict]
+    # 250 tokens of output at $40 a million, and a request of up to 20,000 bytes at $1.
+    dearest_call_usd: Decimal = Decimal("0.03")
     # The ids that `GET /runs?effect=unknown` gave.
     listed_as_unknown: list[str] = field(default_factory=list)
+    # How many requests the provider refused in its outages and under its rate limit, by status.
+    turned_away: Counter = field(default_factory=Counter)
     wakings: list[datetime] = field(default_factory=list)
     complaints: list[str] = field(default_factory=list)
 
@@ -83,9 +87,11 @@ async def collect(admin_url, visits, tool_calls, query_bills):
             workspaces = await admin.fetch(
                 """
                 SELECT id, monthly_spend_usd * greatest(months.count, 1) AS cap_usd,
-                       coalesce(months.usd, 0) + coalesce(holds.usd, 0) AS charged_usd
+                       coalesce(months.usd, 0) + coalesce(holds.usd, 0) AS charged_usd,
+                       coalesce(months.usd - months.estimated_usd, 0) AS confirmed_usd
                 FROM workspaces w,
-                     LATERAL (SELECT count(*), sum(spent_usd) AS usd FROM spend WHERE workspace_id = w.id) months,
+                     LATERAL (SELECT count(*), sum(spent_usd) AS usd, sum(estimated_usd) AS estimated_usd
+                              FROM spend WHERE workspace_id = w.id) months,
                      LATERAL (SELECT sum(usd) AS usd FROM spend_holds WHERE workspace_id = w.id) holds
                 """
             )

@@ -26,7 +26,7 @@ async def conduct(seed, run_count, fault_count, seconds):
     async with ModelServer() as model, ToolServer() as shop:
         slots = {"default": model.slot(driver="openai-compatible", outputUsdPerMTok=40, maxOutputTokens=250)}
         async with Cluster(None, SERVICES, slots=slots, env=ENV) as cluster:
-            workload, saboteur = Workload(cluster, model, shop), faults.Saboteur(cluster)
+            workload, saboteur = Workload(cluster, model, shop), faults.Saboteur(cluster, model)
             customers = await workload.prepare(run_count, chance)
             with suppress(TimeoutError):
                 async with asyncio.timeout(seconds):
@@ -38,7 +38,7 @@ async def conduct(seed, run_count, fault_count, seconds):
                     evidence.listed_as_unknown = await workload.audit()
             except TimeoutError:
                 workload.complaints.append("the runs could not be read back in time")
-            evidence.wakings = saboteur.wakings
+            evidence.wakings, evidence.turned_away = saboteur.wakings, model.turned_away
             evidence.complaints = [*model.rejections, *workload.complaints, *saboteur.complaints()]
             if unfinished := sum(not customer.finished for customer in workload.customers):
                 evidence.complaints.append(f"{unfinished} customers were not done after {seconds:g} s")

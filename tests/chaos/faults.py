@@ -1,12 +1,21 @@
-"""Chooses faults, and inflicts them on a cluster's processes."""
+"""Chooses faults, and inflicts them on a cluster's processes and its model provider."""
 
 import asyncio
 from collections import defaultdict
 from dataclasses import dataclass
 from datetime import UTC, datetime
 
+from tests.support.model_server import Fail
+
 LEASE_SECONDS = 3
 KINDS = ("kill", "freeze", "restart")
+# What each sets on the model server.
+PROVIDER_FAULTS = {
+    "outage": ("outage", Fail(502)),
+    "rate limit": ("calls_at_once", 2),
+    "overload": ("outage", Fail(529, after_200=True)),
+}
+FAULTS_PER_PROVIDER_FAULT = 5
 
 
 @dataclass(frozen=True)
@@ -21,7 +30,10 @@ class Fault:
 
 
 def plan(chance, services, count):
-    """Every kind for every service, the most telling first, and then mostly for workers. Shuffled once chosen."""
+    """Every kind for every service, the most telling first, and then mostly for workers. Shuffled once chosen.
+
+    The provider's faults come on top of `count`.
+    """
     replicas = {"worker": services["worker"], "postgres": 1, "nats": 1} | services
     pairs = [(kind, service) for service in replicas for kind in KINDS]
     weights = [10 if service == "worker" else 1 for _, service in pairs]
@@ -34,11 +46,15 @@ def plan(chance, services, count):
         # Freezes fall on both sides of a lease.
         seconds = LEASE_SECONDS * (chance.uniform(0.5, 2.5) if kind == "freeze" else chance.random())
         faults.append(Fault(kind, service, replica, seconds))
+    troubles = [*PROVIDER_FAULTS] * count
+    for kind in troubles[: -(-count // FAULTS_PER_PROVIDER_FAULT)]:
+        faults.insert(chance.randrange(len(faults)), Fault(kind, "provider", 0, chance.uniform(3, 8)))
     return faults
 
 
 class Saboteur:
-    def __init__(self, cluster):
+    def __init__(self, cluster, model):
+        self._model = model
         self._processes = cluster.processes | {"postgres": [cluster.postgres], "nats": [cluster.nats]}
         self._services = [process for replicas in cluster.processes.values() for process in replicas]
         self._busy = defaultdict(asyncio.Lock)
@@ -48,6 +64,19 @@ class Saboteur:
         self.wakings = []
 
     async def inflict(self, fault):
+        await (self._trouble_provider(fault) if fault.service == "provider" else self._break_process(fault))
+        self.done += 1
+
+    async def _trouble_provider(self, fault):
+        setting, value = PROVIDER_FAULTS[fault.kind]
+        async with self._busy[self._model]:
+            setattr(self._model, setting, value)
+            try:
+                await asyncio.sleep(fault.seconds)
+            finally:
+                setattr(self._model, setting, None)
+
+    async def _break_process(self, fault):
         process = self._processes[fault.service][fault.replica]
         async with self._busy[process]:
             if not process.running:
@@ -65,7 +94,6 @@ class Saboteur:
                 await asyncio.sleep(fault.seconds)
             if not process.running:
                 await process.start()
-        self.done += 1
 
     async def _stop(self, process, fault):
         await process.child.stop(seconds=60)

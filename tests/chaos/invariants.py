@@ -12,8 +12,10 @@ WAKING_SECONDS = 2
 
 def lost_runs(evidence):
     for visit in evidence.visits:
-        if visit.run_id and (status := evidence.runs.get(visit.run_id, {}).get("status")) in (None, "failed", *ACTIVE):
-            yield f"run {visit.run_id} was accepted and is {status or 'missing'}"
+        run = evidence.runs.get(visit.run_id, {})
+        out_of_money = run.get("error_code") == "spend_cap_exceeded" and run["wanted_usd"]
+        if visit.run_id and run.get("status") in (None, "failed", *ACTIVE) and not out_of_money:
+            yield f"run {visit.run_id} was accepted and is {run.get('status', 'missing')}"
 
 
 def stray_runs(evidence):
@@ -84,9 +86,7 @@ def misdecided_gates(evidence):
 
 def overspend(evidence):
     """The provider's bill is at most what Ports charged, which is at most the budget or the cap."""
-    bills = defaultdict(int, evidence.query_bills)
-    for visit in evidence.visits:
-        bills[visit.workspace_id] += sum(request.cost for request in visit.model_requests)
+    bills = _bills(evidence)
     for root, family in _families(evidence).items():
         bill, charged = sum(request.cost for request in root.model_requests), sum(run["cost_usd"] for run in family)
         if bill > charged:
@@ -98,6 +98,28 @@ def overspend(evidence):
         bill, charged, cap = bills[workspace["id"]], workspace["charged_usd"], workspace["cap_usd"]
         if not bill <= charged <= cap:
             yield f"workspace {workspace['id']} was billed ${bill} and charged ${charged} of ${cap}"
+
+
+def overcharges(evidence):
+    """What is charged as confirmed was billed. An estimate is for a call that was billed, or that nobody saw end."""
+    for root, family in _families(evidence).items():
+        billed = [request.cost for request in root.model_requests if request.cost]
+        paid = [step for run in family for step in run["steps"] if step["cost_usd"]]
+        if (confirmed := sum(step["cost_usd"] for step in paid if not step["cost_estimated"])) > sum(billed):
+            yield f"run {root.run_id} and its forks were billed ${sum(billed)} and charged ${confirmed} as confirmed"
+        seen_to_end = [step for step in paid if step["name"] != "worker_lost" and step["status"] != "cancelled"]
+        if len(seen_to_end) > len(billed):
+            yield f"run {root.run_id} and its forks paid for {len(seen_to_end)} calls, and {len(billed)} were billed"
+    for visit, run in _accepted(evidence):
+        if run["cost_usd"] > (recorded := sum(step["cost_usd"] for step in run["steps"])):
+            yield f"run {visit.run_id} was charged ${run['cost_usd']}, and its steps cost ${recorded}"
+        for step in run["steps"]:
+            if step["cost_usd"] > evidence.dearest_call_usd:
+                yield f"step {step['index']} of run {visit.run_id} cost ${step['cost_usd']}, which no one call can"
+    bills = _bills(evidence)
+    for workspace in evidence.workspaces:
+        if (confirmed := workspace["confirmed_usd"]) > (bill := bills[workspace["id"]]):
+            yield f"workspace {workspace['id']} was billed ${bill} and charged ${confirmed} as confirmed"
 
 
 def errors(evidence):
@@ -116,6 +138,7 @@ CHECKS = (
     gaps,
     misdecided_gates,
     overspend,
+    overcharges,
     errors,
 )
 
@@ -126,6 +149,13 @@ def check(evidence):
 
 def _accepted(evidence):
     return [(visit, evidence.runs[visit.run_id]) for visit in evidence.visits if visit.run_id in evidence.runs]
+
+
+def _bills(evidence):
+    bills = defaultdict(int, evidence.query_bills)
+    for visit in evidence.visits:
+        bills[visit.workspace_id] += sum(request.cost for request in visit.model_requests)
+    return bills
 
 
 def _families(evidence):

@@ -27,6 +27,8 @@ def _runs(evidence):
         "streams followed": sum(visit.event_ids is not None for visit in evidence.visits),
         "model calls": sum(len(visit.model_requests) for visit in evidence.visits),
         "  charged as lost with a worker": len(losses),
+        "calls refused in an outage": evidence.turned_away.total() - evidence.turned_away[429],
+        "calls refused by a rate limit": evidence.turned_away[429],
         "workspaces billed for eli_query": sum(map(bool, evidence.query_bills.values())),
     }
 

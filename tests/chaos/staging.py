@@ -18,7 +18,8 @@ class Stage:
     """Each event takes a second, and each model call costs a dollar."""
 
     def __init__(self):
-        self.evidence = Evidence([], [], {}, [{"id": WORKSPACE, "cap_usd": 20, "charged_usd": 0}], {}, wakings=[NOON])
+        workspace = {"id": WORKSPACE, "cap_usd": 20, "charged_usd": 0, "confirmed_usd": 0}
+        self.evidence = Evidence([], [], {}, [workspace], {}, dearest_call_usd=1, wakings=[NOON])
         self._seconds = count(10)
 
     def now(self):
@@ -110,7 +111,8 @@ class StagedRun:
     def _step(self, kind, name, status, call_id=None, output=None):
         now, index = self._stage.now(), self.row["next_index"]
         step = {"index": index, "kind": kind, "name": name, "status": status, "inherited": False}
-        self.row["steps"].append(step | {"call_id": call_id, "created_at": now})
+        charge = {"cost_usd": int(kind in ("model_call", "retry")), "cost_estimated": kind == "retry"}
+        self.row["steps"].append(step | charge | {"call_id": call_id, "created_at": now})
         self.visit.run["steps"].append(step | {"callId": call_id, "createdAt": now.isoformat(), "output": output})
         self.row["next_index"] += 1
         if kind in ("model_call", "mcp_call"):

@@ -37,6 +37,8 @@ def world():
 BREAKAGES = {
     "lost runs": [
         lambda w: w.run.update(status="running"),
+        lambda w: w.run.update(status="failed", error_code="model_unavailable"),
+        lambda w: w.run.update(status="failed", error_code="spend_cap_exceeded", wanted_usd=None),
         lambda w: w.evidence.visits.append(Visit("other", WORKSPACE, [], str(uuid4()))),
     ],
     "stray runs": [lambda w: setattr(w.visit, "run_id", None)],
@@ -76,6 +78,13 @@ BREAKAGES = {
         lambda w: w.run.update(max_cost_usd=2),
         lambda w: w.workspace.update(cap_usd=2),
         lambda w: w.evidence.query_bills.update({WORKSPACE: 1}),
+    ],
+    "overcharges": [
+        lambda w: w.run.update(cost_usd=4),
+        lambda w: w.run["steps"][0].update(cost_usd=2),
+        lambda w: w.workspace.update(confirmed_usd=4),
+        lambda w: [setattr(request, "cost", 0.5) for request in w.visit.model_requests],
+        lambda w: (w.run["steps"][0].update(name="model_call"), setattr(w.visit.model_requests[0], "cost", 0)),
     ],
     "errors": [lambda w: w.evidence.complaints.append("Traceback")],
 }

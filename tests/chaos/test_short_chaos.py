@@ -1,4 +1,4 @@
-"""A short `make chaos`: workers, Postgres and NATS are each killed, frozen and restarted."""
+"""A short `make chaos`: workers, Postgres and NATS are each killed, frozen and restarted, and the provider fails."""
 
 import pytest
 
@@ -8,6 +8,8 @@ from tests.chaos.report import activity
 
 MUST_HAPPEN = (
     "streams followed",
+    "calls refused in an outage",
+    "calls refused by a rate limit",
     "forks",
     "  of a fork",
     "  racing another",

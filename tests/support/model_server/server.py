@@ -6,6 +6,7 @@ import inspect
 import json
 import re
 import secrets
+from collections import Counter
 from decimal import Decimal
 from itertools import takewhile
 
@@ -54,6 +55,9 @@ class ModelServer:
     Like a real model, it stops at `max_tokens` (about 4 bytes each) and makes no calls under `tool_choice: none`;
     a reply that would then be empty says WRAP_UP_TEXT.
 
+    Trouble. While `server.outage` is a `Fail`, every request gets that. Past `server.calls_at_once`, a request gets
+    429. Neither reaches a script, and `server.turned_away` counts both by status.
+
     Books. `script.requests` and `server.requests` hold each `Request`. `await script.wait_for_request(n)` and
     `await request.wait_for_hang_up()` wait for the client. `script.bill` and `server.bill` are exact, at the slot's
     prices; a reply is billed in full as soon as it is chosen, even if its client vanishes. `server.rejections` says
@@ -64,6 +68,8 @@ class ModelServer:
         self.requests = []
         self.rejections = []
         self.unscripted = None
+        self.outage = self.calls_at_once = None
+        self.turned_away = Counter()
         self._scripts = {}
         self._slots = []
         self._handlers = set()
@@ -130,6 +136,10 @@ class ModelServer:
             message = str(problem) if isinstance(problem, Rejected) else f"Malformed request: {problem!r}"
             self.rejections.append(message)
             return web.json_response(wire.error(400, message), status=400)
+        full = self.calls_at_once is not None and len(self._handlers) >= self.calls_at_once
+        if refusal := self.outage or (full and Fail(429)):
+            self.turned_away[refusal.status] += 1
+            return await _send_failure(wire, request, refusal)
         request.headers, request.slot = http.headers, slot
         self.requests.append(request)
         entry = script.take(request)
