@@ -8,7 +8,7 @@ from playwright.async_api import async_playwright, expect
 
 from tests.browser.console import AXE, open_console
 from tests.deploy.programs import lacking
-from tests.support.runs import ok
+from tests.support.runs import Api, ok
 from tests.support.tool_server import ToolServer
 
 WAIT_MS = 20_000
@@ -33,6 +33,12 @@ async def console(browser, stack, tenant):
     """Signed in with the tenant's admin key."""
     async with open_console(browser, stack.url, tenant.key) as console:
         yield console
+
+
+@pytest.fixture
+async def colleague(stack, tenant):
+    """Someone else in the workspace, who uses the API."""
+    return Api(stack.client(await tenant.new_key("admin")))
 
 
 @pytest.fixture

@@ -63,7 +63,7 @@ async def test_an_agent_is_created_published_staged_promoted_and_rolled_back(con
         return agent["currentVersion"], agent["config"]["systemPrompt"]
 
     await api.agent("taken")
-    console.expected_statuses = {422}
+    console.expected_statuses = {412, 422}
     await console.visit("/agents")
     await console.link("New agent").click()
     await console.field("System prompt").fill("Be brief.")

@@ -1,6 +1,7 @@
 """Running an agent from the playground, and following it to its end."""
 
 import asyncio
+import re
 
 import pytest
 from playwright.async_api import expect
@@ -38,7 +39,7 @@ async def test_a_run_is_watched_live_through_a_reload_and_an_approval_with_nothi
     await console.shows("shop__refund needs your approval")
     await console.button("Allow").click()
 
-    await expect(console.events.locator("strong")).to_have_text("refunded")
+    await expect(console.events.locator(".eli-answer strong")).to_have_text("refunded")
     await expect(tools_shown(console)).to_have_text(["shop__lookup", "shop__refund"])
     texts = ["Looking it up.", "The order 📦 qualifies for a refund.", "It is refunded."]
     await expect(console.events.locator(".eli-markdown")).to_have_text(texts)
@@ -49,15 +50,15 @@ async def test_a_run_is_watched_live_through_a_reload_and_an_approval_with_nothi
 
 async def test_a_run_is_cancelled_in_flight_and_at_a_gate(console, api, shop, model):
     await console.visit("/")
-    for turn, state in (
-        (Reply("Let me think.", hold=asyncio.Event(), hold_after_chunks=2), "Let me"),
-        (REFUND, "Allow"),
+    for turn, state, before in (
+        (Reply("Let me think.", hold=asyncio.Event(), hold_after_chunks=2), "Let me", "^"),
+        (REFUND, "Allow", "^shop__refund was cancelled.*"),
     ):
         run = await console.run(model.script(turn))
         await expect(console.events).to_contain_text(state)
         async with console.page.expect_event("requestfailed", lambda request: "/stream" in request.url) as aborted:
             await console.button("Cancel run").click()
-        await expect(console.events).to_have_text("This run was cancelled.")
+        await expect(console.events).to_have_text(re.compile(rf"{before}This run was cancelled\.$", re.DOTALL))
         assert run["id"] in (await aborted.value).url
         assert (await api.get(run))["status"] == "cancelled"
     assert shop.calls == []
@@ -83,7 +84,7 @@ async def test_the_inbox_edits_denies_and_resolves(console, api, shop, model):
 
     await bob.get_by_label("Note").fill("Too late.")
     await console.button("Deny", bob).click()
-    await expect(bob).to_have_count(0)
+    await expect(bob).to_contain_text("was denied by you")
     assert steps_of(await api.wait(denied), "approval")[0]["output"]["note"] == "Too late."
 
     await console.button("Edit arguments", ann).click()

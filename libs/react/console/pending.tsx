@@ -2,10 +2,9 @@
 
 import { createContext, type ReactNode, useContext } from "react";
 
-import type { Page } from "../src/agents.js";
+import type { Approval, Page } from "../src/agents.js";
 import type { Query } from "../src/hooks.js";
 import { useSession } from "./session.js";
-import type { Approval } from "./shapes.js";
 import { PAGE_SIZE, REFETCH_MS, useGet } from "./ui/reading.js";
 
 const PendingContext = createContext<Query<Page<Approval>> | null>(null);

@@ -4,11 +4,12 @@ import { createContext, type ReactNode, useContext, useEffect, useState } from "
 
 import { EliProvider } from "../src/agents.js";
 import { ErrorNotice } from "../src/components/notice.js";
+import { useEliQuery } from "../src/hooks.js";
 import { SignIn, type SignInDetails } from "./pages/sign-in.js";
 import type { CurrentKey } from "./shapes.js";
-import { useGet } from "./ui/reading.js";
 
 const STORED_AS = "ports.key";
+const OWNER_STORED_AS = "ports.owner";
 
 interface Session {
   key: CurrentKey;
@@ -27,14 +28,24 @@ function stored(): SignInDetails | null {
   return JSON.parse(sessionStorage.getItem(STORED_AS) ?? localStorage.getItem(STORED_AS) ?? "null") as SignInDetails;
 }
 
+/** What the tab has stored, such as a draft, belongs to one key in one workspace. For any other it is erased. */
+function claimStorage({ id, workspaceId }: CurrentKey): void {
+  const owner = `${id} ${workspaceId}`;
+  if (sessionStorage.getItem(OWNER_STORED_AS) === owner) return;
+  for (const name of Object.keys(sessionStorage)) if (name !== STORED_AS) sessionStorage.removeItem(name);
+  sessionStorage.setItem(OWNER_STORED_AS, owner);
+}
+
 export function SignedIn({ children }: { children: ReactNode }) {
   const [details, setDetails] = useState(stored);
   const [why, setWhy] = useState<string>();
   useEffect(() => {
-    // Signing out of a remembered key in one tab signs out the others.
-    const onStorage = (event: StorageEvent) => event.key === STORED_AS && setDetails(stored());
-    addEventListener("storage", onStorage);
-    return () => removeEventListener("storage", onStorage);
+    // Signing out of a remembered key in one tab signs out the others, and the pages that Back brings to life again.
+    const reread = () => setDetails(stored());
+    const listening = new AbortController();
+    addEventListener("storage", reread, { signal: listening.signal });
+    addEventListener("pageshow", reread, { signal: listening.signal });
+    return () => listening.abort();
   }, []);
 
   const forget = (reason?: string) => {
@@ -66,7 +77,15 @@ export function SignedIn({ children }: { children: ReactNode }) {
 }
 
 function WithKey({ signOut, children }: { signOut: () => void; children: ReactNode }) {
-  const { data: key, error, refetch } = useGet<CurrentKey>("/keys/current");
+  const {
+    data: key,
+    error,
+    refetch,
+  } = useEliQuery([], async (client, signal) => {
+    const key = await client.request<CurrentKey>("GET", "/keys/current", { signal });
+    claimStorage(key);
+    return key;
+  });
   if (key) {
     const can = (...scopes: string[]) => [...scopes, "admin"].some((scope) => key.scopes.includes(scope));
     return <SessionContext value={{ key, can, signOut }}>{children}</SessionContext>;

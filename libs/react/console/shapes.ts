@@ -1,24 +1,12 @@
 /** The API's shapes beyond runs, as far as the console reads them. */
 
-import type { Feedback, Json, PendingApproval } from "../src/agents.js";
+import type { Feedback, Json } from "../src/agents.js";
 
 export interface CurrentKey {
   id: string;
   scopes: string[];
   workspaceId: string;
   workspaceName: string;
-}
-
-export interface Approval extends PendingApproval {
-  runId: string;
-  agent: string;
-  subject: string | null;
-  status: string;
-  decidedBy: string | null;
-  actor: string | null;
-  note: string | null;
-  createdAt: string;
-  decidedAt: string | null;
 }
 
 export interface AgentConfig {
@@ -36,7 +24,6 @@ export interface Agent {
   version: number;
   config: AgentConfig | null;
   updatedAt: string;
-  archivedAt: string | null;
 }
 
 export interface AgentVersion {
@@ -92,6 +79,7 @@ export interface Schedule {
   description: string;
   timezone: string;
   subject: string | null;
+  visibleToSubject: boolean;
   metadata: Record<string, string>;
   jitterSeconds: number;
   paused: boolean;

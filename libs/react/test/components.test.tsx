@@ -13,7 +13,7 @@ afterEach(cleanup);
 
 const RUN = {
   ...{ id: "r", agent: "a", status: "running", input: "Hi.", tokensIn: 1200, tokensOut: 34, costUsd: 0.01239 },
-  ...{ budgets: { maxCostUsd: 1 }, stepCount: 1, finishedAt: null },
+  ...{ budgets: { maxCostUsd: 1 }, stepCount: 1, finishedAt: null, effects: [] },
   steps: [{ index: 0, kind: "retry", name: "", status: "error", input: null, output: { a: 1 }, latencyMs: 5 }],
 };
 const GATE = { type: "suspended", approvalId: "g", toolName: "refund", input: {}, canDecide: true } as const;
@@ -27,8 +27,11 @@ function inside(ports: ReturnType<typeof fakePorts>) {
   return { wrapper };
 }
 
-const press = async (name: string, detail = 1) =>
-  fireEvent.click(await screen.findByRole("button", { name }), { detail });
+async function press(name: string) {
+  const button = await screen.findByRole("button", { name });
+  await waitFor(() => expect(button.getAttribute("aria-disabled")).not.toBe("true"), { timeout: 4000 });
+  fireEvent.click(button);
+}
 
 test("a task sent again after a lost reply cannot start a second run", async () => {
   const ports = fakePorts(new TypeError("fetch failed"), Response.json(RUN), stream([], "stay"));
@@ -58,15 +61,40 @@ test("a decision that comes too late says so, and the runner reads on from its l
     Response.json(RUN),
     stream([said, event(GATE)], "stay"),
     problem(404, "not_found"),
-    stream([event({ type: "error", status: "failed", code: "c", message: "It broke." })]),
+    ...[0, 1].map(
+      () => (request: Request) =>
+        request.url.includes("/approvals")
+          ? Response.json({ items: [{ id: "g", status: "denied", actor: "sam" }] })
+          : stream([event({ type: "error", status: "failed", code: "c", message: "It broke.", effects: [] })])(request),
+    ),
   );
   render(<EliAgentRunner agent="a" runId="r" />, inside(ports));
-  await press("Deny", 2);
+  fireEvent.click(await screen.findByRole("button", { name: "Deny" }));
   await press("Allow");
   await screen.findByText(/It broke/);
+  await screen.findByText(/by sam/);
   expect(await ports.requests[2]!.json()).toEqual({ approvalId: "g", decision: "allow" });
-  expect(ports.headers("Last-Event-ID").at(-1)).toBe("4");
-  expect(screen.getByRole("log").textContent).toBe("Refunding.Because of not_found.It broke. c");
+  expect(ports.headers("Last-Event-ID")).toContain("4");
+  expect(screen.getByRole("log").textContent).toBe(
+    "Refunding.refund was denied by sam{}Your decision came too late and had no effect. Because of not_found.It broke. c",
+  );
+});
+
+test("what one key has typed and started is not shown to the next", async () => {
+  const ports = fakePorts(Response.json(RUN), stream([], "stay"));
+  const page = (apiKey: string) => (
+    <EliProvider {...ports.options} apiKey={apiKey}>
+      <EliAgentRunner agent="a" />
+    </EliProvider>
+  );
+  const { rerender, container } = render(page("ann"));
+  fireEvent.change(screen.getByLabelText("Task"), { target: { value: "Hi." } });
+  await press("Run agent");
+  await screen.findByRole("log");
+  fireEvent.change(screen.getByLabelText("Task"), { target: { value: "A secret." } });
+  rerender(page("bob"));
+  expect(container.textContent).toBe("Run agent");
+  expect(ports.headers("Authorization")).not.toContain("Bearer bob");
 });
 
 test("a gate's arguments can be neither disguised nor rounded", async () => {

@@ -27,6 +27,9 @@ test.each([
   ["\ufeff# only a comment\r\n", {}],
   ["tools: [a]\r\nenum: [yes, no]\r\n", { tools: ["a"], enum: ["yes", "no"] }],
   ['{"tools": []}', { tools: [] }],
+  ["a: 'to #b' #c\nd: C#e # f\ng: 5 #h\ni: #j\n  - k\n#l", { a: "to #b", d: "C#e", g: 5, i: ["k"] }],
+  ["a: b c  #d\ndescription: Say where. # e\n#f", { a: "b c", description: "Say where." }],
+  ["a: |\n  to #b\nc:\n#d: 1", { a: "to #b\n", c: null }],
 ])("the settings %j are read", (text, settings) => {
   expect(parseSettings(text)).toEqual(settings);
 });
@@ -37,6 +40,12 @@ test.each([
   ["maxCostUsd: .inf", /maxCostUsd must be a finite number/],
   ["- tools", /a name and a value/],
   ["systemPrompt: Hi.", /its own box/],
+  ["a:\n  - post to #équipe", /line 2. Put quotes/],
+  ["a: one\r\n  two\t#3\r\n", /line 2. Put quotes/],
+  ["description: #1 in sales", /line 1. Put quotes/],
+  ["description: Press # and wait", /line 1. Put quotes/],
+  ["a: Send it to\n  #support", /line 1. Put quotes/],
+  ["a: !include prompt.md", /!include at line 1/],
 ])("the settings %j are refused", (text, message) => {
   expect(() => parseSettings(text)).toThrow(message);
 });

@@ -1,60 +1,26 @@
-import { useDeferredValue, useState } from "react";
+import { useDeferredValue } from "react";
 import { useLocation } from "wouter";
 
 import type { AgentsClient } from "../../src/agents.js";
 import { asError } from "../../src/client/error.js";
 import { path } from "../../src/client/transport.js";
 import { ErrorNotice, Notice } from "../../src/components/notice.js";
-import { useEliMutation } from "../../src/hooks.js";
+import { type Query, useEliMutation } from "../../src/hooks.js";
 import { useSession } from "../session.js";
 import type { Agent, AgentConfig } from "../shapes.js";
+import { ChangedMeanwhile, type Edit } from "../ui/editing.js";
 import { Input, NAME_FIELD, TextArea } from "../ui/forms.js";
-import { refuseTaken } from "../ui/naming.js";
 import { Card } from "../ui/page.js";
-import { useEvery } from "../ui/reading.js";
+import { type Tagged, useEvery } from "../ui/reading.js";
+import { carriedOver, configOf, type Draft, useDraft } from "./agent-draft.js";
 import { ConfigDiff } from "./config-diff.js";
-import { parseSettings, toYaml } from "./config-text.js";
 
-const STARTER = {
-  systemPrompt: "",
-  tools: ["kb_search", "kb_doc_read", "kb_list_docs"],
-  requireApproval: [],
-  budgets: { maxSteps: 20, maxCostUsd: 1 },
-};
-
-type Draft = Record<"slug" | "name" | "description" | "systemPrompt" | "settings", string>;
-
-function draftOf(agent: Agent | undefined): Draft {
-  const { systemPrompt, ...settings } = agent?.config ?? STARTER;
-  const { slug = "", name = "", description = "" } = agent ?? {};
-  return { slug, name, description, systemPrompt, settings: toYaml(settings) };
-}
-
-function configOf({ systemPrompt, settings }: Draft): AgentConfig {
-  return { systemPrompt, ...parseSettings(settings) };
-}
-
-/** Edits outlive a reload or a visit to another page, until they are saved or discarded. */
-function useDraft(agent: Agent | undefined) {
-  const storedAs = `ports.draft.${useSession().key.workspaceId}.${agent?.slug ?? ""}`;
-  const [edits, setEdits] = useState(() => JSON.parse(sessionStorage.getItem(storedAs) ?? "{}") as Partial<Draft>);
-  const store = (edits: Partial<Draft>) => {
-    sessionStorage.setItem(storedAs, JSON.stringify(edits));
-    setEdits(edits);
-  };
-  const saved = draftOf(agent);
-  const draft = { ...saved, ...edits };
-  const field = (name: keyof Draft) => ({
-    value: draft[name],
-    onChange: (value: string) => store({ ...edits, [name]: value }),
-  });
-  return { draft, field, edited: JSON.stringify(draft) !== JSON.stringify(saved), discard: () => store({}) };
-}
-
-export function AgentEditor({ agent }: { agent?: Agent }) {
+/** Without a `query`, it makes a new agent. */
+export function AgentEditor({ slug, query }: { slug: string; query?: Query<Tagged<Agent>> }) {
   const writable = useSession().can("agents:write");
   const [, navigate] = useLocation();
-  const { draft, field, edited, discard } = useDraft(agent);
+  const { draft, field, edit, edited, discard } = useDraft(slug, query);
+  const agent = edit.base;
   const save = async (client: AgentsClient, activate: boolean) => {
     const route = path`/agents/${draft.slug}`;
     const body = {
@@ -63,8 +29,7 @@ export function AgentEditor({ agent }: { agent?: Agent }) {
       config: configOf(draft),
       activate,
     };
-    if (!agent) await refuseTaken(client, "/agents", draft.slug);
-    return client.request<Agent>("PUT", route, { body });
+    return edit.send<Agent>(client, "PUT", route, body);
   };
   const saving = useEliMutation(save, {
     onSuccess: ({ slug, version }) => {
@@ -76,13 +41,14 @@ export function AgentEditor({ agent }: { agent?: Agent }) {
     <button
       type="button"
       className={activate ? "eli-button eli-button-primary" : "eli-button"}
-      disabled={saving.pending || !(edited || agent?.archivedAt)}
+      disabled={saving.pending || !!edit.newer || !edited}
       onClick={(event) => event.currentTarget.form?.reportValidity() && saving.mutate(activate)}
     >
       {label}
     </button>
   );
 
+  if (query && !agent) return null;
   return (
     <form className="editor" onSubmit={(event) => event.preventDefault()}>
       <div className="card eli-stack">
@@ -116,9 +82,19 @@ export function AgentEditor({ agent }: { agent?: Agent }) {
             <div className="eli-stack">
               <Changes before={agent?.config ?? undefined} draft={draft} />
               <ErrorNotice error={saving.error} />
+              <ChangedMeanwhile edit={edit} gone="archived" onAccepted={saving.reset}>
+                <WayOn edit={edit} draft={draft} />
+              </ChangedMeanwhile>
               <div className="eli-actions">
                 {edited && (
-                  <button type="button" className="eli-button eli-button-quiet" onClick={discard}>
+                  <button
+                    type="button"
+                    className="eli-button eli-button-quiet"
+                    onClick={() => {
+                      discard();
+                      saving.reset();
+                    }}
+                  >
                     Discard
                   </button>
                 )}
@@ -134,6 +110,17 @@ export function AgentEditor({ agent }: { agent?: Agent }) {
         <Tools lock={agent?.capabilityLock} />
       </div>
     </form>
+  );
+}
+
+function WayOn({ edit: { base, newer }, draft }: { edit: Edit<Agent>; draft: Draft }) {
+  if (!base || !newer) return null;
+  const { clashes } = carriedOver(draft, base, newer);
+  return (
+    <>
+      If you go on, your edits are made to version {newer.version}, for you to check before you save.
+      {clashes.length > 0 && <strong> You both changed {clashes.join(", ")}: yours would replace theirs.</strong>}
+    </>
   );
 }
 

@@ -1,36 +1,31 @@
+import { useEffect } from "react";
 import { Link } from "wouter";
 
 import { path } from "../../src/client/transport.js";
 import { Badge } from "../../src/components/badge.js";
+import type { Query } from "../../src/hooks.js";
 import { useSession } from "../session.js";
 import type { Agent, AgentVersion } from "../shapes.js";
-import { Confirmed } from "../ui/forms.js";
+import { useEdit } from "../ui/editing.js";
+import { FormDialog, Opener } from "../ui/forms.js";
 import { Card, Loaded, When } from "../ui/page.js";
-import { useAddress, useEvery } from "../ui/reading.js";
+import { type Tagged, useAddress, useEvery } from "../ui/reading.js";
 import { type Column, Table } from "../ui/table.js";
 import { ConfigDiff } from "./config-diff.js";
 
-export function AgentVersions({ agent, onChanged }: { agent: Agent; onChanged: () => void }) {
+type AgentQuery = Query<Tagged<Agent>>;
+
+export function AgentVersions({ agent, agentQuery }: { agent: Agent; agentQuery: AgentQuery }) {
   const { can } = useSession();
   const route = path`/agents/${agent.slug}`;
   const query = useEvery<AgentVersion>(`${route}/versions`);
-  const current = query.data?.find((version) => version.current);
-  const isNewer = ({ version }: AgentVersion) => version > (current?.version ?? 0);
-  const changed = () => {
-    query.refetch();
-    onChanged();
-  };
-
+  const { refetch } = query;
+  useEffect(refetch, [refetch, agent.latestVersion]);
+  const isCurrent = ({ version }: AgentVersion) => version === agent.currentVersion;
   const switchTo = (target: AgentVersion) => (
-    <Confirmed
-      title={`${isNewer(target) ? "Promote" : "Roll back to"} version ${target.version}?`}
-      confirm={isNewer(target) ? "Promote" : "Roll back"}
-      action={(client) => client.request("PATCH", route, { body: { currentVersion: target.version } })}
-      onDone={changed}
-    >
-      <p>New runs use it at once. Runs that are under way keep their version.</p>
-      <ConfigDiff before={current?.config} after={target.config} />
-    </Confirmed>
+    <Opener label={isNewer(target, agent) ? "Promote" : "Roll back"}>
+      {(close) => <SwitchDialog target={target} agentQuery={agentQuery} onClose={close} />}
+    </Opener>
   );
   const columns: Column<AgentVersion>[] = [
     {
@@ -39,7 +34,11 @@ export function AgentVersions({ agent, onChanged }: { agent: Agent; onChanged: (
       cell: (row) => (
         <span className="badges">
           <Link href={`${route}/versions?to=${row.version}`}>Version {row.version}</Link>
-          {row.current ? <Badge tone="good">current</Badge> : isNewer(row) && <Badge tone="busy">staged</Badge>}
+          {isCurrent(row) ? (
+            <Badge tone="good">current</Badge>
+          ) : (
+            isNewer(row, agent) && <Badge tone="busy">staged</Badge>
+          )}
         </span>
       ),
     },
@@ -49,7 +48,7 @@ export function AgentVersions({ agent, onChanged }: { agent: Agent; onChanged: (
       kind: "actions",
       cell: (row) =>
         can("agents:write") &&
-        !row.current && (
+        !isCurrent(row) && (
           <div className="eli-actions">
             {can("agents:run") && (
               <Link className="eli-button eli-button-quiet" href={`/?agent=${agent.slug}&version=${row.version}`}>
@@ -70,6 +69,36 @@ export function AgentVersions({ agent, onChanged }: { agent: Agent; onChanged: (
         </div>
       )}
     </Loaded>
+  );
+}
+
+function isNewer({ version }: AgentVersion, { currentVersion }: Agent): boolean {
+  return version > (currentVersion ?? 0);
+}
+
+function SwitchDialog({
+  target,
+  agentQuery,
+  onClose,
+}: {
+  target: AgentVersion;
+  agentQuery: AgentQuery;
+  onClose: () => void;
+}) {
+  const edit = useEdit(agentQuery);
+  const agent = edit.base!;
+  return (
+    <FormDialog
+      title={`${isNewer(target, agent) ? "Promote" : "Roll back to"} version ${target.version}?`}
+      confirm={isNewer(target, agent) ? "Promote" : "Roll back"}
+      replaces={{ edit, advice: `If you go on, you see what version ${target.version} would change now.` }}
+      action={(client) => edit.send(client, "PATCH", path`/agents/${agent.slug}`, { currentVersion: target.version })}
+      onDone={agentQuery.refetch}
+      onClose={onClose}
+    >
+      <p>New runs use it at once. Runs that are under way keep their version.</p>
+      <ConfigDiff before={agent.currentVersion === null ? undefined : agent.config!} after={target.config} />
+    </FormDialog>
   );
 }
 

@@ -2,12 +2,11 @@ import { Play } from "lucide-react";
 import { Link, useLocation, useParams } from "wouter";
 
 import { path } from "../../src/client/transport.js";
-import { Notice } from "../../src/components/notice.js";
 import { useSession } from "../session.js";
 import type { Agent } from "../shapes.js";
 import { Confirmed } from "../ui/forms.js";
 import { Loaded, Page, Tabs } from "../ui/page.js";
-import { useGet } from "../ui/reading.js";
+import { useTagged } from "../ui/reading.js";
 import { AgentEditor } from "./agent-editor.js";
 import { AgentVersions } from "./agent-versions.js";
 import { NEW_SLUG } from "./agents.js";
@@ -19,7 +18,7 @@ export default function AgentPage() {
   if (slug !== NEW_SLUG) return <ExistingAgent slug={slug} tab={tab} />;
   return (
     <Page title="New agent" parent={PARENT}>
-      <AgentEditor />
+      <AgentEditor slug={slug} />
     </Page>
   );
 }
@@ -28,12 +27,12 @@ function ExistingAgent({ slug, tab }: { slug: string; tab: string }) {
   const { can } = useSession();
   const [, navigate] = useLocation();
   const here = path`/agents/${slug}`;
-  const query = useGet<Agent>(here);
+  const query = useTagged<Agent>(here);
   const tabs = [
     { href: here, label: "Config", current: tab === "" },
     { href: `${here}/versions`, label: "Versions", current: tab === "versions" },
   ];
-  const actions = query.data && !query.data.archivedAt && (
+  const actions = query.data && (
     <>
       {can("agents:write") && (
         <Confirmed
@@ -43,7 +42,10 @@ function ExistingAgent({ slug, tab }: { slug: string; tab: string }) {
           action={(client) => client.request("DELETE", here)}
           onDone={() => navigate(PARENT.href)}
         >
-          <p>It starts no more runs. Its versions and runs stay, and saving an agent with this slug brings it back.</p>
+          <p>
+            Its active runs are cancelled, and it starts no more. Its versions and runs stay, and saving an agent with
+            this slug brings it back.
+          </p>
         </Confirmed>
       )}
       {can("reports:read") && (
@@ -67,17 +69,10 @@ function ExistingAgent({ slug, tab }: { slug: string; tab: string }) {
     <Page title={query.data?.name ?? slug} lead={query.data?.description} parent={PARENT} actions={actions}>
       <Tabs tabs={tabs} />
       <Loaded query={query}>
-        {(agent) => (
-          <>
-            {agent.archivedAt && <Notice tone="warn">This agent is archived. Publishing brings it back.</Notice>}
-            {tab === "versions" ? (
-              <AgentVersions agent={agent} onChanged={query.refetch} />
-            ) : (
-              <AgentEditor agent={agent} />
-            )}
-          </>
-        )}
+        {(agent) => tab === "versions" && <AgentVersions agent={agent} agentQuery={query} />}
       </Loaded>
+      {/* A draft outlives the agent that it was begun from. */}
+      {tab !== "versions" && !query.loading && <AgentEditor slug={slug} query={query} />}
     </Page>
   );
 }

@@ -1,16 +1,18 @@
 import { History, ShieldCheck } from "lucide-react";
-import { useEffect, useState } from "react";
+import { useEffect } from "react";
 import { Link } from "wouter";
 
-import type { Run } from "../../src/agents.js";
+import type { Approval, Run } from "../../src/agents.js";
 import { ApprovalPanel } from "../../src/components/approval-panel.js";
-import { StatusBadge } from "../../src/components/badge.js";
+import { Badge, StatusBadge } from "../../src/components/badge.js";
+import { deciderOf, wasEdited } from "../../src/components/decisions.js";
 import { Notice } from "../../src/components/notice.js";
+import { useKept } from "../../src/hooks/use-kept.js";
 import { usePending } from "../pending.js";
-import type { Approval } from "../shapes.js";
 import { Empty, Loaded, Page, Tabs, When } from "../ui/page.js";
 import { useAddress, useGet, usePaged } from "../ui/reading.js";
 import { type Column, PagedTable } from "../ui/table.js";
+import { runHref } from "./runs.js";
 
 const COLUMNS: Column<Approval>[] = [
   {
@@ -19,16 +21,26 @@ const COLUMNS: Column<Approval>[] = [
     cell: (approval) => (
       <>
         <Link href={`/runs/${approval.runId}`}>{approval.toolName}</Link>
-        <small>{approval.note ?? JSON.stringify(approval.input)}</small>
+        <small>{JSON.stringify(approval.decidedInput ?? approval.input)}</small>
+        {wasEdited(approval) && <small>Edited from {JSON.stringify(approval.input)}</small>}
+        {approval.note && <small>{approval.note}</small>}
       </>
     ),
   },
-  { header: "Decision", cell: (approval) => <StatusBadge status={approval.status} /> },
+  {
+    header: "Decision",
+    cell: (approval) => (
+      <span className="badges">
+        <StatusBadge status={approval.status} />
+        {approval.repeats && <Badge tone="warn">repeat</Badge>}
+      </span>
+    ),
+  },
   { header: "Agent", cell: (approval) => approval.agent },
   {
     header: "By",
     minor: true,
-    cell: ({ actor, decidedBy }) => <span title={decidedBy ?? ""}>{actor ?? decidedBy?.split("-")[0] ?? "–"}</span>,
+    cell: (approval) => <span title={approval.decidedBy ?? ""}>{approval.actor ?? deciderOf(approval) ?? "–"}</span>,
   },
   { header: "Decided", kind: "number", cell: ({ decidedAt }) => decidedAt && <When time={decidedAt} /> },
 ];
@@ -51,30 +63,47 @@ function Inbox() {
   const pending = usePending();
   const { refetch } = pending;
   useEffect(refetch, [refetch]);
-  const [overtaken, setOvertaken] = useState<Error>();
-  const onClosed = (error?: Error) => {
-    setOvertaken(error);
-    refetch();
-  };
   return (
     <Loaded query={pending}>
       {({ items, nextCursor }) => (
         <>
-          {overtaken && <Notice tone="warn">{overtaken.message}</Notice>}
+          <Cards waiting={items} onClosed={refetch} />
           {items.length === 0 && (
             <Empty icon={ShieldCheck} title="Nothing is waiting for you">
               A call shows up here when an agent uses a tool that is in its <code>requireApproval</code>.
             </Empty>
           )}
-          {items.map((approval) => (
-            <ApprovalPanel key={approval.id} runId={approval.runId} approval={approval} onClosed={onClosed}>
-              <Context approval={approval} />
-            </ApprovalPanel>
-          ))}
           {nextCursor && <Notice>These are the oldest {items.length}. More appear as you decide them.</Notice>}
         </>
       )}
     </Loaded>
+  );
+}
+
+function Cards({ waiting, onClosed }: { waiting: Approval[]; onClosed: () => void }) {
+  const { kept, clear } = useKept(waiting);
+  return (
+    <>
+      {kept.map(({ item, isCurrent }) => (
+        <ApprovalPanel
+          key={item.id}
+          runId={item.runId}
+          approval={item}
+          waiting={isCurrent}
+          onClosed={onClosed}
+          runHref={runHref}
+        >
+          <Context approval={item} />
+        </ApprovalPanel>
+      ))}
+      {kept.length > waiting.length && (
+        <div className="eli-actions">
+          <button className="eli-button" onClick={clear}>
+            Clear decided
+          </button>
+        </div>
+      )}
+    </>
   );
 }
 

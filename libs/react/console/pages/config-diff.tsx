@@ -1,20 +1,26 @@
 import { diffWordsWithSpace, structuredPatch } from "diff";
 import type { ReactNode } from "react";
 
-import type { AgentConfig } from "../shapes.js";
 import { toYaml } from "./config-text.js";
 
 // Comparing two long texts that share little takes quadratic time.
 const PATIENCE = { timeout: 250 };
 const KINDS: Record<string, string> = { "+": "added", "-": "removed" };
 
-export function ConfigDiff({ before, after }: { before: AgentConfig | undefined; after: AgentConfig }) {
+interface Props {
+  before: object | undefined;
+  after: object;
+  /** What to say when nothing differs. */
+  same?: string;
+}
+
+export function ConfigDiff({ before, after, same = "The config is the same." }: Props) {
   const patch = structuredPatch("", "", before ? toYaml(before) : "", toYaml(after), "", "", {
     context: 2,
     ...PATIENCE,
   });
   if (!patch) return <p className="eli-muted">These differ in too many places to compare.</p>;
-  if (!patch.hunks.length) return <p className="eli-muted">The config is the same.</p>;
+  if (!patch.hunks.length) return <p className="eli-muted">{same}</p>;
   return (
     <div className="diff" role="group" aria-label="Differences" tabIndex={0}>
       {patch.hunks.map(({ oldStart, lines }) => (

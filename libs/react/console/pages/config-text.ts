@@ -1,9 +1,10 @@
 /** An agent's config as YAML, to edit and to compare. */
 
-import { parse, stringify } from "yaml";
+import { LineCounter, parseDocument, stringify } from "yaml";
 
 import type { Json } from "../../src/agents.js";
 import { asError } from "../../src/client/error.js";
+import { refuseCutText } from "./cut-text.js";
 
 export function toYaml(value: unknown): string {
   return stringify(value, { lineWidth: 0, aliasDuplicateObjects: false });
@@ -13,7 +14,13 @@ export function toYaml(value: unknown): string {
 export function parseSettings(text: string): Record<string, Json> {
   let settings: unknown;
   try {
-    settings = parse(text, refuseInfinity, { logLevel: "error" }) ?? {};
+    const lineCounter = new LineCounter();
+    const document = parseDocument(text, { lineCounter });
+    // A warning is a loss too: `!include prompt.md` would be read as the text "prompt.md".
+    const [fault] = [...document.errors, ...document.warnings];
+    if (fault) throw fault;
+    refuseCutText(document, text, lineCounter);
+    settings = document.toJS({ reviver: refuseInfinity }) ?? {};
   } catch (cause) {
     throw new Error(`Settings: ${asError(cause).message.split(":\n")[0]}`, { cause });
   }

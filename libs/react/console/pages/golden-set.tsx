@@ -11,7 +11,7 @@ import type { GoldenCase, GoldenSet } from "../shapes.js";
 import { DeleteButton } from "../ui/delete-button.js";
 import { Confirmed, Opener } from "../ui/forms.js";
 import { Empty, Facts, Loaded, Page } from "../ui/page.js";
-import { useGet } from "../ui/reading.js";
+import { useTagged } from "../ui/reading.js";
 import { StartEvalDialog } from "./evals.js";
 import { ImportDialog } from "./golden-sets.js";
 
@@ -21,14 +21,14 @@ export function GoldenSetPage() {
   const { name = "" } = useParams();
   const route = path`/golden-sets/${name}`;
   const writable = useSession().can("agents:write");
-  const query = useGet<GoldenSet & { cases: GoldenCase[] }>(route);
+  const query = useTagged<GoldenSet & { cases: GoldenCase[] }>(route);
   const set = query.data;
   const actions = writable && set && (
     <>
       <DeleteButton name={name} route={route} leaveFor={PARENT.href}>
         All its cases go with it. Its evals stay.
       </DeleteButton>
-      <Opener label="Import">{(close) => <ImportDialog into={name} onDone={query.refetch} onClose={close} />}</Opener>
+      <Opener label="Import">{(close) => <ImportDialog query={query} onDone={query.refetch} onClose={close} />}</Opener>
       <Opener label="Start an eval" icon={FlaskConical} primary>
         {(close) => <StartEvalDialog set={name} onClose={close} />}
       </Opener>

@@ -5,12 +5,13 @@ import { Link, useLocation } from "wouter";
 import type { AgentsClient } from "../../src/agents.js";
 import { path } from "../../src/client/transport.js";
 import { counted } from "../../src/components/format.js";
+import type { Query } from "../../src/hooks.js";
 import { useSession } from "../session.js";
 import type { GoldenSet } from "../shapes.js";
+import { useEdit } from "../ui/editing.js";
 import { FormDialog, Input, NAME_FIELD, Opener, TextArea, useFields } from "../ui/forms.js";
-import { refuseTaken } from "../ui/naming.js";
 import { Empty, Page, When } from "../ui/page.js";
-import { usePaged } from "../ui/reading.js";
+import { type Tagged, usePaged } from "../ui/reading.js";
 import { type Column, PagedTable } from "../ui/table.js";
 
 // The API's own limit. Past it, a browser would report a broken connection in place of the API's reason.
@@ -57,13 +58,15 @@ export function GoldenSetsPage() {
 }
 
 export function ImportDialog({
-  into,
+  query,
   ...dialog
 }: {
-  into?: string;
+  query?: Query<Tagged<GoldenSet>>;
   onDone: (set: GoldenSet) => void;
   onClose: () => void;
 }) {
+  const edit = useEdit(query);
+  const into = edit.base?.name;
   const [{ name, text }, field] = useFields({ name: into ?? "", text: "" });
   const [file, setFile] = useState<File>();
   const choose = (chosen: File | undefined) => {
@@ -75,11 +78,16 @@ export function ImportDialog({
     if (cases.size > MAX_FILE_BYTES) throw new Error("A set may be at most 3 MiB.");
     const body = new FormData();
     body.set("file", cases);
-    if (!into) await refuseTaken(client, "/golden-sets", name);
-    return client.request<GoldenSet>("PUT", path`/golden-sets/${name}`, { body });
+    return edit.send<GoldenSet>(client, "PUT", path`/golden-sets/${name}`, body);
   };
   return (
-    <FormDialog {...dialog} title={into ? `Import into ${into}` : "Import a golden set"} confirm="Import" action={send}>
+    <FormDialog
+      {...dialog}
+      title={into ? `Import into ${into}` : "Import a golden set"}
+      confirm="Import"
+      replaces={{ edit, advice: "If you go on, importing replaces these cases too." }}
+      action={send}
+    >
       {into ? (
         <p>This replaces the set's cases, except those that were made from corrections.</p>
       ) : (

@@ -11,7 +11,7 @@ import { Table } from "../ui/table.js";
 import { NEW_AGENT } from "./agents.js";
 import { citationHref } from "./document.js";
 import { FeedbackButtons } from "./feedback-buttons.js";
-import { RUN_COLUMNS } from "./runs.js";
+import { RUN_COLUMNS, runHref } from "./runs.js";
 
 const RECENT_RUNS = 6;
 
@@ -38,6 +38,7 @@ export function PlaygroundPage() {
           defaultAgent={agent}
           runId={run}
           onRunStart={({ id }) => change({ run: id })}
+          runHref={runHref}
           citationHref={can("kb:read") ? citationHref : undefined}
         >
           {(runId) => (

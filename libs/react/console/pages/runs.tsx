@@ -3,7 +3,8 @@ import { useState } from "react";
 import { Link } from "wouter";
 
 import type { Run } from "../../src/agents.js";
-import { StatusBadge } from "../../src/components/badge.js";
+import { Badge, StatusBadge } from "../../src/components/badge.js";
+import { unknownOf } from "../../src/components/effects.js";
 import { count, dollars, duration, words } from "../../src/components/format.js";
 import { useSession } from "../session.js";
 import type { Agent } from "../shapes.js";
@@ -14,10 +15,12 @@ import { type Column, PagedTable } from "../ui/table.js";
 
 const STATUSES = "queued running suspended succeeded budget_exceeded failed cancelled interrupted".split(" ");
 const TRIGGERS = ["api", "ui", "schedule", "eval"];
-const FILTERS = /^(status|agent|trigger|subject|threadId|createdAfter|createdBefore|metadata\..+)$/;
-const WITH_FIELDS = ["status", "agent", "trigger", "subject"];
+const FILTERS = /^(status|effect|agent|trigger|subject|threadId|createdAfter|createdBefore|metadata\..+)$/;
+const WITH_FIELDS = ["status", "effect", "agent", "trigger", "subject"];
 const PERIOD_HOURS: Record<string, number> = { hour: 1, day: 24, week: 7 * 24, month: 30 * 24 };
 const PREVIEW_CHARACTERS = 200;
+
+export const runHref = (runId: string) => `/runs/${runId}`;
 
 export const RUN_COLUMNS: Column<Run>[] = [
   {
@@ -25,7 +28,15 @@ export const RUN_COLUMNS: Column<Run>[] = [
     kind: "main",
     cell: (run) => <Link href={`/runs/${run.id}`}>{run.input.trim().slice(0, PREVIEW_CHARACTERS) || run.id}</Link>,
   },
-  { header: "Status", cell: (run) => <StatusBadge status={run.status} /> },
+  {
+    header: "Status",
+    cell: (run) => (
+      <span className="badges">
+        <StatusBadge status={run.status} />
+        {unknownOf(run.effects).length > 0 && <Badge tone="warn">unknown effect</Badge>}
+      </span>
+    ),
+  },
   { header: "Agent", cell: (run) => `${run.agent} v${run.agentVersion}` },
   { header: "Trigger", minor: true, cell: (run) => run.trigger },
   { header: "Tokens", kind: "number", minor: true, cell: (run) => count(run.tokensIn + run.tokensOut) },
@@ -63,6 +74,7 @@ export function RunsPage() {
     <Page title="Runs" lead="Every run of this workspace, newest first.">
       <div className="filters">
         {choice("status", "Status", STATUSES, words)}
+        {choice("effect", "Effect", ["unknown"])}
         {choice("agent", "Agent", agents.data?.map((agent) => agent.slug) ?? [])}
         {choice("trigger", "Trigger", TRIGGERS)}
         <Select label="Started" value={address.within ?? ""} onChange={(within) => change({ within })}>

@@ -12,7 +12,7 @@ import type { Schedule, ScheduleTick } from "../shapes.js";
 import { DeleteButton } from "../ui/delete-button.js";
 import { Opener } from "../ui/forms.js";
 import { Card, Empty, Facts, Loaded, Page, When } from "../ui/page.js";
-import { REFETCH_MS, useGet, usePaged } from "../ui/reading.js";
+import { REFETCH_MS, usePaged, useTagged } from "../ui/reading.js";
 import { type Column, PagedTable } from "../ui/table.js";
 import { ScheduleDialog, ScheduleState } from "./schedules.js";
 
@@ -41,7 +41,7 @@ function inZone(time: string, timeZone: string): string {
 export function SchedulePage() {
   const { name = "" } = useParams();
   const route = path`/schedules/${name}`;
-  const query = useGet<Schedule>(route, {}, { refetchMs: REFETCH_MS });
+  const query = useTagged<Schedule>(route, { refetchMs: REFETCH_MS });
   const pausing = useEliMutation((client, paused: boolean) => client.request("PATCH", route, { body: { paused } }), {
     onSuccess: query.refetch,
   });
@@ -51,9 +51,7 @@ export function SchedulePage() {
       <DeleteButton name={name} route={route} leaveFor={PARENT.href}>
         Its history goes with it. The runs that it started stay.
       </DeleteButton>
-      <Opener label="Edit">
-        {(close) => <ScheduleDialog schedule={schedule} onDone={query.refetch} onClose={close} />}
-      </Opener>
+      <Opener label="Edit">{(close) => <ScheduleDialog query={query} onDone={query.refetch} onClose={close} />}</Opener>
       <button className="eli-button" onClick={() => pausing.mutate(!schedule.paused)}>
         {schedule.paused ? <Play /> : <Pause />} {schedule.paused ? "Resume" : "Pause"}
       </button>
@@ -91,6 +89,7 @@ function Details({ schedule }: { schedule: Schedule }) {
     ["Time zone", schedule.timezone],
     ["Jitter", schedule.jitterSeconds > 0 && duration(1000 * schedule.jitterSeconds)],
     ["Subject", schedule.subject],
+    ["Visible to subject", schedule.subject && (schedule.visibleToSubject ? "Yes" : "No")],
     ...Object.entries(schedule.metadata),
     ["Task", <span className="clamped">{schedule.input}</span>],
   ];

@@ -1,16 +1,17 @@
 import { CalendarClock, Plus } from "lucide-react";
-import { useId } from "react";
+import { useId, useState } from "react";
 import { Link, useLocation } from "wouter";
 
 import type { AgentsClient } from "../../src/agents.js";
 import { path } from "../../src/client/transport.js";
 import { Badge } from "../../src/components/badge.js";
+import type { Query } from "../../src/hooks.js";
 import { useSession } from "../session.js";
 import type { Schedule } from "../shapes.js";
-import { FormDialog, Input, NAME_FIELD, Opener, TextArea, useFields } from "../ui/forms.js";
-import { refuseTaken } from "../ui/naming.js";
+import { useEdit } from "../ui/editing.js";
+import { Check, FormDialog, Input, KEEPS_TYPED_FIELDS, NAME_FIELD, Opener, TextArea, useFields } from "../ui/forms.js";
 import { Empty, Page, When } from "../ui/page.js";
-import { REFETCH_MS, usePaged } from "../ui/reading.js";
+import { REFETCH_MS, type Tagged, usePaged } from "../ui/reading.js";
 import { type Column, PagedTable } from "../ui/table.js";
 import { AgentChoice } from "./agent-choice.js";
 
@@ -58,12 +59,14 @@ export function SchedulesPage() {
 }
 
 interface DialogProps {
-  schedule?: Schedule;
+  query?: Query<Tagged<Schedule>>;
   onDone: (saved: Schedule) => void;
   onClose: () => void;
 }
 
-export function ScheduleDialog({ schedule, ...dialog }: DialogProps) {
+export function ScheduleDialog({ query, ...dialog }: DialogProps) {
+  const edit = useEdit(query);
+  const schedule = edit.base;
   const zonesId = useId();
   const [form, field] = useFields({
     name: schedule?.name ?? "",
@@ -74,6 +77,8 @@ export function ScheduleDialog({ schedule, ...dialog }: DialogProps) {
     subject: schedule?.subject ?? "",
     jitterSeconds: `${schedule?.jitterSeconds ?? 0}`,
   });
+  const [ticked, setTicked] = useState<boolean>();
+  const visibleToSubject = ticked ?? schedule?.visibleToSubject ?? false;
   const save = async (client: AgentsClient) => {
     const { name, subject, jitterSeconds, ...rest } = form;
     // PUT replaces the whole schedule, so what has no field here is sent back as it was.
@@ -81,13 +86,20 @@ export function ScheduleDialog({ schedule, ...dialog }: DialogProps) {
       ...rest,
       subject: subject.trim() || null,
       jitterSeconds: Number(jitterSeconds),
+      visibleToSubject,
       metadata: schedule?.metadata,
+      paused: schedule?.paused,
     };
-    if (!schedule) await refuseTaken(client, "/schedules", name);
-    return client.request<Schedule>("PUT", path`/schedules/${name}`, { body });
+    return edit.send<Schedule>(client, "PUT", path`/schedules/${name}`, body);
   };
   return (
-    <FormDialog {...dialog} title={schedule ? `Edit ${schedule.name}` : "New schedule"} confirm="Save" action={save}>
+    <FormDialog
+      {...dialog}
+      title={schedule ? `Edit ${schedule.name}` : "New schedule"}
+      confirm="Save"
+      replaces={{ edit, advice: KEEPS_TYPED_FIELDS }}
+      action={save}
+    >
       <div className="field-row">
         {!schedule && <Input label="Name" placeholder="morning-digest" {...NAME_FIELD} {...field("name")} />}
         <AgentChoice {...field("agent")} />
@@ -119,6 +131,11 @@ export function ScheduleDialog({ schedule, ...dialog }: DialogProps) {
           {...field("jitterSeconds")}
         />
       </div>
+      {form.subject.trim() && (
+        <Check checked={visibleToSubject} onChange={setTicked}>
+          The subject can see its runs
+        </Check>
+      )}
       <datalist id={zonesId}>
         {Intl.supportedValuesOf("timeZone").map((zone) => (
           <option key={zone} value={zone} />

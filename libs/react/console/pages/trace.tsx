@@ -8,9 +8,10 @@ import { isActive } from "../../src/client/types.js";
 import { ApprovalPanel } from "../../src/components/approval-panel.js";
 import { StatusBadge } from "../../src/components/badge.js";
 import { count, dateAndTime, dollars, duration, shortId, words } from "../../src/components/format.js";
-import { ErrorNotice, Notice } from "../../src/components/notice.js";
+import { ErrorNotice } from "../../src/components/notice.js";
 import { verdictOf } from "../../src/components/step-card.js";
 import { useEliMutation } from "../../src/hooks.js";
+import { useKept } from "../../src/hooks/use-kept.js";
 import { usePending } from "../pending.js";
 import { useSession } from "../session.js";
 import type { FeedbackEntry } from "../shapes.js";
@@ -21,6 +22,7 @@ import { useEvery } from "../ui/reading.js";
 import { citationHref } from "./document.js";
 import { FeedbackList } from "./feedback.js";
 import { FeedbackButtons } from "./feedback-buttons.js";
+import { runHref } from "./runs.js";
 import { Waterfall } from "./waterfall.js";
 
 export function TracePage() {
@@ -32,12 +34,13 @@ export function TracePage() {
       <EliRunDetail runId={id} showCancel={can("agents:run")} citationHref={can("kb:read") ? citationHref : undefined}>
         {(run, refetch) => (
           <>
-            <Gate run={run} refetch={refetch} />
+            <Gates run={run} refetch={refetch} />
             {can("agents:run") && <Commands run={run} refetch={refetch} onFeedback={feedback.refetch} />}
             {run.steps.length > 0 && <Waterfall steps={run.steps} />}
             <div className="columns">
               <Details run={run} />
               <div className="beside">
+                {run.effects.length > 0 && <Effects run={run} />}
                 <Guardrails run={run} />
                 {!!feedback.data?.length && (
                   <Card title="Feedback">
@@ -59,22 +62,16 @@ interface Props {
   refetch: () => void;
 }
 
-function Gate({ run: { id, pendingApproval }, refetch }: Props) {
+function Gates({ run: { id, pendingApproval }, refetch }: Props) {
   const pending = usePending();
-  const [overtaken, setOvertaken] = useState<Error>();
-  const onClosed = (error?: Error) => {
-    setOvertaken(error);
+  const { kept } = useKept(pendingApproval ? [pendingApproval] : []);
+  const onClosed = () => {
     refetch();
     pending.refetch();
   };
-  return (
-    <>
-      {overtaken && <Notice>{overtaken.message}</Notice>}
-      {pendingApproval && (
-        <ApprovalPanel key={pendingApproval.id} runId={id} approval={pendingApproval} onClosed={onClosed} />
-      )}
-    </>
-  );
+  return kept.map(({ item, isCurrent }) => (
+    <ApprovalPanel key={item.id} runId={id} approval={item} waiting={isCurrent} onClosed={onClosed} runHref={runHref} />
+  ));
 }
 
 function Commands({ run, refetch, onFeedback }: Props & { onFeedback: () => void }) {
@@ -128,7 +125,8 @@ function ForkDialog({ run, onClose }: { run: RunWithSteps; onClose: () => void }
       onClose={onClose}
     >
       <p>
-        A new run keeps the steps before a model call, and makes that call afresh. Tools that it calls do run again.
+        A new run keeps the steps before a model call, and makes that call afresh. A tool with side effects that this
+        run or another of its forks has called waits for approval.
       </p>
       <div className="field-row">
         <Select label="From" value={fromStep} onChange={setFromStep}>
@@ -162,6 +160,7 @@ function Details({ run }: { run: Run }) {
           ["Model", run.model],
           ["Started", `${dateAndTime(run.createdAt)}, by ${run.trigger}`],
           ["Subject", filter("subject", run.subject)],
+          ["Visible to subject", run.subject && (run.visibleToSubject ? "Yes" : "No")],
           ["Thread", filter("threadId", run.threadId)],
           ["Forked from", run.forkedFrom && <Link href={`/runs/${run.forkedFrom}`}>{shortId(run.forkedFrom)}</Link>],
           [
@@ -172,8 +171,27 @@ function Details({ run }: { run: Run }) {
             name,
             filter(`metadata.${name}`, value),
           ]),
+          ...Object.entries(run.clientMetadata).map(([name, value]): [string, ReactNode] => [
+            `From the browser: ${name}`,
+            value,
+          ]),
         ]}
       />
+    </Card>
+  );
+}
+
+function Effects({ run }: { run: Run }) {
+  return (
+    <Card title="Effects">
+      <ul className="rows">
+        {run.effects.map(({ callId, toolName, status }, place) => (
+          <li key={`${place} ${callId}`} className="row-head">
+            <StatusBadge status={status} />
+            <code>{toolName}</code>
+          </li>
+        ))}
+      </ul>
     </Card>
   );
 }

@@ -11,11 +11,10 @@ import { ErrorNotice } from "../../src/components/notice.js";
 import { useEliMutation } from "../../src/hooks.js";
 import type { Delivery, Webhook } from "../shapes.js";
 import { DeleteButton } from "../ui/delete-button.js";
-import { Opener } from "../ui/forms.js";
 import { Empty, Facts, Loaded, Page, Tabs, When } from "../ui/page.js";
-import { BUSY_REFETCH_MS, REFETCH_MS, useAddress, useGet, usePaged } from "../ui/reading.js";
+import { BUSY_REFETCH_MS, REFETCH_MS, useAddress, useGet, usePaged, useTagged } from "../ui/reading.js";
 import { type Column, PagedTable } from "../ui/table.js";
-import { Events, WebhookDialog } from "./webhooks.js";
+import { Events, WebhookButton } from "./webhooks.js";
 
 const PARENT = { href: "/webhooks", label: "Webhooks" };
 const VIEWS = { "": "All", pending: "Pending", failed: "Failed", delivered: "Delivered" };
@@ -23,16 +22,14 @@ const VIEWS = { "": "All", pending: "Pending", failed: "Failed", delivered: "Del
 export function WebhookPage() {
   const { name = "" } = useParams();
   const route = path`/webhooks/${name}`;
-  const query = useGet<Webhook>(route);
+  const query = useTagged<Webhook>(route);
   const webhook = query.data;
   const actions = webhook && (
     <>
       <DeleteButton name={name} route={route} leaveFor={PARENT.href}>
         Its log goes with it, and what it has pending is not sent.
       </DeleteButton>
-      <Opener label="Edit">
-        {(close) => <WebhookDialog webhook={webhook} onDone={query.refetch} onClose={close} />}
-      </Opener>
+      <WebhookButton query={query} onSaved={query.refetch} />
     </>
   );
   return (

@@ -6,11 +6,12 @@ import type { AgentsClient } from "../../src/agents.js";
 import { path } from "../../src/client/transport.js";
 import { Badge } from "../../src/components/badge.js";
 import { Dialog } from "../../src/components/dialog.js";
+import type { Query } from "../../src/hooks.js";
 import type { Webhook } from "../shapes.js";
-import { Check, FormDialog, Input, NAME_FIELD, Opener, toggled, useFields } from "../ui/forms.js";
-import { refuseTaken } from "../ui/naming.js";
+import { useEdit } from "../ui/editing.js";
+import { Check, FormDialog, Input, KEEPS_TYPED_FIELDS, NAME_FIELD, Opener, useFields } from "../ui/forms.js";
 import { Empty, Page, When } from "../ui/page.js";
-import { usePaged } from "../ui/reading.js";
+import { type Tagged, usePaged } from "../ui/reading.js";
 import { type Column, PagedTable } from "../ui/table.js";
 
 const EVENTS = {
@@ -47,16 +48,7 @@ const COLUMNS: Column<Webhook>[] = [
 
 export function WebhooksPage() {
   const webhooks = usePaged<Webhook>("/webhooks");
-  const [secret, setSecret] = useState<string | null>(null);
-  const created = (saved: SavedWebhook) => {
-    setSecret(saved.secret);
-    webhooks.refetch();
-  };
-  const create = (
-    <Opener label="New webhook" icon={Plus} primary>
-      {(close) => <WebhookDialog onDone={created} onClose={close} />}
-    </Opener>
-  );
+  const create = <WebhookButton onSaved={webhooks.refetch} />;
   const empty = (
     <Empty icon={WebhookIcon} title="No webhooks yet">
       Add one to have your own server told when a run ends or waits for approval.
@@ -65,8 +57,24 @@ export function WebhooksPage() {
   return (
     <Page title="Webhooks" lead="Signed events, posted to your own servers until they arrive." actions={create}>
       <PagedTable label="Webhooks" list={webhooks} columns={COLUMNS} keyOf={({ name }) => name} empty={empty} />
-      {secret && <SecretDialog secret={secret} onClose={() => setSecret(null)} />}
     </Page>
+  );
+}
+
+/** Edits the webhook of `query`, or makes a new one. A secret that saving has made is shown. */
+export function WebhookButton({ query, onSaved }: { query?: Query<Tagged<Webhook>>; onSaved: () => void }) {
+  const [secret, setSecret] = useState<string | null>(null);
+  const onDone = (saved: SavedWebhook) => {
+    setSecret(saved.secret);
+    onSaved();
+  };
+  return (
+    <>
+      <Opener {...(query ? { label: "Edit" } : { label: "New webhook", icon: Plus, primary: true })}>
+        {(close) => <WebhookDialog query={query} onDone={onDone} onClose={close} />}
+      </Opener>
+      {secret && <SecretDialog secret={secret} onClose={() => setSecret(null)} />}
+    </>
   );
 }
 
@@ -96,31 +104,42 @@ function SecretDialog({ secret, onClose }: { secret: string; onClose: () => void
 
 type SavedWebhook = Webhook & { secret: string | null };
 
-export function WebhookDialog({
-  webhook,
+function WebhookDialog({
+  query,
   ...dialog
 }: {
-  webhook?: Webhook;
+  query?: Query<Tagged<Webhook>>;
   onDone: (saved: SavedWebhook) => void;
   onClose: () => void;
 }) {
+  const edit = useEdit(query);
+  const webhook = edit.base;
   const [{ name, url, secret }, field] = useFields({ name: webhook?.name ?? "", url: webhook?.url ?? "", secret: "" });
-  const [events, setEvents] = useState(webhook?.events ?? ["run.suspended", "run.ended"]);
+  const [ticked, setTicked] = useState<Record<string, boolean>>({});
+  const before = webhook?.events ?? ["run.suspended", "run.ended"];
+  const events = [...new Set([...before, ...Object.keys(ticked)])].filter((event) => ticked[event] ?? true);
   const save = async (client: AgentsClient) => {
     if (!events.length) throw new Error("Choose at least one event.");
-    if (!webhook) await refuseTaken(client, "/webhooks", name);
-    return client.request<SavedWebhook>("PUT", path`/webhooks/${name}`, {
-      body: { url, events, secret: secret || undefined },
+    return edit.send<SavedWebhook>(client, "PUT", path`/webhooks/${name}`, {
+      url,
+      events,
+      secret: secret || undefined,
     });
   };
   return (
-    <FormDialog {...dialog} title={webhook ? `Edit ${webhook.name}` : "New webhook"} confirm="Save" action={save}>
+    <FormDialog
+      {...dialog}
+      title={webhook ? `Edit ${webhook.name}` : "New webhook"}
+      confirm="Save"
+      replaces={{ edit, advice: KEEPS_TYPED_FIELDS }}
+      action={save}
+    >
       {!webhook && <Input label="Name" placeholder="ops" {...NAME_FIELD} {...field("name")} />}
       <Input label="URL" type="url" placeholder="https://ops.example.com/ports" required {...field("url")} />
       <fieldset>
         <legend>Events</legend>
         {Object.entries(EVENTS).map(([event, meaning]) => (
-          <Check key={event} checked={events.includes(event)} onChange={() => setEvents(toggled(events, event))}>
+          <Check key={event} checked={events.includes(event)} onChange={(on) => setTicked({ ...ticked, [event]: on })}>
             <code>{event}</code> <small>{meaning}</small>
           </Check>
         ))}

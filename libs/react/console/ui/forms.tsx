@@ -8,6 +8,7 @@ import { Dialog } from "../../src/components/dialog.js";
 import { classes } from "../../src/components/format.js";
 import { ErrorNotice } from "../../src/components/notice.js";
 import { useEliMutation } from "../../src/hooks.js";
+import { ChangedMeanwhile, type Edit } from "./editing.js";
 
 type FieldProps<Tag extends "input" | "textarea" | "select"> = Omit<ComponentProps<Tag>, "onChange"> & {
   label: string;
@@ -70,15 +71,19 @@ export function toggled<Item>(items: Item[], item: Item): Item[] {
   return items.includes(item) ? items.filter((each) => each !== item) : [...items, item];
 }
 
-/** A form's texts, and the props that bind a field to one of them. */
+/** A form's texts, and the props that bind a field to one of them. A field that was left alone follows `initial`. */
 export function useFields<Name extends string>(initial: Record<Name, string>) {
-  const [values, setValues] = useState(initial);
+  const [typed, setTyped] = useState<Partial<Record<Name, string>>>({});
+  const values: Record<Name, string> = { ...initial, ...typed };
   const field = (name: Name) => ({
     value: values[name],
-    onChange: (value: string) => setValues((old) => ({ ...old, [name]: value })),
+    onChange: (value: string) => setTyped((old) => ({ ...old, [name]: value })),
   });
   return [values, field] as const;
 }
+
+export const KEEPS_TYPED_FIELDS =
+  "If you go on, the fields that you have edited stay yours, and the others take the new values.";
 
 /** What the API takes as the name of an agent, and of whatever else is named in a path. */
 export const NAME_FIELD = {
@@ -105,6 +110,8 @@ interface FormDialogProps<Result> {
   title: string;
   confirm: string;
   danger?: boolean;
+  /** For an action that replaces something, with what going on means once that has changed. */
+  replaces?: { edit: Edit<object>; advice: string };
   action: (client: AgentsClient) => Promise<Result>;
   onDone: (result: Result) => void;
   onClose: () => void;
@@ -116,6 +123,7 @@ export function FormDialog<Result>({
   title,
   confirm,
   danger,
+  replaces,
   action,
   onDone,
   onClose,
@@ -132,11 +140,19 @@ export function FormDialog<Result>({
       <Form onSubmit={() => acting.mutate()}>
         {children}
         <ErrorNotice error={acting.error} />
+        {replaces && (
+          <ChangedMeanwhile edit={replaces.edit} onAccepted={acting.reset}>
+            {replaces.advice}
+          </ChangedMeanwhile>
+        )}
         <div className="eli-actions">
           <button type="button" className="eli-button" onClick={onClose}>
             Cancel
           </button>
-          <button className={classes("eli-button eli-button-primary", danger && "danger")} disabled={acting.pending}>
+          <button
+            className={classes("eli-button eli-button-primary", danger && "danger")}
+            disabled={acting.pending || !!replaces?.edit.newer}
+          >
             {confirm}
           </button>
         </div>

@@ -3,7 +3,7 @@
 import { useState } from "react";
 import { useSearchParams } from "wouter";
 
-import type { Page, RequestOptions } from "../../src/agents.js";
+import type { AgentsClient, Page, RequestOptions } from "../../src/agents.js";
 import { everyItem } from "../../src/client/every-item.js";
 import { type Query, type QueryOptions, useEliQuery } from "../../src/hooks.js";
 
@@ -17,6 +17,18 @@ type Parameters = RequestOptions["query"];
 export function useGet<Data>(path: string | null, query?: Parameters, options?: QueryOptions<Data>): Query<Data> {
   const key = path === null ? null : [path, query];
   return useEliQuery(key, (client, signal) => client.request<Data>("GET", path!, { query, signal }), options);
+}
+
+export type Tagged<Thing> = Thing & { etag: string | null };
+
+/** A thing that may be replaced, with the `ETag` that it was read under. */
+export function useTagged<Thing>(path: string, options?: QueryOptions<Thing>): Query<Tagged<Thing>> {
+  const read = async (client: AgentsClient, signal: AbortSignal) => {
+    let etag: string | null = null;
+    const thing = await client.request<Thing>("GET", path, { signal, onHeaders: (all) => (etag = all.get("ETag")) });
+    return { ...thing, etag };
+  };
+  return useEliQuery<Tagged<Thing>>([path], read, options);
 }
 
 export function useEvery<Item>(path: string | null, query?: Parameters, options?: QueryOptions<Item[]>): Query<Item[]> {

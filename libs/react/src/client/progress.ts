@@ -48,8 +48,8 @@ function extend(draft: Progress["draft"], { index, attempt, offset, text }: Delt
 
 /** The frame that closes the stream of a run that has ended. */
 export function endingOf(run: Run): FinalFrame | ErrorFrame {
-  const { status, error, answer, output, citations, budgetExceeded, tokensIn, tokensOut, costUsd } = run;
-  if (error) return { type: "error", status, ...error };
+  const { status, error, answer, output, citations, budgetExceeded, tokensIn, tokensOut, costUsd, effects } = run;
+  if (error) return { type: "error", status, effects, ...error };
   const totals = { tokensIn, tokensOut, costUsd };
-  return { type: "final", status, answer: answer ?? "", output, citations, budgetExceeded, ...totals };
+  return { type: "final", status, answer: answer ?? "", output, citations, budgetExceeded, effects, ...totals };
 }

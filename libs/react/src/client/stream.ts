@@ -72,8 +72,8 @@ async function* connection(
   signal?.addEventListener("abort", close);
   try {
     const headers = { Accept: "text/event-stream", ...(after >= 0 && { "Last-Event-ID": `${after}` }) };
-    const options = { query: { follow: follow || undefined }, signal: closing.signal };
-    const response = await unlessSilent(transport.open("GET", path`/runs/${runId}/stream`, options, headers));
+    const options = { query: { follow: follow || undefined }, headers, signal: closing.signal };
+    const response = await unlessSilent(transport.open("GET", path`/runs/${runId}/stream`, options));
     if (!response.body || !response.headers.get("Content-Type")?.includes("text/event-stream")) throw notFromPorts();
     const reader = response.body.getReader();
     const decoder = new TextDecoder();

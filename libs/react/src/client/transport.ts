@@ -27,6 +27,10 @@ export interface RequestOptions {
   body?: unknown;
   /** Makes a POST safe to repeat, on the routes that take one. */
   idempotencyKey?: string;
+  /** Such as `If-Match`. */
+  headers?: Record<string, string>;
+  /** Is given the headers of a successful reply, such as its `ETag`. */
+  onHeaders?: (headers: Headers) => void;
   signal?: AbortSignal;
 }
 
@@ -62,22 +66,23 @@ export class Transport {
   }
 
   /** A successful response, with its body unread. */
-  async open(method: Method, path: string, options: RequestOptions, more?: HeadersInit): Promise<Response> {
+  async open(method: Method, path: string, options: RequestOptions): Promise<Response> {
     const token = this.credentials.current();
-    let response = await this.send(method, path, options, await token, more);
+    let response = await this.send(method, path, options, await token);
     if (response.status === 401 && this.credentials.discard(token)) {
       await response.body?.cancel();
-      response = await this.send(method, path, options, await this.credentials.current(), more);
+      response = await this.send(method, path, options, await this.credentials.current());
     }
     if (!response.ok) throw await errorOf(response);
+    options.onHeaders?.(response.headers);
     return response;
   }
 
-  private async send(method: Method, path: string, options: RequestOptions, bearer: string, more?: HeadersInit) {
+  private async send(method: Method, path: string, options: RequestOptions, bearer: string) {
     const { baseUrl = "", workspaceId, fetch = globalThis.fetch } = this.options;
     const { query = {}, body, idempotencyKey, signal } = options;
     const isJson = body !== undefined && !(body instanceof FormData);
-    const headers = new Headers(more);
+    const headers = new Headers(options.headers);
     headers.set("Authorization", `Bearer ${bearer}`);
     if (workspaceId) headers.set("X-Workspace-Id", workspaceId);
     if (idempotencyKey !== undefined) headers.set("Idempotency-Key", idempotencyKey);

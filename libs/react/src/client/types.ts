@@ -22,15 +22,43 @@ export interface Citation {
   quote: string;
 }
 
+/** A call of a tool that is not read-only. */
+export interface Effect {
+  callId: string;
+  toolName: string;
+  status: "done" | "failed" | "not_run" | "unknown";
+}
+
+/** The earlier call that a gate's call would repeat. One that is `not_run` may still be made. */
+export interface Repeated {
+  runId: string;
+  status: Effect["status"];
+}
+
 export interface PendingApproval {
   id: string;
   callId: string;
   toolName: string;
   input: Json;
-  /** `review`, or `outcome_unknown` when the call may already have taken effect. */
+  /** `review`, `repeat`, or `outcome_unknown` when the call may already have taken effect. */
   reason: string;
+  repeats: Repeated | null;
   expiresAt: string;
   canDecide: boolean;
+}
+
+export interface Approval extends PendingApproval {
+  runId: string;
+  agent: string;
+  subject: string | null;
+  status: string;
+  /** The arguments that ran. Null unless it was allowed. */
+  decidedInput: Json;
+  decidedBy: string | null;
+  actor: string | null;
+  note: string | null;
+  createdAt: string;
+  decidedAt: string | null;
 }
 
 export interface Run {
@@ -44,7 +72,10 @@ export interface Run {
   trigger: string;
   input: string;
   metadata: Record<string, string>;
+  /** What a browser sent as `metadata`. */
+  clientMetadata: Record<string, string>;
   subject: string | null;
+  visibleToSubject: boolean;
   threadId: string | null;
   forkedFrom: string | null;
   answer: string | null;
@@ -54,6 +85,7 @@ export interface Run {
   budgets: { maxSteps: number; maxTokens: number; maxCostUsd: number; maxWallClockMs: number };
   budgetExceeded: string | null;
   pendingApproval: PendingApproval | null;
+  effects: Effect[];
   stepCount: number;
   tokensIn: number;
   tokensOut: number;
@@ -78,6 +110,8 @@ export interface Step {
   costEstimated: boolean;
   latencyMs: number;
   inherited: boolean;
+  /** The model was shown only part of the output. */
+  truncated: boolean;
   createdAt: string;
 }
 
@@ -91,6 +125,8 @@ export interface RunRequest {
   trigger?: "api" | "ui";
   metadata?: Record<string, string>;
   subject?: string;
+  /** Lets the subject's tokens reach the run. Always true for a run that a token starts. */
+  visibleToSubject?: boolean;
   threadId?: string;
   /** Adds live tokens to the run's stream. */
   deltas?: boolean;
@@ -145,6 +181,7 @@ export interface ToolCallFrame {
   /** Null for an end-user token, as is `output`. */
   input: Json;
   output: Json;
+  truncated: boolean;
 }
 
 export interface DeltaFrame {
@@ -171,6 +208,7 @@ export interface FinalFrame {
   tokensIn: number;
   tokensOut: number;
   costUsd: number;
+  effects: Effect[];
 }
 
 export interface ErrorFrame {
@@ -178,6 +216,7 @@ export interface ErrorFrame {
   status: RunStatus;
   code: string;
   message: string;
+  effects: Effect[];
 }
 
 export type StepFrame = ModelCallFrame | ToolCallFrame;

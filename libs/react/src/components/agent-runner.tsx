@@ -5,15 +5,20 @@ import { type KeyboardEvent, type ReactNode, type SyntheticEvent, useRef, useSta
 import { everyItem } from "../client/every-item.js";
 import { newIdempotencyKey } from "../client/transport.js";
 import type { Run, RunRequest } from "../client/types.js";
+import { useClientKey } from "../hooks/provider.js";
 import { useEliMutation } from "../hooks/use-mutation.js";
 import { useEliQuery } from "../hooks/use-query.js";
+import type { RunLinkProps } from "./effects.js";
 import { classes } from "./format.js";
 import { LiveRun } from "./live-run.js";
 import { ErrorNotice } from "./notice.js";
 import type { CitationProps } from "./outcome.js";
 
 export interface EliAgentRunnerProps
-  extends Pick<RunRequest, "version" | "threadId" | "subject" | "metadata">, CitationProps {
+  extends
+    Pick<RunRequest, "version" | "threadId" | "subject" | "visibleToSubject" | "metadata">,
+    CitationProps,
+    RunLinkProps {
   /** The slug of the one agent to run. Without it, the user chooses. */
   agent?: string;
   /** The slug that is chosen at first. */
@@ -33,7 +38,11 @@ interface AgentChoice {
 }
 
 export function EliAgentRunner(props: EliAgentRunnerProps) {
-  const { version, threadId, subject, metadata } = props;
+  return <AgentRunner key={useClientKey()} {...props} />;
+}
+
+function AgentRunner(props: EliAgentRunnerProps) {
+  const { version, threadId, subject, visibleToSubject, metadata } = props;
   const [task, setTask] = useState("");
   const [chosen, choose] = useState<string>();
   const [endedId, setEndedId] = useState<string>();
@@ -46,7 +55,16 @@ export function EliAgentRunner(props: EliAgentRunnerProps) {
   const lastTry = useRef<{ request: string; idempotencyKey: string }>(undefined);
   const starting = useEliMutation(
     (client, agent: string) => {
-      const body = { input: task, version, threadId, subject, metadata, trigger: "ui", deltas: true } as const;
+      const body = {
+        input: task,
+        version,
+        threadId,
+        subject,
+        visibleToSubject,
+        metadata,
+        trigger: "ui",
+        deltas: true,
+      } as const;
       const request = JSON.stringify([agent, body]);
       if (lastTry.current?.request !== request) lastTry.current = { request, idempotencyKey: newIdempotencyKey() };
       return client.createRun(agent, body, { idempotencyKey: lastTry.current.idempotencyKey });
@@ -100,7 +118,13 @@ export function EliAgentRunner(props: EliAgentRunnerProps) {
       <ErrorNotice error={starting.error} />
       <ErrorNotice error={found.error} onRetry={found.refetch} />
       {run && (
-        <LiveRun key={run.id} run={run} onEnd={() => setEndedId(run.id)} citationHref={props.citationHref}>
+        <LiveRun
+          key={run.id}
+          run={run}
+          onEnd={() => setEndedId(run.id)}
+          citationHref={props.citationHref}
+          runHref={props.runHref}
+        >
           {props.children?.(run.id)}
         </LiveRun>
       )}

@@ -1,41 +1,55 @@
 "use client";
 
-import { type ReactNode, useDeferredValue, useEffect, useState } from "react";
+import { type ReactNode, useDeferredValue, useEffect } from "react";
 
-import type { Progress } from "../client/progress.js";
+import { lastIndex, type Progress } from "../client/progress.js";
 import type { Run, StepFrame } from "../client/types.js";
+import { useKept } from "../hooks/use-kept.js";
 import { useLiveRun } from "../hooks/use-live-run.js";
 import { useStable } from "../hooks/use-stable.js";
 import { ApprovalPanel } from "./approval-panel.js";
-import { StatusBadge } from "./badge.js";
+import { StatusBadge, TruncatedBadge } from "./badge.js";
 import { CancelButton } from "./cancel-button.js";
+import { type RunLinkProps, UnknownEffects } from "./effects.js";
 import { counted, dollars } from "./format.js";
 import { JsonBlock } from "./json-block.js";
 import { Markdown } from "./markdown.js";
-import { ErrorNotice, Notice } from "./notice.js";
+import { ErrorNotice } from "./notice.js";
 import { type CitationProps, Outcome } from "./outcome.js";
 
-interface Props extends CitationProps {
+interface Props extends CitationProps, RunLinkProps {
   run: Run;
   onEnd: () => void;
   /** Shown once the run has ended. */
   children?: ReactNode;
 }
 
-export function LiveRun({ run, onEnd, citationHref, children }: Props) {
-  const { progress, lost, reattach, cancelling } = useLiveRun(run.id);
+export function LiveRun({ run, onEnd, citationHref, runHref, children }: Props) {
+  const { progress, lost, reattach, closeGate, cancelling } = useLiveRun(run.id);
   const { draft, gate, ending } = progress;
-  const [overtaken, setOvertaken] = useState<Error>();
+  const { kept: gates } = useKept(gate ? [{ ...gate, id: gate.approvalId, after: lastIndex(progress) }] : []);
   const tellEnd = useStable(onEnd);
   useEffect(() => {
     if (ending) tellEnd();
   }, [ending, tellEnd]);
   const started = progress.steps.length > 0 || draft !== null;
   const status = ending?.status ?? (gate ? "suspended" : started || run.status !== "queued" ? "running" : "queued");
-  const onClosed = (error?: Error) => {
-    setOvertaken(error);
-    reattach();
-  };
+  const events = [
+    ...shownSteps(progress).map((frame) => ({ at: frame.index, node: <StepEvent key={frame.index} frame={frame} /> })),
+    ...gates.map(({ item, isCurrent }) => ({
+      at: item.after,
+      node: (
+        <ApprovalPanel
+          key={item.id}
+          runId={run.id}
+          approval={item}
+          waiting={isCurrent && !cancelling.pending}
+          onClosed={() => closeGate(item.id)}
+          runHref={runHref}
+        />
+      ),
+    })),
+  ].sort((one, other) => one.at - other.at);
   return (
     <div className="eli-live">
       <div className="eli-live-head">
@@ -51,24 +65,14 @@ export function LiveRun({ run, onEnd, citationHref, children }: Props) {
       </div>
       <p className="eli-task">{run.input}</p>
       <div className="eli-events" role="log" aria-live="polite" aria-label="Run events">
-        {shownSteps(progress).map((frame) => (
-          <StepEvent key={frame.index} frame={frame} />
-        ))}
+        {events.map(({ node }) => node)}
         {/* A screen reader would announce each token. It gets the whole reply once that is stored. */}
         {draft?.text && (
           <div className="eli-event eli-draft" aria-live="off">
             <Draft key={`${draft.index}.${draft.attempt}`} text={draft.text} />
           </div>
         )}
-        {overtaken && <Notice>{overtaken.message}</Notice>}
-        {gate && !cancelling.pending && (
-          <ApprovalPanel
-            key={gate.approvalId}
-            runId={run.id}
-            approval={{ ...gate, id: gate.approvalId }}
-            onClosed={onClosed}
-          />
-        )}
+        {ending && <UnknownEffects effects={ending.effects} />}
         {ending && <Outcome ending={ending} citationHref={citationHref} />}
       </div>
       {!ending && !lost && (cancelling.pending || !(gate || draft?.text)) && (
@@ -108,6 +112,7 @@ function StepEvent({ frame }: { frame: StepFrame }) {
     <>
       <code>{frame.name}</code>
       <span className="eli-preview">{frame.input !== null && JSON.stringify(frame.input)}</span>
+      {frame.truncated && <TruncatedBadge />}
       <StatusBadge status={frame.status} />
     </>
   );

@@ -5,10 +5,12 @@ import { type ReactNode, useRef } from "react";
 import type { AgentsClient } from "../client/agents-client.js";
 import { endingOf } from "../client/progress.js";
 import { isActive, type Run, type RunWithSteps, type Step } from "../client/types.js";
+import { useClientKey } from "../hooks/provider.js";
 import { useEliMutation } from "../hooks/use-mutation.js";
 import { useEliQuery } from "../hooks/use-query.js";
 import { StatusBadge } from "./badge.js";
 import { CancelButton } from "./cancel-button.js";
+import { UnknownEffects } from "./effects.js";
 import { classes, count, counted, dollars, duration } from "./format.js";
 import { ErrorNotice, Notice } from "./notice.js";
 import { type CitationProps, Outcome } from "./outcome.js";
@@ -28,7 +30,7 @@ export interface EliRunDetailProps extends CitationProps {
 }
 
 export function EliRunDetail(props: EliRunDetailProps) {
-  return <RunDetail key={props.runId} {...props} />;
+  return <RunDetail key={`${useClientKey()} ${props.runId}`} {...props} />;
 }
 
 function refetchMs(run: Run | undefined): number | false {
@@ -57,6 +59,7 @@ function RunDetail({ runId, showCancel, citationHref, children, className }: Eli
       {run && (
         <>
           <Tiles run={run} />
+          <UnknownEffects effects={run.effects} />
           {run.stalled && <Notice tone="warn">This run's worker has gone quiet. Another will take over.</Notice>}
           <div className="eli-live">
             <div className="eli-live-head">

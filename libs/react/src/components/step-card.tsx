@@ -3,7 +3,7 @@
 import { memo } from "react";
 
 import type { Step } from "../client/types.js";
-import { Badge, StatusBadge } from "./badge.js";
+import { Badge, StatusBadge, TruncatedBadge } from "./badge.js";
 import { counted, dollars, duration, words } from "./format.js";
 import { JsonBlock } from "./json-block.js";
 
@@ -22,6 +22,7 @@ export const StepCard = memo(function StepCard({ step }: { step: Step }) {
           <code className="eli-step-name">{step.name || step.kind}</code>
           {step.name && <span className="eli-muted">{words(step.kind)}</span>}
           <StatusBadge status={verdictOf(step)?.verdict ?? step.status} />
+          {step.truncated && <TruncatedBadge />}
           {step.inherited && <Badge>inherited</Badge>}
           <span className="eli-step-figures">
             {tokens > 0 && <span>{counted(tokens, "token")}</span>}

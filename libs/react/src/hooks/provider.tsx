@@ -1,6 +1,6 @@
 "use client";
 
-import { createContext, type ReactNode, useContext, useMemo } from "react";
+import { createContext, type ReactNode, useContext, useMemo, useState } from "react";
 
 import { type AgentsClient, createAgentsClient } from "../client/agents-client.js";
 import type { ClientOptions } from "../client/transport.js";
@@ -28,4 +28,12 @@ export function useEliClient(): AgentsClient {
   const client = useContext(ClientContext);
   if (!client) throw new Error("Put this component inside an <EliProvider>.");
   return client;
+}
+
+/** A `key` that changes with the client, so that what one API key has typed or read is not shown to the next. */
+export function useClientKey(): number {
+  const client = useEliClient();
+  const [seen, setSeen] = useState({ client, key: 0 });
+  if (seen.client !== client) setSeen({ client, key: seen.key + 1 });
+  return seen.key;
 }

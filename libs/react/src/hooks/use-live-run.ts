@@ -11,8 +11,9 @@ import { useStable } from "./use-stable.js";
 
 const WAIT_SECONDS = 30;
 
-function reduce(progress: Progress, event: Frame | "reattached"): Progress {
-  return event === "reattached" ? { ...progress, gate: null } : advance(progress, event);
+function reduce(progress: Progress, event: Frame | { type: "closed"; approvalId: string }): Progress {
+  if (event.type !== "closed") return advance(progress, event);
+  return progress.gate?.approvalId === event.approvalId ? { ...progress, gate: null } : progress;
 }
 
 /** Follows one run to its end. For another run, mount the component afresh. */
@@ -46,11 +47,14 @@ export function useLiveRun(runId: string) {
     return () => reader.abort();
   }, [client, runId, reading, attachment, position]);
 
-  /** Reads on from the last step. A gate that is still open comes again. */
+  /** Reads on from the last step. */
   const reattach = () => {
-    dispatch("reattached");
     setLost(undefined);
     setAttachment((count) => count + 1);
   };
-  return { progress, lost: reading ? lost : undefined, reattach, cancelling };
+  const closeGate = (approvalId: string) => {
+    dispatch({ type: "closed", approvalId });
+    reattach();
+  };
+  return { progress, lost: reading ? lost : undefined, reattach, closeGate, cancelling };
 }

@@ -27,22 +27,23 @@ export function useEliMutation<Args extends unknown[], Data>(
 ): Mutation<Args, Data> {
   const client = useEliClient();
   const calls = useRef(0);
-  const [state, setState] = useState<{ data?: Data; error?: Error; pending?: boolean }>({});
+  const [stored, setState] = useState<{ client?: AgentsClient; data?: Data; error?: Error; pending?: boolean }>({});
+  const state = stored.client === client ? stored : {};
   const onSuccess = useStable((data: Data) => options.onSuccess?.(data));
   const onError = useStable((error: Error) => options.onError?.(error));
   const act = useStable(async (...args: Args) => action(client, ...args));
 
   const mutate = useStable((...args: Args) => {
     const call = ++calls.current;
-    setState({ pending: true });
+    setState({ client, pending: true });
     act(...args).then(
       (data) => {
-        if (call === calls.current) setState({ data });
+        if (call === calls.current) setState({ client, data });
         onSuccess(data);
       },
       (thrown: unknown) => {
         const error = asError(thrown);
-        if (call === calls.current) setState({ error });
+        if (call === calls.current) setState({ client, error });
         onError(error);
       },
     );
