@@ -200,6 +200,14 @@ async def test_an_unknown_effect_outlasts_a_cancel_and_is_found_from_the_runs(co
     await console.audit()
 
 
+async def test_a_restored_run_says_that_it_may_have_done_more(console, api, tenant, shop, model):
+    run = await api.run(model.script(refund(48)))
+    await tenant.cluster.database.call("SELECT put_in_doubt($1)", tenant.id)
+    await console.visit(PAGES["trace"].format(**run))
+    await console.shows("may have done more than it shows")
+    await expect(console.button("It went through")).to_be_visible()
+
+
 async def test_a_result_that_the_model_saw_only_part_of_is_marked(console, api, shop, model):
     shop.add_tool("lookup", lambda _: "An order. " * 15_000)
     run = await api.run(model.script(Call("shop__lookup"), "Done."))

@@ -94,6 +94,8 @@ export interface Run {
   createdAt: string;
   startedAt: string | null;
   finishedAt: string | null;
+  /** When a restore put it in doubt: it may have done more than its steps and effects say. */
+  restoredAt: string | null;
 }
 
 export interface Step {

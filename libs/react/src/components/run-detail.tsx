@@ -60,6 +60,9 @@ function RunDetail({ runId, showCancel, citationHref, children, className }: Eli
         <>
           <Tiles run={run} />
           <UnknownEffects effects={run.effects} />
+          {run.restoredAt && (
+            <Notice tone="warn">This run was restored from a backup, and may have done more than it shows.</Notice>
+          )}
           {run.stalled && <Notice tone="warn">This run's worker has gone quiet. Another will take over.</Notice>}
           <div className="eli-live">
             <div className="eli-live-head">
