@@ -38,8 +38,9 @@ async def current_user(url, **more):
         ("postgresql://u:hunter2@a.example,b.example/x", "one host"),
         ("postgresql://u:hunter2/x@db.example/x", "Percent-encode"),
         ("postgresql://u:hunter2@db.example/x%00options", "NUL"),
-        ("postgresql://u:hunter2@db.example/x?host=other.example", "only option"),
-        ("postgresql://u:hunter2@db.example/x?passfile=file", "only option"),
+        ("postgresql://u:hunter2@db.example/x?host=other.example", "host is not allowed"),
+        ("postgresql://u:hunter2@db.example/x?passfile=file", "passfile is not allowed"),
+        ("postgresql://u:hunter2@db.example/x?sslkey=file", "sslkey is not allowed"),
         ("postgresql://u:hunter2@db.example/x?sslmode=maybe", "verify-full"),
     ],
 )

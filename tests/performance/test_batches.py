@@ -8,7 +8,7 @@ import asyncpg
 import pytest
 
 from ports_admission.store.runs import admit
-from ports_common.batches import MAX_BATCH_CALLS, MAX_BATCH_CHARACTERS
+from ports_common.batches import MAX_BATCH_BYTES, MAX_BATCH_CALLS
 from ports_common.errors import Refusal
 from ports_common.runs import RunStatus, Step, StepKind
 from ports_streamer.store.runs import read_run, read_steps
@@ -68,9 +68,9 @@ async def test_calls_that_arrive_together_share_a_transaction_and_get_their_own_
     assert len({row["transaction"] for [row] in replies}) == 1
 
 
-@pytest.mark.parametrize(("calls", "padding"), [(MAX_BATCH_CALLS + 1, 0), (2, MAX_BATCH_CHARACTERS)])
+@pytest.mark.parametrize(("calls", "padding"), [(MAX_BATCH_CALLS + 1, 0), (2, MAX_BATCH_BYTES // 4)])
 async def test_a_batch_is_bounded_in_calls_and_in_size(database, calls, padding):
-    request = {"n": 1, "padding": "x" * padding}
+    request = {"n": 1, "padding": "茶" * padding}
 
     replies = await asyncio.gather(*(database.call_batched(DIVIDE, request) for _ in range(calls)))
 

@@ -10,7 +10,7 @@ from uuid import uuid4
 import pytest
 from pydantic import BaseModel
 
-from ports_common.errors import Refusal, StartupError, Unavailable
+from ports_common.errors import Refusal, StartupError, StatementTimeout, Unavailable
 from ports_common.text import MAX_JSON_DEPTH
 from ports_tools import Effect, OutcomeUnknown, Passage, ToolContext, ToolError, tool
 from ports_tools.registry import build_registry
@@ -54,6 +54,8 @@ async def test_a_tool_is_assumed_to_have_side_effects_and_returns_clean_json():
         (raising(ToolError("No funds.")), Effect.SIDE_EFFECT, ToolError, "No funds."),
         (raising(Refusal("not_found", "No account.")), Effect.SIDE_EFFECT, ToolError, "No account."),
         (raising(Unavailable("Postgres")), Effect.READ_ONLY, Unavailable, "Postgres"),
+        (raising(StatementTimeout()), Effect.READ_ONLY, ToolError, "took too long"),
+        (raising(StatementTimeout()), Effect.SIDE_EFFECT, OutcomeUnknown, "took too long"),
         (raising(KeyError("hunter2")), Effect.READ_ONLY, ToolError, "pay failed"),
         (raising(KeyError("hunter2")), Effect.IDEMPOTENT, OutcomeUnknown, "pay failed"),
         (raising(KeyError("hunter2")), Effect.SIDE_EFFECT, OutcomeUnknown, "pay failed"),

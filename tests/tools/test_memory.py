@@ -4,8 +4,10 @@ import asyncio
 import dataclasses
 from uuid import uuid4
 
+import asyncpg
 import pytest
 
+from ports_common import database as database_module
 from ports_tools import ToolError, memory
 from ports_tools.memory import memory_save, memory_search
 from ports_tools.store import memories
@@ -43,6 +45,21 @@ async def test_no_other_agent_subject_or_workspace_reads_or_replaces_a_memory(co
             await save(stranger, "Prefers coffee", replaces=saved)
         assert await recall(stranger) == []
     assert await recall(context) == ["Prefers tea"]
+
+
+async def test_a_statement_that_times_out_is_the_tools_error_and_no_outage(context, database_urls, monkeypatch):
+    monkeypatch.setattr(database_module, "STATEMENT_TIMEOUT_SECONDS", 0.5)
+    admin = await asyncpg.connect(database_urls.admin)
+    try:
+        await admin.execute("BEGIN; LOCK memories")
+        with pytest.raises(ToolError, match="took too long"):
+            await recall(context, "tea")
+        with pytest.raises(ToolError, match="nothing was saved"):
+            await save(context, "Prefers tea")
+    finally:
+        await admin.close()
+    monkeypatch.undo()
+    assert await recall(context) == []
 
 
 async def test_a_repeated_call_saves_once(context):

@@ -107,7 +107,7 @@ async def test_erasure_follows_a_task_into_cases_evals_and_deliveries(api, http,
     await private.wait_for_request(4)
     assert await tables_holding(stack, private.task) == {
         "agent_runs",
-        "webhook_deliveries",
+        "webhook_events",
         "golden_cases",
         "eval_cases",
     }

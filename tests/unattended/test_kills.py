@@ -177,5 +177,8 @@ async def test_a_backup_holds_all_of_it_and_restoring_announces_nothing(
     target = await servers.new_database(migrated=False)
     await restore(target.owner, tmp_path / "saved.zip")
     original = await contents(cluster.urls.admin)
-    assert all(original[table] for table in ("schedule_ticks", "webhook_deliveries", "golden_cases", "eval_results"))
+    assert all(
+        original[table]
+        for table in ("schedule_ticks", "webhook_events", "webhook_deliveries", "golden_cases", "eval_results")
+    )
     assert await contents(target.admin) == original

@@ -15,7 +15,7 @@ EVENTS = 4000
 MAX_BLOCKS = 25
 BLOCKS = """
     SELECT relname, pg_stat_get_xact_blocks_fetched(oid) FROM pg_class
-    WHERE relnamespace = 'public'::regnamespace AND relname ~ 'tasks|deliveries|webhooks'
+    WHERE relnamespace = 'public'::regnamespace AND relname ~ 'tasks|deliveries|webhook|events'
 """
 
 
@@ -38,7 +38,7 @@ async def blocks_read_for_one_event(database, admin, workspace_id):
         await connection.execute("UPDATE tasks SET due_at = '2000-01-01' WHERE created_at = now()")
         lease = tasks.TaskLease(**await measure(connection.fetchrow(claim, timedelta(hours=1))))
         assert await measure(tasks.read_work(connection, lease))
-        assert await measure(deliveries.read_delivery(connection, lease.id))
+        assert await measure(deliveries.read_delivery(connection, lease.id, 1000))
         await measure(tasks.complete_task(connection, lease))
         await measure(erasures.delete_run(connection, run_id))
     return most
@@ -50,7 +50,7 @@ async def test_an_event_costs_the_same_after_the_log_has_grown(servers, analysed
     urls = await servers.new_database()
     admin = await asyncpg.connect(urls.admin)
     try:
-        for table in ("tasks", "webhook_deliveries"):
+        for table in ("tasks", "webhook_deliveries", "webhook_events"):
             await admin.execute(f"ALTER TABLE {table} SET (autovacuum_enabled = off)")
         [workspace_id] = await add_workspaces(admin, 1)
         await admin.execute(

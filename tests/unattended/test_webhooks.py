@@ -170,7 +170,8 @@ async def test_erasure_and_deletion_take_deliveries_with_them(api, http, tenant,
     ok(await http.delete(f"/runs/{erased['id']}"))
     ok(await http.delete("/subjects/ann"))
     async with tenant.cluster.database.workspace(tenant.id) as connection:
-        assert [str(row[0]) for row in await connection.fetch("SELECT run_id FROM webhook_deliveries")] == [kept["id"]]
+        for table in ("webhook_deliveries", "webhook_events"):
+            assert [str(row[0]) for row in await connection.fetch(f"SELECT run_id FROM {table}")] == [kept["id"]]
     ok(await http.delete("/webhooks/hook"))
     await subscribe(http, receiver, "run.ended")
     assert (await items(http, LOG), await items(http, "/tasks", status="queued")) == ([], [])

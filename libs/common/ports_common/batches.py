@@ -13,12 +13,12 @@ from typing import NamedTuple
 
 from asyncpg import Record
 
-from ports_common.errors import Unavailable
+from ports_common.errors import StatementTimeout, Unavailable
 from ports_common.text import dump_json
 
 MAX_BATCH_CALLS = 64
 # A larger call goes in a batch of its own.
-MAX_BATCH_CHARACTERS = 1_000_000
+MAX_BATCH_BYTES = 1_000_000
 # Most of a statement's cost is the same for one call as for ten, so a lane that is in demand pauses to gather more.
 GATHER_SECONDS = 0.003
 
@@ -26,6 +26,7 @@ GATHER_SECONDS = 0.003
 class _Call(NamedTuple):
     tag: int
     request: str
+    size: int
     reply: asyncio.Future[list[Record]]
 
 
@@ -38,7 +39,9 @@ class Batches:
 
     def call(self, statement: str, request: Mapping[str, object], lane: Hashable) -> Awaitable[list[Record]]:
         tag = next(self._tags)
-        call = _Call(tag, dump_json({"tag": tag, **request}), asyncio.get_running_loop().create_future())
+        text = dump_json({"tag": tag, **request})
+        size = len(text) if text.isascii() else len(text.encode(errors="replace"))
+        call = _Call(tag, text, size, asyncio.get_running_loop().create_future())
         if (statement, lane) not in self._lanes:
             self._lanes[statement, lane] = deque()
             # The task serves many runs, so it takes no run's id into its log lines.
@@ -65,15 +68,17 @@ class Batches:
     async def _answer(self, statement: str, batch: Sequence[_Call]) -> None:
         try:
             rows = await self._send(statement, f"[{','.join(call.request for call in batch)}]")
-        except Unavailable:
-            raise
         except Exception as error:
-            # The whole batch was rolled back. Sent alone, only the call that caused it fails.
+            if isinstance(error, Unavailable) and not isinstance(error, StatementTimeout):
+                raise
+            # The whole batch was rolled back. Sent alone, only a call that is wrong or too slow by itself fails.
+            # Halving it would spend a whole timeout on each half that is still too much.
             if len(batch) == 1:
                 _fail(batch, error)
             else:
                 for call in batch:
-                    await self._answer(statement, [call])
+                    if not call.reply.done():
+                        await self._answer(statement, [call])
             return
         by_tag: defaultdict[int, list[Record]] = defaultdict(list)
         for row in rows:
@@ -85,13 +90,13 @@ class Batches:
 
 def _take(waiting: deque[_Call]) -> list[_Call]:
     batch: list[_Call] = []
-    characters = 0
+    size = 0
     while waiting and len(batch) < MAX_BATCH_CALLS:
         if waiting[0].reply.done():  # its caller has gone
             waiting.popleft()
             continue
-        characters += len(waiting[0].request)
-        if batch and characters > MAX_BATCH_CHARACTERS:
+        size += waiting[0].size
+        if batch and size > MAX_BATCH_BYTES:
             break
         batch.append(waiting.popleft())
     return batch

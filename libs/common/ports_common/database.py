@@ -2,17 +2,20 @@
 
 import asyncio
 import logging
+import math
 import sys
 from collections.abc import AsyncIterator, Awaitable, Hashable, Mapping
-from contextlib import asynccontextmanager
+from contextlib import AsyncExitStack, asynccontextmanager
 from typing import TYPE_CHECKING, Any, Self, TypeAlias, cast
 from uuid import UUID
 
 import asyncpg
 from asyncpg.connect_utils import SessionAttribute
 
+from ports_common import database_url
 from ports_common.batches import Batches
-from ports_common.errors import Code, Refusal, Unavailable
+from ports_common.errors import Code, Refusal, StatementTimeout, Unavailable
+from ports_common.fair_share import FairShare
 from ports_common.settings import DatabaseSettings
 
 if TYPE_CHECKING:
@@ -23,11 +26,16 @@ Row: TypeAlias = asyncpg.Record
 
 log = logging.getLogger(__name__)
 
-CONNECT_TIMEOUT_SECONDS = 5
 ACQUIRE_TIMEOUT_SECONDS = 15
 STATEMENT_TIMEOUT_SECONDS = 30
 # For the single statements that every request begins with, so it is how long a frozen Postgres goes unnoticed.
 CALL_TIMEOUT_SECONDS = 10.0
+# Postgres itself stops a statement after this part of its timeout. So only a Postgres that is silent is an outage.
+STOPPED_AFTER = 0.8
+# A single statement gives up on a lock sooner still: that is no fault of its own, and it may be sent again as it is.
+GIVES_UP_LOCK_AFTER = 0.7
+# No workspace's transactions can take this part of a pool, which is for single statements such as the journal's.
+KEPT_FOR_CALLS = 0.2
 # Postgres ends a transaction whose client has frozen, so that its locks hold up nobody else.
 IDLE_IN_TRANSACTION_SECONDS = 15
 # Raised by the SQL function `refuse`.
@@ -45,12 +53,27 @@ OUTAGES = (
     asyncpg.InternalClientError,
 )
 
+_SESSION = {
+    "jit": "off",
+    # A plan made while a table was small is kept as the table grows, until it is next analysed.
+    "enable_seqscan": "off",
+    # A statement whose client gave up waiting for a lock must not commit long after its 503.
+    "client_connection_check_interval": "1s",
+    # A frozen client that takes no more of a large result would otherwise keep that statement's locks.
+    "tcp_user_timeout": f"{IDLE_IN_TRANSACTION_SECONDS}s",
+    "idle_in_transaction_session_timeout": f"{IDLE_IN_TRANSACTION_SECONDS}s",
+}
+
 
 class Database:
     """A pool of service-role connections. Every way of losing Postgres surfaces as `Unavailable`."""
 
-    def __init__(self, pool: "asyncpg.Pool[Row]", *, read_only: bool, call_seconds: float) -> None:
+    def __init__(
+        self, pool: "asyncpg.Pool[Row]", share: FairShare, *, pooler: bool, read_only: bool, call_seconds: float
+    ) -> None:
         self._pool = pool
+        self._share = share
+        self._pooler = pooler
         self._call_seconds = call_seconds
         self._read_only = read_only
         self._batches = Batches(self.call)
@@ -61,62 +84,55 @@ class Database:
         cls, settings: DatabaseSettings, *, read_only: bool = False, call_seconds: float = CALL_TIMEOUT_SECONDS
     ) -> AsyncIterator[Self]:
         """Connections are made when first needed, so this succeeds while Postgres is down."""
-        session = {
-            "jit": "off",
-            # A plan made while a table was small is kept as the table grows, until it is next analysed.
-            "enable_seqscan": "off",
-            "default_transaction_read_only": "on" if read_only else "off",
-            # A statement whose client gave up waiting for a lock must not commit long after its 503.
-            "client_connection_check_interval": "1s",
-            # A frozen client that takes no more of a large result would otherwise keep that statement's locks.
-            "tcp_user_timeout": f"{IDLE_IN_TRANSACTION_SECONDS}s",
-        }
+        url, size = settings.database_url.get_secret_value(), settings.database_pool_size
+        pooler = settings.database_pooler or database_url.names_a_pooler(url)
+        session = _SESSION | _call_limits(call_seconds) | {"default_transaction_read_only": str(read_only)}
         pool = await asyncpg.create_pool(
-            settings.database_url.get_secret_value(),
+            url,
+            connect=cast(Any, database_url.connect),
             min_size=0,
-            max_size=settings.database_pool_size,
-            timeout=CONNECT_TIMEOUT_SECONDS,
+            max_size=size,
             command_timeout=STATEMENT_TIMEOUT_SECONDS,
-            statement_cache_size=0 if settings.database_pooler else 256,
-            server_settings=None if settings.database_pooler else session,
+            statement_cache_size=0 if pooler else 256,
+            server_settings=None if pooler else session,
             # During a failover the address may lead to a standby for a while. To a writer that is an outage.
             target_session_attrs=None if read_only else SessionAttribute.primary,
             reset=_skip_reset,
             # Retiring a connection waits on Postgres, after a statement that has already succeeded.
             max_queries=sys.maxsize,
         )
+        share = FairShare(size)
         try:
-            yield cls(pool, read_only=read_only, call_seconds=call_seconds)
+            async with share.take("calls", min(math.ceil(size * KEPT_FOR_CALLS), size - 1)):
+                yield cls(pool, share, pooler=pooler, read_only=read_only, call_seconds=call_seconds)
         finally:
             pool.terminate()
 
     @asynccontextmanager
     async def workspace(self, workspace_id: UUID, *, read_only: bool = False) -> AsyncIterator[Connection]:
-        """A transaction that sees and writes one workspace's rows and no others."""
-        mode = "READ ONLY" if read_only or self._read_only else ""
-        async with self._connection() as connection:
-            # One round trip needs the simple protocol, which has no parameters. `hex` is 32 hexadecimal digits.
-            await connection.execute(
-                f"BEGIN {mode}; SET LOCAL ports.workspace_id = '{workspace_id.hex}';"
-                f"SET LOCAL idle_in_transaction_session_timeout = '{IDLE_IN_TRANSACTION_SECONDS}s'"
-            )
-            try:
-                yield connection
-            except TimeoutError:
-                raise
-            except Exception:
-                if _is_open(connection):
-                    await connection.execute("ROLLBACK")
-                raise
-            await connection.execute("COMMIT")
+        """A transaction that sees and writes one workspace's rows and no others, within its share of the pool.
 
-    async def call(self, statement: str, *arguments: Any) -> list[Row]:
-        """One statement in one round trip, outside any workspace.
-
-        It is for SQL functions that enter a workspace themselves, and for those that work across workspaces.
+        Never open one inside another: the inner one may wait for the share that the outer ones hold.
         """
-        async with self._connection() as connection:
-            return await connection.fetch(statement, *arguments, timeout=self._call_seconds)
+        local = {
+            "ports.workspace_id": workspace_id.hex,
+            "statement_timeout": _milliseconds(STATEMENT_TIMEOUT_SECONDS * STOPPED_AFTER),
+            "lock_timeout": "0",
+        }
+        async with self._connection(workspace_id) as connection, self._transaction(connection, local, read_only):
+            yield connection
+
+    async def call(self, statement: str, *arguments: Any, share_of: UUID | None = None) -> list[Row]:
+        """One statement outside any workspace, in one round trip unless there is a pooler.
+
+        It is for SQL functions that enter a workspace themselves, and for those that work across workspaces. It waits
+        behind no transaction, so one that a tenant can make slow must name the workspace whose share it takes.
+        """
+        async with self._connection(share_of) as connection:
+            if not self._pooler:
+                return await connection.fetch(statement, *arguments, timeout=self._call_seconds)
+            async with self._transaction(connection, _call_limits(self._call_seconds), seconds=self._call_seconds):
+                return await connection.fetch(statement, *arguments, timeout=self._call_seconds)
 
     def call_batched(
         self, statement: str, request: Mapping[str, object], lane: Hashable = None
@@ -129,15 +145,46 @@ class Database:
         return self._batches.call(statement, request, lane)
 
     @asynccontextmanager
-    async def _connection(self) -> AsyncIterator[Connection]:
+    async def _transaction(
+        self, connection: Connection, local: Mapping[str, str], read_only: bool = False, seconds: float | None = None
+    ) -> AsyncIterator[None]:
+        # A pooler gives each transaction any of its sessions, so nothing holds but what the transaction sets itself.
+        settings = {**_SESSION, **local} if self._pooler else local
+        begin = "BEGIN READ ONLY" if read_only or self._read_only else "BEGIN"
+        # One round trip needs the simple protocol, which has no parameters. Each value is a constant or a number.
+        sets = (f"SET LOCAL {name} = '{value}'" for name, value in settings.items())
+        await connection.execute(";".join([begin, *sets]), timeout=seconds)
         try:
-            # On Python 3.11 the pool's own timeout can swallow a cancellation, and then a service never stops.
-            async with asyncio.timeout(ACQUIRE_TIMEOUT_SECONDS):
-                connection = await self._pool.acquire()
-        except OUTAGES as error:
-            raise _outage(error) from error
+            yield
+        except TimeoutError:
+            raise
+        except Exception:
+            if _is_open(connection):
+                await connection.execute("ROLLBACK", timeout=seconds)
+            raise
+        await connection.execute("COMMIT", timeout=seconds)
+
+    @asynccontextmanager
+    async def _connection(self, share_of: UUID | None) -> AsyncIterator[Connection]:
+        async with AsyncExitStack() as stack:
+            try:
+                # On Python 3.11 the pool's own timeout can swallow a cancellation, and then a service never stops.
+                async with asyncio.timeout(ACQUIRE_TIMEOUT_SECONDS):
+                    if share_of:
+                        await stack.enter_async_context(self._share.take(share_of))
+                    connection = await self._pool.acquire()
+            except OUTAGES as error:
+                raise _outage(error) from error
+            async with self._in_use(connection):
+                yield connection
+
+    @asynccontextmanager
+    async def _in_use(self, connection: Connection) -> AsyncIterator[None]:
         try:
-            yield connection
+            yield
+        except asyncpg.QueryCanceledError as error:
+            log.warning("Postgres stopped a statement: %s", error.args[0])
+            raise StatementTimeout from error
         except OUTAGES as error:
             _discard(connection)
             raise _outage(error) from error
@@ -160,6 +207,22 @@ class Database:
             raise
         finally:
             await self._pool.release(connection)
+
+
+async def allow_long_statements(connection: Connection, seconds: float) -> None:
+    """For the rest of the transaction. Each statement that needs them must also be given `timeout=seconds`."""
+    await connection.execute("SELECT set_config('statement_timeout', $1, true)", _milliseconds(seconds * STOPPED_AFTER))
+
+
+def _call_limits(seconds: float) -> dict[str, str]:
+    return {
+        "statement_timeout": _milliseconds(seconds * STOPPED_AFTER),
+        "lock_timeout": _milliseconds(seconds * GIVES_UP_LOCK_AFTER),
+    }
+
+
+def _milliseconds(seconds: float) -> str:
+    return str(round(seconds * 1000))
 
 
 async def _skip_reset(_: object) -> None:

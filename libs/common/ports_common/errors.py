@@ -53,6 +53,13 @@ class Unavailable(Refusal):
         super().__init__("unavailable", f"{what} is not answering. Try again shortly.")
 
 
+class StatementTimeout(Unavailable):
+    """Postgres is up, but stopped a statement and rolled back its transaction. The same one would do no better now."""
+
+    def __init__(self) -> None:
+        Refusal.__init__(self, "unavailable", "The database stopped a statement that took too long. Ask for less.")
+
+
 class StartupError(Exception):
     """A process cannot start as configured. The message is one line that names the cause."""
 

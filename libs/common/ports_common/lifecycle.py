@@ -101,8 +101,8 @@ async def _await_database(service: Service) -> None:
     while not service.stopping.is_set():
         try:
             return await schema.check(service.database)
-        except Unavailable:
-            log.warning("waiting for Postgres")
+        except Unavailable as outage:
+            log.warning("waiting for Postgres: %s", str(outage.__cause__) or "it did not answer")
             await wait_for_event(service.stopping, DATABASE_RETRY_SECONDS)
     return None
 

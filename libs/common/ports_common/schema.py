@@ -6,7 +6,8 @@ from urllib.parse import quote, urlsplit
 
 import asyncpg
 
-from ports_common.database import CONNECT_TIMEOUT_SECONDS, Database
+from ports_common import database_url
+from ports_common.database import Database
 from ports_common.errors import StartupError
 
 if TYPE_CHECKING:
@@ -119,7 +120,7 @@ async def check(database: Database) -> None:
 
 async def connect_to(url: str, database: str | None = None) -> "Session":
     try:
-        return await asyncpg.connect(url, database=database, timeout=CONNECT_TIMEOUT_SECONDS, statement_cache_size=0)
+        return await database_url.connect(url, database=database, statement_cache_size=0)
     except (OSError, ValueError, asyncpg.PostgresError) as error:
         raise StartupError(f"cannot connect to Postgres: {error or type(error).__name__}") from None
 

@@ -57,7 +57,7 @@ def _variable(field: str | int) -> str:
 class DatabaseSettings(Settings):
     database_url: SecretStr
     database_pool_size: int = Field(default=10, ge=1)
-    # A transaction-mode pooler such as PgBouncer carries no prepared statements and no session settings.
+    # A transaction-mode pooler such as PgBouncer carries no prepared statements, and no setting past a commit.
     database_pooler: bool = False
 
 

@@ -15,7 +15,7 @@ from pydantic_core import CoreSchema
 from pydantic_core.core_schema import ModelSchema
 
 from ports_common.agent_config import SERVER_SEPARATOR, Area
-from ports_common.errors import Refusal, Unavailable, describe_problems
+from ports_common.errors import Refusal, StatementTimeout, Unavailable, describe_problems
 from ports_common.keys import Scope
 from ports_common.text import JsonObject, clean_json, clean_text, dump_json, surely_clean
 from ports_tools.passages import Passage
@@ -71,6 +71,9 @@ class DeclaredTool:
             result = self.output_model.model_validate(await self.function(context, parsed))
             dumped = result.model_dump(mode="json", by_alias=True)
             output: JsonValue = dumped if surely_clean(dumped) else clean_json(dumped)
+        except StatementTimeout as error:
+            # Its transaction was rolled back, but the tool may have done something before that.
+            raise (ToolError if self.effect is Effect.READ_ONLY else OutcomeUnknown)(error.detail) from None
         except (OutcomeUnknown, Unavailable):
             raise
         except (ToolError, Refusal) as error:

@@ -7,6 +7,7 @@ from uuid import UUID, uuid4, uuid5
 from pydantic import Field, StringConstraints
 
 from ports_common.agent_config import Area
+from ports_common.errors import StatementTimeout
 from ports_common.shapes import InputShape, Shape
 from ports_tools.declared import tool
 from ports_tools.store import memories
@@ -49,14 +50,19 @@ async def memory_save(context: ToolContext, arguments: SaveArguments) -> Saved:
     """Remember a fact about the person you are working for, for later conversations with them."""
     agent, subject = _owner(context)
     memory_id = uuid5(context.workspace_id, context.idempotency_key) if context.idempotency_key else uuid4()
-    async with context.database.workspace(context.workspace_id) as connection:
-        if await memories.insert_memory(
-            connection, memory_id, agent, subject, arguments.text, visible=context.visible_to_subject
-        ):
-            if arguments.replaces:
-                await memories.delete_memory(connection, arguments.replaces, agent, subject)
-            elif await memories.count_memories(connection, agent, subject) > MAX_MEMORIES:
-                raise ToolError(f"Memory is full at {MAX_MEMORIES} entries. Give `replaces` the id of an outdated one.")
+    try:
+        async with context.database.workspace(context.workspace_id) as connection:
+            if await memories.insert_memory(
+                connection, memory_id, agent, subject, arguments.text, visible=context.visible_to_subject
+            ):
+                if arguments.replaces:
+                    await memories.delete_memory(connection, arguments.replaces, agent, subject)
+                elif await memories.count_memories(connection, agent, subject) > MAX_MEMORIES:
+                    raise ToolError(
+                        f"Memory is full at {MAX_MEMORIES} entries. Give `replaces` the id of an outdated one."
+                    )
+    except StatementTimeout:
+        raise ToolError("The database took too long, and nothing was saved.") from None
     return Saved(id=memory_id)
 
 

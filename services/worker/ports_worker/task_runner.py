@@ -21,6 +21,7 @@ from ports_common.store.tasks import TaskLease, Work
 from ports_common.text import clean_text, shorten
 from ports_tools.background import DeclaredTask, TaskContext, TaskError
 from ports_worker.outages import outlast_outage
+from ports_worker.store import deliveries
 
 log = logging.getLogger(__name__)
 
@@ -77,8 +78,9 @@ class TaskRunner:
             await asyncio.gather(*attempts, return_exceptions=True)
 
     async def _prune(self) -> None:
-        while await tasks.prune_tasks(self._database, PRUNE_BATCH) == PRUNE_BATCH:
-            pass
+        for prune in (tasks.prune_tasks, deliveries.prune_events):
+            while await prune(self._database, PRUNE_BATCH) == PRUNE_BATCH:
+                pass
 
     async def _claim(self) -> None:
         with_room = [name for name, queue in self._queues.items() if len(self._in_hand[name]) < queue.concurrency]

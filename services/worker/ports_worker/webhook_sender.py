@@ -16,6 +16,7 @@ from standardwebhooks import Webhook
 
 from ports_common.egress import EgressGuard, EgressRefused
 from ports_common.errors import Unavailable
+from ports_common.fair_share import FairShare
 from ports_tools.background import DeclaredTask, TaskContext, TaskError, task
 from ports_worker.store import deliveries
 
@@ -27,6 +28,11 @@ REPLY_SECONDS = 15.0
 MAX_ATTEMPTS = 36
 AT_ONCE = 512
 AT_ONCE_PER_WEBHOOK = 8
+# A worker holds at most AT_ONCE small bodies, and this much of larger ones, which workspaces share.
+SMALL_BODY_BYTES = 32 * 1024
+LARGE_BODIES_BYTES = 32 * 1024 * 1024
+# Long enough for a body to wait its turn behind receivers that never answer.
+ATTEMPT_SECONDS = 600
 USER_AGENT = f"ports/{version('ports')}"
 
 
@@ -39,28 +45,42 @@ class _NoReply(Exception):
 
 
 def delivery_queue() -> dict[str, DeclaredTask]:
-    return {QUEUE: replace(_deliver, queue=QUEUE, lane_concurrency=AT_ONCE_PER_WEBHOOK)}
+    bodies = FairShare(LARGE_BODIES_BYTES)
+
+    @task(max_attempts=MAX_ATTEMPTS, backoff_seconds=5, concurrency=AT_ONCE, timeout_seconds=ATTEMPT_SECONDS)
+    async def deliver(context: TaskContext, _: _NoPayload) -> None:
+        if large_bytes := await _deliver_within(context, SMALL_BODY_BYTES):
+            async with bodies.take(context.workspace_id, large_bytes):
+                await _deliver_within(context, large_bytes)
+
+    return {QUEUE: replace(deliver, queue=QUEUE, lane_concurrency=AT_ONCE_PER_WEBHOOK)}
 
 
-@task(max_attempts=MAX_ATTEMPTS, backoff_seconds=5, concurrency=AT_ONCE, timeout_seconds=120)
-async def _deliver(context: TaskContext, _: _NoPayload) -> None:
+async def _deliver_within(context: TaskContext, room_bytes: int) -> int | None:
+    """If the body is larger than that, it is neither read nor sent, and its size is returned."""
     async with context.database.workspace(context.workspace_id, read_only=True) as connection:
-        delivery = await deliveries.read_delivery(connection, context.task_id)
-    if delivery is None:
-        return
-    signer = Webhook(context.secrets.unseal(context.workspace_id, delivery["sealed_secret"]))
+        delivery = await deliveries.read_delivery(connection, context.task_id, room_bytes)
+    if delivery and delivery.body is None:
+        return delivery.body_bytes
+    if delivery and delivery.body:
+        await _deliver(context, delivery, delivery.body)
+    return None
+
+
+async def _deliver(context: TaskContext, delivery: deliveries.Delivery, body: bytes) -> None:
+    signer = Webhook(context.secrets.unseal(context.workspace_id, delivery.sealed_secret))
     now, started = datetime.now(UTC), time.monotonic()
     headers = {
         "content-type": "application/json",
         "user-agent": USER_AGENT,
         "webhook-id": str(context.task_id),
         "webhook-timestamp": str(int(now.timestamp())),
-        "webhook-signature": signer.sign(str(context.task_id), now, delivery["body"]),
+        "webhook-signature": signer.sign(str(context.task_id), now, body.decode()),
     }
     status = None
     try:
         async with asyncio.timeout(REPLY_SECONDS):
-            status = await _post(context.egress, httpx.URL(delivery["url"]), headers, delivery["body"].encode())
+            status = await _post(context.egress, httpx.URL(delivery.url), headers, body)
         error = _fault_in(status)
     except TimeoutError:
         error = f"The receiver did not answer within {REPLY_SECONDS:g} s."

@@ -10,8 +10,7 @@ import typer
 
 from ports_cli.commands import AsJson, new_app
 from ports_cli.terminal import note, print_json, say
-from ports_common import schema
-from ports_common.database import CONNECT_TIMEOUT_SECONDS
+from ports_common import database_url, schema
 from ports_common.errors import StartupError
 
 app = new_app()
@@ -54,7 +53,7 @@ async def _provision(admin_url: str, database: str, owner_password: str, service
         )
         for kind, url in urls._asdict().items():
             try:
-                await (await asyncpg.connect(url, timeout=CONNECT_TIMEOUT_SECONDS)).close()
+                await (await database_url.connect(url)).close()
             except asyncpg.InvalidPasswordError:
                 raise StartupError(
                     f"the role ports_{kind} exists with another password; give it with --{kind}-password"

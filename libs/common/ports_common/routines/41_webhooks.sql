@@ -3,7 +3,7 @@
 CREATE FUNCTION rfc3339(moment timestamptz) RETURNS text LANGUAGE sql STABLE
 RETURN replace(to_char(moment AT TIME ZONE 'UTC', 'YYYY-MM-DD"T"HH24:MI:SS.US"Z"'), '.000000', '');
 
--- Queues one delivery for each webhook that wants this type of event.
+-- Stores the event once, and queues one delivery for each webhook that wants this type of event.
 CREATE FUNCTION announce(_type text, _run uuid, _subject text, _data json) RETURNS void LANGUAGE plpgsql AS $$
 DECLARE
     happened_at timestamptz := clock_timestamp();
@@ -12,12 +12,30 @@ BEGIN
         INSERT INTO tasks (queue, lane, payload, subject, due_at)
         SELECT 'webhooks', id, '{}', _subject, now() FROM webhooks WHERE _type = ANY (events)
         RETURNING id, lane
+    ), event AS (
+        INSERT INTO webhook_events (run_id, subject, body, created_at)
+        SELECT _run, _subject, json_build_object('type', _type, 'timestamp', rfc3339(happened_at), 'data', _data),
+               happened_at
+        WHERE EXISTS (SELECT FROM queued)
+        RETURNING id
     )
-    INSERT INTO webhook_deliveries (id, webhook_id, type, run_id, body, created_at)
-    SELECT id, lane::uuid, _type, _run,
-           json_build_object('type', _type, 'timestamp', rfc3339(happened_at), 'data', _data), happened_at
-    FROM queued;
+    INSERT INTO webhook_deliveries (id, event_id, webhook_id, type, run_id, created_at)
+    SELECT queued.id, event.id, lane::uuid, _type, _run, happened_at FROM queued, event;
 END $$;
+
+-- Deletes events whose deliveries have all gone. A week is the least that a delivery is kept, and none is added later.
+CREATE FUNCTION prune_webhook_events(at_most integer) RETURNS bigint
+LANGUAGE sql SECURITY DEFINER SET search_path = pg_catalog, public, pg_temp AS $$
+    WITH pruned AS (
+        DELETE FROM webhook_events WHERE (workspace_id, id) IN (
+            SELECT workspace_id, id FROM webhook_events e
+            WHERE created_at < now() - interval '7 days'
+              AND NOT EXISTS (SELECT FROM webhook_deliveries WHERE event_id = e.id AND workspace_id = e.workspace_id)
+            LIMIT at_most FOR UPDATE SKIP LOCKED
+        ) RETURNING id
+    )
+    SELECT count(*) FROM pruned
+$$;
 
 -- As the REST API shows a run, without its steps and without what depends on who asks.
 CREATE FUNCTION run_as_json(r run_summaries) RETURNS json LANGUAGE sql STABLE AS $$

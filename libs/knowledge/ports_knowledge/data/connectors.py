@@ -5,13 +5,14 @@ import ssl
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Literal, Self, TypeAlias, cast, get_args
+from typing import TYPE_CHECKING, Self, TypeAlias, cast
 from urllib.parse import parse_qsl, unquote, urlsplit
 
 import asyncpg
 from asyncpg.connect_utils import SessionAttribute
 from pydantic import Field
 
+from ports_common.database_url import SslMode, UrlOptions
 from ports_common.egress import EgressGuard
 from ports_common.errors import Refusal
 from ports_common.shapes import InputShape
@@ -21,18 +22,18 @@ from ports_knowledge.data.screen import ScreeningLoop
 if TYPE_CHECKING:
     Session: TypeAlias = asyncpg.Connection[asyncpg.Record]
 
-SslMode = Literal["disable", "prefer", "require", "verify-full"]
-
 CONNECT_TIMEOUT_SECONDS = 10
 DEFAULT_PORT = 5432
 MAX_MESSAGE_CHARACTERS = 500
+# A connector has one host and the name `ports`, and either way of starting TLS protects it alike.
+IGNORED_OPTIONS = {"application_name", "sslnegotiation", "target_session_attrs"}
 
 
 class ConnectorRequest(InputShape):
     url: str = Field(max_length=4000, repr=False)
-    """`postgresql://user:password@host:port/database`. The one option is `sslmode`. The password is never read back."""
+    """`postgresql://user:password@host:port/database`, with its host's options. The password is never read back."""
     ca_certificate: str | None = Field(default=None, max_length=500_000)
-    """For `sslmode=verify-full`: PEM certificates to trust in place of the public authorities."""
+    """PEM certificates to trust in place of the public authorities, and of any file that `sslrootcert` names."""
 
 
 @dataclass(frozen=True)
@@ -44,6 +45,8 @@ class Target:
     password: str = field(repr=False)
     ssl_mode: SslMode
     ca_certificate: str | None
+    channel_binding: bool = False
+    server_options: str | None = None
 
     @classmethod
     def of(cls, request: ConnectorRequest) -> Self:
@@ -52,8 +55,7 @@ class Target:
             host, port = unquote(url.hostname or ""), url.port or DEFAULT_PORT
         except ValueError:
             raise _bad_url("it needs one host and a numeric port. Percent-encode the password") from None
-        options = dict(parse_qsl(url.query, keep_blank_values=True))
-        ssl_mode = options.pop("sslmode", "prefer")
+        given = dict(parse_qsl(url.query, keep_blank_values=True))
         username, password, database = unquote(url.username or ""), unquote(url.password or ""), unquote(url.path[1:])
         if url.scheme not in ("postgres", "postgresql") or url.fragment or not username:
             raise _bad_url(
@@ -61,16 +63,42 @@ class Target:
             )
         if not host or host[0] in "/@" or "," in host:
             raise _bad_url("it needs one host name or address; a Unix socket is not allowed")
-        if "\0" in host + username + password + database:
+        if "\0" in host + username + password + database + given.get("options", ""):
             raise _bad_url("it holds a NUL character")
-        if options:
-            raise _bad_url("the only option allowed after the ? is sslmode")
-        if ssl_mode not in get_args(SslMode):
-            raise _bad_url(f"sslmode must be one of {', '.join(get_args(SslMode))}")
-        if request.ca_certificate and ssl_mode != "verify-full":
-            raise Refusal("invalid_request", "caCertificate: it is used only with sslmode=verify-full")
         certificate = request.ca_certificate or None
-        return cls(host, port, database or username, username, password, cast(SslMode, ssl_mode), certificate)
+        options = _read_options(given, has_authority=bool(certificate))
+        return cls(
+            host,
+            port,
+            database or username,
+            username,
+            password,
+            _ssl_mode(options, has_authority=bool(certificate)),
+            certificate,
+            options.channel_binding,
+            options.others.get("options") or None,
+        )
+
+
+def _read_options(given: dict[str, str], *, has_authority: bool) -> UrlOptions:
+    try:
+        options = UrlOptions.of(given, has_authority=has_authority)
+    except ValueError as error:
+        raise _bad_url(str(error)) from None
+    if given.get("sslrootcert", "system") != "system" and not has_authority:
+        raise _bad_url("sslrootcert names a file, which Ports cannot read; send its text as caCertificate")
+    if unknown := sorted(options.others.keys() - IGNORED_OPTIONS - {"options", "sslrootcert"}):
+        raise _bad_url(f"the option {shorten(clean_text(unknown[0]), 40)} is not allowed")
+    return options
+
+
+def _ssl_mode(options: UrlOptions, *, has_authority: bool) -> SslMode:
+    if not has_authority:
+        return "prefer" if options.ssl_mode == "allow" else options.ssl_mode
+    if options.system_roots or options.ssl_mode == "disable":
+        raise Refusal("invalid_request", "caCertificate: it contradicts sslrootcert=system and sslmode=disable")
+    # As in libpq, an authority that is given is checked.
+    return "verify-full" if options.ssl_mode == "verify-full" else "verify-ca"
 
 
 def _bad_url(problem: str) -> Refusal:
@@ -79,8 +107,9 @@ def _bad_url(problem: str) -> Refusal:
 
 def _tls_context(target: Target) -> ssl.SSLContext:
     context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
-    if target.ssl_mode != "verify-full":
-        context.check_hostname, context.verify_mode = False, ssl.CERT_NONE
+    context.check_hostname = target.ssl_mode == "verify-full"
+    if not target.ssl_mode.startswith("verify"):
+        context.verify_mode = ssl.CERT_NONE
     elif target.ca_certificate:
         try:
             context.load_verify_locations(cadata=target.ca_certificate)
@@ -95,7 +124,8 @@ def _tls_context(target: Target) -> ssl.SSLContext:
 async def connect(egress: EgressGuard, target: Target) -> AsyncIterator["Session"]:
     """Every failure, within the block too, is a Refusal. Given nonsense, the driver raises errors of every kind."""
     tls = None if target.ssl_mode == "disable" else await asyncio.to_thread(_tls_context, target)
-    loop = ScreeningLoop(target.host, tls, tls_required=target.ssl_mode != "prefer")
+    bound_password = target.password if target.channel_binding else None
+    loop = ScreeningLoop(target.host, tls, tls_required=target.ssl_mode != "prefer", bound_password=bound_password)
     session = None
     try:
         async with asyncio.timeout(CONNECT_TIMEOUT_SECONDS):
@@ -113,6 +143,7 @@ async def connect(egress: EgressGuard, target: Target) -> AsyncIterator["Session
 
 
 async def _open(loop: ScreeningLoop, addresses: list[str], target: Target) -> "Session":
+    options = {"options": target.server_options} if target.server_options else {}
     # The driver reads a PG* variable, or a file in the home folder, for each of these that is left out.
     return await asyncpg.connect(
         loop=cast(asyncio.AbstractEventLoop, loop),
@@ -127,7 +158,7 @@ async def _open(loop: ScreeningLoop, addresses: list[str], target: Target) -> "S
         krbsrvname="postgres",
         gsslib="gssapi",
         statement_cache_size=0,
-        server_settings={"application_name": "ports"},
+        server_settings={"application_name": "ports", **options},
     )
 
 

@@ -8,6 +8,8 @@ import struct
 from collections.abc import Callable
 from typing import Any
 
+from ports_common.channel_binding import BoundLogin
+
 # All that a server may send in one session. A fetch of the longest rows fits.
 MAX_RECEIVED_BYTES = 10 * 1024 * 1024
 MAX_MESSAGES = 50_000
@@ -22,12 +24,21 @@ _HASH_ROUNDS = re.compile(rb",i=0*(\d{1,20})")
 class ScreeningLoop:
     """What the driver takes for the event loop, so that its connections are made here, TLS included."""
 
-    def __init__(self, host_name: str, tls: ssl.SSLContext | None, *, tls_required: bool) -> None:
+    def __init__(
+        self, host_name: str, tls: ssl.SSLContext | None, *, tls_required: bool, bound_password: str | None
+    ) -> None:
+        """With `bound_password`, the login is bound to the TLS channel."""
         self._loop = asyncio.get_running_loop()
         self._host_name, self._tls, self._tls_required = host_name, tls, tls_required
         self._transports: list[asyncio.Transport] = []
-        # Why the server was cut off.
-        self.fault: str | None = None
+        self._bound_password = bound_password
+        self._login: BoundLogin | None = None
+        self.past_limit: str | None = None
+
+    @property
+    def fault(self) -> str | None:
+        """Why the server was cut off."""
+        return self.past_limit or (self._login.fault if self._login else None)
 
     def __getattr__(self, name: str) -> Any:
         return getattr(self._loop, name)
@@ -44,14 +55,17 @@ class ScreeningLoop:
         except BaseException:
             connection.close()
             raise
-        transport, screen = await self._loop.create_connection(
-            lambda: _Screen(make_driver(), self),
+        driver = make_driver()
+        if self._bound_password is not None:
+            self._login = BoundLogin(driver, self._bound_password)
+        transport, _ = await self._loop.create_connection(
+            lambda: _Screen(self._login or driver, self),
             sock=connection,
             ssl=tls,
             server_hostname=self._host_name if tls else None,
         )
         self._transports.append(transport)
-        return transport, screen.driver
+        return transport, driver
 
     def disconnect(self) -> None:
         """The driver leaves a connection open when it fails on what the server says of itself."""
@@ -108,5 +122,5 @@ class _Screen(asyncio.Protocol):
             self.driver.data_received(message)
 
     def _cut_off(self, fault: str) -> None:
-        self._loop.fault = fault
+        self._loop.past_limit = fault
         self._transport.abort()

@@ -53,6 +53,7 @@ async def search(
         limit,
         postings_budget,
         SHORTLIST,
+        share_of=workspace_id,
     )
     return [Hit(Chunk.model_validate(dict(row)), float(f"{row['score']:.5g}")) for row in rows]
 

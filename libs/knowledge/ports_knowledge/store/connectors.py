@@ -29,11 +29,12 @@ async def put_connector(
 ) -> Connector:
     [row] = await connection.fetch(
         """
-        INSERT INTO connectors (name, host, port, database, username, sealed_password, ssl_mode, ca_certificate)
-        VALUES ($1, $2, $3, $4, $5, $6, $7, $8)
+        INSERT INTO connectors (name, host, port, database, username, sealed_password, ssl_mode, ca_certificate,
+                                channel_binding, server_options)
+        VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10)
         ON CONFLICT (workspace_id, name) DO UPDATE
         SET host = $2, port = $3, database = $4, username = $5, sealed_password = $6, ssl_mode = $7,
-            ca_certificate = $8, updated_at = now()
+            ca_certificate = $8, channel_binding = $9, server_options = $10, updated_at = now()
         RETURNING *
         """,
         name,
@@ -44,6 +45,8 @@ async def put_connector(
         secrets.seal(workspace_id, target.password),
         target.ssl_mode,
         target.ca_certificate,
+        target.channel_binding,
+        target.server_options,
     )
     return Connector.model_validate(dict(row))
 
@@ -60,7 +63,15 @@ async def get_target(connection: Connection, secrets: SecretBox, name: str) -> T
         raise _no_such_connector(name)
     password = secrets.unseal(row["workspace_id"], row["sealed_password"])
     return Target(
-        row["host"], row["port"], row["database"], row["username"], password, row["ssl_mode"], row["ca_certificate"]
+        row["host"],
+        row["port"],
+        row["database"],
+        row["username"],
+        password,
+        row["ssl_mode"],
+        row["ca_certificate"],
+        row["channel_binding"],
+        row["server_options"],
     )
 
 

@@ -1,6 +1,6 @@
 """A workspace's search index as a whole: its lock and its language."""
 
-from ports_common.database import Connection
+from ports_common.database import Connection, allow_long_statements
 from ports_common.errors import Refusal
 from ports_common.shapes import Shape
 
@@ -17,6 +17,7 @@ class SearchSettings(Shape):
 
 async def lock(connection: Connection) -> None:
     """Wait for the workspace's other writers of documents and entities. Readers never wait."""
+    await allow_long_statements(connection, INDEXING_SECONDS)
     # The workspace's row comes first, as it does for whoever deletes it. KEY SHARE holds up no admission.
     await connection.execute(
         "INSERT INTO search_indexes (workspace_id) SELECT id FROM workspaces FOR KEY SHARE ON CONFLICT DO NOTHING",

@@ -64,13 +64,18 @@ async def search_memories(
     connection: Connection, agent: str, subject: str, query: str, limit: int, *, only_visible: bool = False
 ) -> list[Memory]:
     """Those that share the most words with the query, then the newest. A query without words matches all."""
+    # ts_delete finds each word by bisection, whereas `&&` on two arrays compares every word with every other.
     rows = await connection.fetch(
         """
         SELECT id, agent, subject, text, created_at
-        FROM memories, tsvector_to_array(to_tsvector('english', $3)) AS asked
-        WHERE agent = $1 AND subject = $2 AND (asked = '{}' OR tsvector_to_array(words) && asked)
-          AND (visible_to_subject OR NOT $5)
-        ORDER BY length(words) - length(ts_delete(words, asked)) DESC, created_at DESC, id LIMIT $4
+        FROM (
+            SELECT id, agent, subject, text, created_at, asked = '{}' AS any_will_do,
+                   length(words) - length(ts_delete(words, asked)) AS shared
+            FROM memories, tsvector_to_array(to_tsvector('english', $3)) AS asked
+            WHERE agent = $1 AND subject = $2 AND (visible_to_subject OR NOT $5)
+            ORDER BY shared DESC, created_at DESC, id LIMIT $4
+        ) best
+        WHERE any_will_do OR shared > 0 ORDER BY shared DESC, created_at DESC, id
         """,
         agent,
         subject,

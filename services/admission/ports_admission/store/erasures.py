@@ -2,7 +2,7 @@
 
 from uuid import UUID
 
-from ports_common.database import Connection, Database
+from ports_common.database import Connection, Database, allow_long_statements
 
 DELETE_WORKSPACE_SECONDS = 600
 
@@ -121,6 +121,7 @@ async def delete_eval_cases(connection: Connection, subject: str | None, source_
 
 async def delete_what_tools_kept(connection: Connection, subject: str) -> None:
     await connection.execute("DELETE FROM tasks WHERE subject = $1", subject)
+    await connection.execute("DELETE FROM webhook_events WHERE subject = $1", subject)
     await connection.execute("DELETE FROM memories WHERE subject = $1", subject)
 
 
@@ -130,6 +131,7 @@ async def stop_admitting(connection: Connection) -> None:
 
 
 async def delete_workspace(connection: Connection) -> None:
+    await allow_long_statements(connection, DELETE_WORKSPACE_SECONDS)
     await connection.execute("DELETE FROM workspaces WHERE id = current_workspace()", timeout=DELETE_WORKSPACE_SECONDS)
 
 

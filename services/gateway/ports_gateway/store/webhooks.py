@@ -84,7 +84,8 @@ async def list_deliveries(
 async def read_delivery(connection: Connection, name: str, delivery_id: UUID) -> DeliveryWithBody:
     row = await connection.fetchrow(
         """
-        SELECT d.*, t.status, t.error, t.due_at FROM webhook_deliveries d, tasks t
+        SELECT d.*, t.status, t.error, t.due_at, (SELECT body FROM webhook_events WHERE id = d.event_id) AS body
+        FROM webhook_deliveries d, tasks t
         WHERE d.id = $2 AND t.id = $2 AND d.webhook_id = $1
         """,
         (await _find(connection, name))["id"],

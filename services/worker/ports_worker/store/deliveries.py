@@ -1,23 +1,44 @@
 """What the sender of webhooks reads and logs."""
 
+from dataclasses import dataclass
 from datetime import datetime
 from uuid import UUID
 
-from ports_common.database import Connection, Row
+from ports_common.database import Connection, Database
 from ports_common.text import dump_json
 
 ATTEMPTS_LOGGED = 50
 
 
-async def read_delivery(connection: Connection, delivery_id: UUID) -> Row | None:
+@dataclass(frozen=True)
+class Delivery:
+    url: str
+    sealed_secret: bytes
+    body_bytes: int
+    # None if it is larger than the reader had room for.
+    body: bytes | None
+
+
+async def read_delivery(connection: Connection, delivery_id: UUID, room_bytes: int) -> Delivery | None:
     """None when its run or its webhook has been deleted."""
-    return await connection.fetchrow(
+    row = await connection.fetchrow(
         """
-        SELECT d.body, w.url, w.sealed_secret FROM webhook_deliveries d JOIN webhooks w ON w.id = d.webhook_id
+        SELECT w.url, w.sealed_secret, octet_length(e.body) AS body_bytes,
+               CASE WHEN octet_length(e.body) <= $2 THEN convert_to(e.body, 'UTF8') END AS body
+        FROM webhook_deliveries d JOIN webhooks w ON w.id = d.webhook_id,
+             LATERAL (SELECT body FROM webhook_events WHERE id = d.event_id LIMIT 1) e
         WHERE d.id = $1
         """,
         delivery_id,
+        room_bytes,
     )
+    return Delivery(**row) if row else None
+
+
+async def prune_events(database: Database, at_most: int) -> int:
+    """Delete events that no delivery needs any more, in any workspace, and say how many."""
+    [row] = await database.call("SELECT prune_webhook_events($1)", at_most)
+    return int(row[0])
 
 
 async def log_attempt(

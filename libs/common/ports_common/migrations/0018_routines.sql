@@ -786,6 +786,40 @@ BEGIN
     RETURN _result;
 END $$;
 
+CREATE OR REPLACE FUNCTION announce(_type text, _run uuid, _subject text, _data json) RETURNS void LANGUAGE plpgsql AS $$
+DECLARE
+    happened_at timestamptz := clock_timestamp();
+BEGIN
+    WITH queued AS (
+        INSERT INTO tasks (queue, lane, payload, subject, due_at)
+        SELECT 'webhooks', id, '{}', _subject, now() FROM webhooks WHERE _type = ANY (events)
+        RETURNING id, lane
+    ), event AS (
+        INSERT INTO webhook_events (run_id, subject, body, created_at)
+        SELECT _run, _subject, json_build_object('type', _type, 'timestamp', rfc3339(happened_at), 'data', _data),
+               happened_at
+        WHERE EXISTS (SELECT FROM queued)
+        RETURNING id
+    )
+    INSERT INTO webhook_deliveries (id, event_id, webhook_id, type, run_id, created_at)
+    SELECT queued.id, event.id, lane::uuid, _type, _run, happened_at FROM queued, event;
+END $$;
+
+SET LOCAL ROLE ports_system;
+CREATE FUNCTION prune_webhook_events(at_most integer) RETURNS bigint
+LANGUAGE sql SECURITY DEFINER SET search_path = pg_catalog, public, pg_temp AS $$
+    WITH pruned AS (
+        DELETE FROM webhook_events WHERE (workspace_id, id) IN (
+            SELECT workspace_id, id FROM webhook_events e
+            WHERE created_at < now() - interval '7 days'
+              AND NOT EXISTS (SELECT FROM webhook_deliveries WHERE event_id = e.id AND workspace_id = e.workspace_id)
+            LIMIT at_most FOR UPDATE SKIP LOCKED
+        ) RETURNING id
+    )
+    SELECT count(*) FROM pruned
+$$;
+RESET ROLE;
+
 CREATE FUNCTION run_as_json(r run_summaries) RETURNS json LANGUAGE sql STABLE AS $$
     SELECT json_build_object(
         'id', r.id, 'agent', r.agent, 'agentVersion', r.agent_version, 'configHash', r.config_hash, 'model', r.model,
