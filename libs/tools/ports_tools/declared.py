@@ -48,6 +48,7 @@ class DeclaredTool:
     input_model: type[BaseModel]
     output_model: type[BaseModel]
     function: Callable[[ToolContext, Any], Awaitable[object]]
+    unusable: None = None
 
     def problem_with(self, arguments: JsonObject) -> str | None:
         try:

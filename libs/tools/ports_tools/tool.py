@@ -83,6 +83,10 @@ class Tool(Protocol):
     def cites(self) -> bool:
         """Whether its output holds passages, which get refs."""
 
+    @property
+    def unusable(self) -> str | None:
+        """Why Ports' own configuration keeps it from making any call of this tool, or None. Does no I/O."""
+
     def problem_with(self, arguments: JsonObject) -> str | None:
         """Why these arguments are invalid, or None. Does no I/O."""
 

@@ -18,6 +18,7 @@ from ports_common.settings import OutboundSettings
 from ports_common.shapes import Shape
 from ports_common.text import JsonObject, dump_json
 from ports_tools.declared import TOOL_NAME
+from ports_tools.external.headers import headers_of
 from ports_tools.external.lazy_client import LazyClient
 from ports_tools.external.listings import ListedTool, Listings
 from ports_tools.external.remote_tool import RemoteTool
@@ -104,6 +105,7 @@ class Toolbox:
         """The tools behind a run's offers as they are now, by `name`, less those that no longer exist."""
         names = {offer.config_name.partition(SERVER_SEPARATOR)[0] for offer in offers if offer.area is Area.EXTERNAL}
         servers = await self._servers(workspace_id, names) if names else {}
+        faults = {name: self._fault_in_headers(workspace_id, server) for name, server in servers.items()}
         bound: dict[str, Tool] = {}
         for offer in offers:
             server, _, remote_name = offer.config_name.partition(SERVER_SEPARATOR)
@@ -118,12 +120,20 @@ class Toolbox:
                     servers[server],
                     await self._client.get(),
                     offer.gated,
+                    faults[server],
                 )
         return bound
 
     async def close(self) -> None:
         await self._listings.close()
         await self._client.close()
+
+    def _fault_in_headers(self, workspace_id: UUID, server: McpServer) -> str | None:
+        try:
+            headers_of(server, workspace_id, self.secrets)
+        except ToolError as error:
+            return str(error)
+        return None
 
     async def _servers(self, workspace_id: UUID, names: Collection[str]) -> dict[str, McpServer]:
         async with self._database.workspace(workspace_id, read_only=True) as connection:

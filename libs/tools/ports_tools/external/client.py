@@ -15,9 +15,9 @@ from mcp.shared.inbound import find_invalid_x_mcp_header, mcp_param_headers, x_m
 from pydantic import JsonValue
 
 from ports_common.egress import EgressGuard
-from ports_common.errors import Refusal
 from ports_common.secret_box import SecretBox
-from ports_common.text import JsonObject, clean_json, clean_text, dump_json, load_json, shorten
+from ports_common.text import JsonObject, clean_json, clean_text, dump_json, shorten
+from ports_tools.external.headers import headers_of
 from ports_tools.external.wire import MAX_REPLY_BYTES, Wire
 from ports_tools.store.mcp_servers import McpServer
 from ports_tools.tool import OutcomeUnknown, ToolError
@@ -58,7 +58,7 @@ class ExternalClient:
                 tools += page.tools
             return tools
 
-        wire, headers = Wire(self._egress, self._tls), self._headers(workspace_id, server)
+        wire, headers = Wire(self._egress, self._tls), headers_of(server, workspace_id, self._secrets)
         try:
             async with asyncio.timeout(LIST_SECONDS):
                 tools = await self._in_session(server, headers, wire, HANDSHAKE_SECONDS, read_pages)
@@ -84,7 +84,7 @@ class ExternalClient:
             # The session's own method, because the client's sends a call again when the server asks it to.
             return await session.call_tool(name, arguments, meta=cast(Any, meta), allow_input_required=True)
 
-        wire, headers = Wire(self._egress, self._tls), self._headers(workspace_id, server)
+        wire, headers = Wire(self._egress, self._tls), headers_of(server, workspace_id, self._secrets)
         if find_invalid_x_mcp_header(schema) is None:
             wire.call_headers = mcp_param_headers(x_mcp_header_map(schema), arguments)
         # A server that never answers fails the handshake, a known outcome, before the caller's deadline gives none.
@@ -108,14 +108,6 @@ class ExternalClient:
     @cached_property
     def _tls(self) -> ssl.SSLContext:
         return httpx2.create_ssl_context()
-
-    def _headers(self, workspace_id: UUID, server: McpServer) -> dict[str, str]:
-        if server.sealed_headers is None:
-            return {}
-        try:
-            return dict(load_json(self._secrets.unseal(workspace_id, server.sealed_headers)))
-        except Refusal as refusal:
-            raise ToolError(f"The headers of the MCP server {server.name} cannot be used. {refusal}") from None
 
     async def _in_session(
         self,

@@ -29,6 +29,7 @@ class RemoteTool:
     server: McpServer
     client: "ExternalClient"
     gated: bool
+    unusable: str | None
     area: Area = Area.EXTERNAL
     cites: bool = False
 
