@@ -38,6 +38,7 @@ x-nats: &nats
 x-models-and-tools: &models-and-tools
   PORTS_MODEL: ${PORTS_MODEL:-extractive}
   PORTS_SECRET_KEY: ${PORTS_SECRET_KEY:?}
+  PORTS_PREVIOUS_SECRET_KEYS: ${PORTS_PREVIOUS_SECRET_KEYS:-}
   PORTS_EGRESS_ALLOW: ${PORTS_EGRESS_ALLOW:-}
 
 x-providers: &providers

@@ -29,6 +29,7 @@ COMMANDS = {
         "workspace": "Workspaces, their caps and their keys",
         "user": "Users, their memberships and their keys",
         "operator": "Keys that manage workspaces over REST",
+        "secrets": "Encrypt tenants' secrets with a new key",
     },
     "Using it, through the API": {
         "run": "Give an agent a task and watch it work",

@@ -6,7 +6,7 @@ from collections.abc import AsyncIterator
 import asyncpg
 from pydantic import SecretStr
 
-from ports_cli.doctor import configuration, peers, postgres
+from ports_cli.doctor import configuration, peers, postgres, secret_key
 from ports_cli.doctor.finding import Finding
 from ports_cli.operating import running_stack
 from ports_cli.stack.data_folder import DataFolder
@@ -74,7 +74,7 @@ async def _database(settings: ServiceSettings) -> AsyncIterator[Finding]:
             async for finding in postgres.check_database(database):
                 yield finding
             if isinstance(settings, OutboundSettings):
-                yield await postgres.check_secret_key(database, settings)
+                yield await secret_key.check_secret_key(database, settings)
     except Unavailable as outage:
         yield Finding("postgres", "failed", f"cannot connect: {str(outage.__cause__) or 'it did not answer'}")
     except (StartupError, asyncpg.PostgresError) as error:

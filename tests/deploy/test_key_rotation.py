@@ -1,0 +1,171 @@
+"""`ports secrets rotate` moves every stored secret to the current key, and `ports doctor` says when that is due."""
+
+import asyncpg
+import pytest
+from standardwebhooks import Webhook
+
+from ports_cli import key_rotation
+from ports_cli.doctor.secret_key import check_secret_key
+from ports_cli.store import secrets
+from ports_common.secret_box import SecretBox
+from ports_common.settings import OutboundSettings
+from tests.support.cluster import SECRET_KEY, Cluster
+from tests.support.model_server import Call
+from tests.support.receiver import Receiver
+from tests.support.runs import Api, ok
+from tests.support.servers import new_workspace, open_database
+from tests.support.tool_server import ToolServer
+from tests.support.unattended import subscribe
+
+OLD, NEW, LOST = SECRET_KEY, "n" * 32, "l" * 32
+# How to store a secret of each kind, by its column.
+SAVE = {
+    "connectors.sealed_password": "INSERT INTO connectors (name, host, port, database, username, sealed_password,"
+    " ssl_mode) VALUES ($1, 'db.example.com', 5432, 'shop', 'reader', $2, 'require')",
+    "mcp_servers.sealed_headers": "INSERT INTO mcp_servers (name, url, header_names, sealed_headers, read_only_tools,"
+    " idempotent_tools, timeout_seconds) VALUES ($1, 'https://shop.example.com', '{X-Key}', $2, '{}', '{}', 60)",
+    "webhooks.sealed_secret": "INSERT INTO webhooks (name, url, events, sealed_secret)"
+    " VALUES ($1, 'https://shop.example.com', '{run.ended}', $2)",
+}
+
+
+def keys(current, *previous):
+    return OutboundSettings(secret_key=current, previous_secret_keys=previous)
+
+
+@pytest.fixture
+async def urls(servers):
+    return await servers.new_database()
+
+
+@pytest.fixture
+async def own(urls):
+    async with open_database(urls.service) as database:
+        yield database
+
+
+@pytest.fixture
+def rotate(command, monkeypatch):
+    async def rotate(urls, *arguments, code=0):
+        monkeypatch.setenv("PORTS_DATABASE_URL", urls.service)
+        monkeypatch.setenv("PORTS_SECRET_KEY", NEW)
+        monkeypatch.setenv("PORTS_PREVIOUS_SECRET_KEYS", OLD)
+        return await command("secrets", "rotate", *arguments, code=code)
+
+    return rotate
+
+
+async def workspace_with_secrets(database, key):
+    workspace = await new_workspace(database)
+    async with database.workspace(workspace.id) as connection:
+        for statement in SAVE.values():
+            await connection.execute(statement, "shop", SecretBox(keys(key)).seal(workspace.id, "hunter2"))
+    return workspace
+
+
+async def opened(database, key):
+    box = SecretBox(keys(key))
+    return [box.unseal(secret.workspace.id, secret.sealed) async for secret in secrets.every_secret(database)]
+
+
+async def test_every_column_that_could_hold_a_secret_is_covered(urls):
+    """A new one belongs in `ports_cli.store.secrets` and in SAVE, which the other tests rotate."""
+    connection = await asyncpg.connect(urls.admin)
+    try:
+        rows = await connection.fetch(
+            "SELECT table_name || '.' || column_name FROM information_schema.columns JOIN information_schema.tables"
+            " USING (table_schema, table_name) WHERE table_schema = 'public' AND table_type = 'BASE TABLE'"
+            " AND (column_name LIKE '%sealed%' OR udt_name LIKE '%bytea' AND column_name !~ 'hash|digest|sha256')"
+        )
+    finally:
+        await connection.close()
+    assert {row[0] for row in rows} - {"run_effects.thread_key"} == SAVE.keys()  # that one is a hash
+
+
+async def test_it_moves_every_kind_in_every_workspace_and_the_doctor_follows(own, urls, rotate, monkeypatch):
+    monkeypatch.setattr(secrets, "WORKSPACES_PER_PAGE", 2)
+    for key in (OLD, OLD, NEW, OLD, OLD):
+        await workspace_with_secrets(own, key)
+    due = await check_secret_key(own, keys(NEW, OLD))
+    assert (due.status, "12 of 15" in due.detail, "ports secrets rotate" in due.detail) == ("warning", True, True)
+    assert (await check_secret_key(own, keys(NEW))).status == "failed"
+
+    nothing_left = {"stored": 15, "underPreviousKey": [], "unreadable": []}
+    assert (await rotate(urls, "--json")).json == nothing_left | {"rotated": 12}
+    assert (await rotate(urls, "--json")).json == nothing_left | {"rotated": 0}
+    assert await opened(own, NEW) == ["hunter2"] * 15
+    assert (await check_secret_key(own, keys(NEW, OLD))).status == "ok"
+
+
+async def test_it_names_what_no_key_decrypts_and_moves_the_rest(own, urls, rotate):
+    lost, _ = await workspace_with_secrets(own, LOST), await workspace_with_secrets(own, OLD)
+    said = await rotate(urls, code=1)
+    assert "Encrypted 3 secrets" in said.out
+    for kind in ("connector", "MCP server", "webhook"):
+        assert f"No key decrypts the {kind} shop of the workspace {lost.external_id}." in said.out
+    assert "hunter2" not in said.out + said.err
+    assert lost.external_id in (await check_secret_key(own, keys(NEW, OLD))).detail
+    assert (await check_secret_key(own, keys(NEW, LOST))).status == "warning"
+
+
+async def test_it_needs_a_key(command, monkeypatch, urls):
+    monkeypatch.setenv("PORTS_DATABASE_URL", urls.service)
+    assert "PORTS_SECRET_KEY" in (await command("secrets", "rotate", code=78)).cause
+
+
+@pytest.mark.parametrize("gateways_key", [OLD, NEW], ids=["old", "new"])
+async def test_a_secret_saved_meanwhile_is_not_overwritten(own, monkeypatch, gateways_key):
+    workspace, replace_secret = await workspace_with_secrets(own, OLD), secrets.replace_secret
+
+    async def after_a_save(*arguments):
+        monkeypatch.setattr(secrets, "replace_secret", replace_secret)
+        async with own.workspace(workspace.id) as connection:
+            for table, column in (name.split(".") for name in SAVE):
+                sealed = SecretBox(keys(gateways_key)).seal(workspace.id, "changed")
+                await connection.execute(f"UPDATE {table} SET {column} = $1", sealed)
+        return await replace_secret(*arguments)
+
+    monkeypatch.setattr(secrets, "replace_secret", after_a_save)
+    await key_rotation.rotate(own, SecretBox(keys(NEW, OLD)))
+    assert await opened(own, NEW) == ["changed"] * 3
+
+
+async def test_it_carries_on_after_a_crash(own, monkeypatch):
+    await workspace_with_secrets(own, OLD)
+    box, replace_secret = SecretBox(keys(NEW, OLD)), secrets.replace_secret
+
+    async def then_crash(*arguments):
+        await replace_secret(*arguments)
+        raise ConnectionResetError
+
+    with monkeypatch.context() as patch:
+        patch.setattr(secrets, "replace_secret", then_crash)
+        with pytest.raises(ConnectionResetError):
+            await key_rotation.rotate(own, box)
+    assert (await key_rotation.rotate(own, box))[0] == 2
+    assert await opened(own, NEW) == ["hunter2"] * 3
+
+
+@pytest.mark.slow
+async def test_after_a_rotation_the_old_key_can_go_and_an_approved_refund_is_sent(servers, model, rotate):
+    services = ["gateway", "admission", "streamer", "worker"]
+    async with (
+        Cluster(servers, services, slots={"default": model.slot(driver="openai-compatible")}) as cluster,
+        ToolServer() as shop,
+        Receiver() as receiver,
+    ):
+        api = Api((await cluster.tenant()).http)
+        ok(await api.http.put("/mcp-servers/shop", json=shop.registration(headers={"X-Key": "the-shop-key"})))
+        secret = await subscribe(api.http, receiver, "run.ended")
+        await api.agent(tools=["shop__refund"], requireApproval=["shop__refund"])
+        run = await api.run(model.script(Call("shop__refund"), "Refunded."))
+        version = (await api.http.get("/mcp-servers/shop")).headers["etag"]
+
+        await rotate(cluster.urls)
+        await cluster.process("worker").restart(env={"PORTS_SECRET_KEY": NEW})
+
+        assert (await api.approve(run))["status"] == "succeeded"
+        assert [call.headers["x-key"] for call in shop.calls] == ["the-shop-key"]
+        [post] = await receiver.received(1)
+        assert Webhook(secret).verify(post.body, post.headers)["type"] == "run.ended"
+        assert (await api.http.get("/mcp-servers/shop")).headers["etag"] == version
