@@ -9,7 +9,8 @@ import ssl
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass
-from typing import NoReturn, Self
+from typing import Any, NoReturn, Self
+from urllib.parse import unquote, urlsplit
 from uuid import UUID
 
 import nats.errors
@@ -25,6 +26,8 @@ from ports_common.telemetry import span
 log = logging.getLogger(__name__)
 
 TICKET_SUBJECT = "ports.tickets"
+# A worker that cannot use the ticket queue answers here with the reason.
+QUEUE_FAULT_SUBJECT = "ports.queue-fault"
 CANCEL_SUBJECT = "ports.cancel"
 EVERY_STATUS_SUBJECT = "ports.run.*.status"
 RECONNECT_SECONDS = 1
@@ -40,10 +43,29 @@ def run_subject(run_id: UUID, topic: str) -> str:
     return f"ports.run.{run_id.hex}.{topic}"
 
 
+def connection_options(settings: ServiceSettings) -> dict[str, Any]:
+    """Where NATS is and how to sign in, as arguments of `Client.connect`."""
+    urls = [url.strip() for url in settings.nats_url.get_secret_value().split(",")]
+    options = {
+        "servers": urls,
+        "tls": ssl.create_default_context(cafile=settings.nats_ca_file) if settings.nats_ca_file else None,
+        "user_credentials": settings.nats_credentials_file,
+    }
+    # The client would send what a URL holds without decoding it. Given apart, one login serves every server.
+    parts = [urlsplit(url if "://" in url else f"//{url}") for url in urls]
+    match list({(part.username, part.password) for part in parts if part.username}):
+        case [(str(token), None)]:
+            return options | {"token": unquote(token)}
+        case [(str(user), str(password))]:
+            return options | {"user": unquote(user), "password": unquote(password)}
+    return options
+
+
 @dataclass(eq=False)
 class Listener:
     subject: str
     handler: Callable[[Msg], Awaitable[None]]
+    group: str
     # On the present connection.
     subscription: Subscription | None = None
 
@@ -95,9 +117,8 @@ class Bus:
             await asyncio.sleep(RECONNECT_SECONDS)
 
     async def _connect(self) -> None:
-        settings = self._settings
         await self.client.connect(
-            settings.nats_url.get_secret_value().split(","),
+            **connection_options(self._settings),
             name=f"ports-{self._name}",
             max_reconnect_attempts=-1,
             reconnect_time_wait=RECONNECT_SECONDS,
@@ -105,8 +126,6 @@ class Bus:
             # With either limit, the client makes its callers wait for a server that has stopped reading.
             pending_size=0,
             flusher_queue_size=0,
-            tls=ssl.create_default_context(cafile=settings.nats_ca_file) if settings.nats_ca_file else None,
-            user_credentials=settings.nats_credentials_file,
             error_cb=self._on_error,
             disconnected_cb=self._on_disconnect,
             reconnected_cb=self._subscribe_the_rest,
@@ -133,9 +152,11 @@ class Bus:
                 await self.client.publish(subject, payload, reply)
 
     @asynccontextmanager
-    async def listen(self, subject: str, handler: Callable[[Msg], Awaitable[None]]) -> AsyncIterator[None]:
-        """Hear a subject throughout the block, whenever NATS is there."""
-        listener = Listener(subject, handler)
+    async def listen(
+        self, subject: str, handler: Callable[[Msg], Awaitable[None]], group: str = ""
+    ) -> AsyncIterator[None]:
+        """Hear a subject throughout the block, whenever NATS is there. In a `group`, one member gets each message."""
+        listener = Listener(subject, handler, group)
         self._listeners.add(listener)
         try:
             await self._subscribe(listener)
@@ -154,7 +175,7 @@ class Bus:
         # Between connections the client would queue the subscription but not its end, and so leak it on the server.
         if self.connected and listener in self._listeners and not listener.subscription:
             with suppress(OSError, nats.errors.Error):
-                listener.subscription = await self.client.subscribe(listener.subject, cb=listener.handler)
+                listener.subscription = await self.client.subscribe(listener.subject, listener.group, listener.handler)
 
     async def announce_queued(self) -> None:
         """Publish a ticket. It names no run: the worker that takes it claims whichever is next in fair order."""

@@ -1,7 +1,6 @@
 """Checks that NATS and the other services answer, over the connections that a service would make."""
 
 import asyncio
-import ssl
 from pathlib import Path
 
 import aiohttp
@@ -11,6 +10,7 @@ from grpc_health.v1 import health_pb2, health_pb2_grpc
 from nats.aio.client import Client
 
 from ports_cli.doctor.finding import Finding
+from ports_common.bus import QUEUE_FAULT_SUBJECT, connection_options
 from ports_common.rpc import open_channel
 from ports_common.settings import ServiceSettings
 
@@ -26,25 +26,34 @@ async def check_nats(settings: ServiceSettings) -> Finding:
     try:
         async with asyncio.timeout(ANSWER_SECONDS):
             await client.connect(
-                settings.nats_url.get_secret_value().split(","),
                 name="ports-doctor",
                 max_reconnect_attempts=1,
                 reconnect_time_wait=0,
                 error_cb=on_error,
-                tls=ssl.create_default_context(cafile=settings.nats_ca_file) if settings.nats_ca_file else None,
-                user_credentials=settings.nats_credentials_file,
+                **connection_options(settings),
             )
     except (OSError, ValueError, ImportError, nats.errors.Error) as error:
         return Finding("nats", "failed", f"cannot use PORTS_NATS_URL: {_explain(causes[0] if causes else error)}")
     try:
-        await client.jetstream(timeout=ANSWER_SECONDS).account_info()
-    except nats.errors.Error:
-        return Finding("nats", "failed", "JetStream is off for this account, so each new run waits for a worker's poll")
-    else:
+        if fault := await _fault_in_queue(client):
+            meanwhile = "a ticket can go to a worker that is full, and its run then waits for a poll"
+            return Finding("nats", "warning", f"the ticket queue cannot be used ({fault}), so {meanwhile}")
         version = client.connected_server_version
         return Finding("nats", "ok", f"NATS {version.major}.{version.minor} with JetStream")
     finally:
         await client.close()
+
+
+async def _fault_in_queue(client: Client) -> str | None:
+    """Only trying shows whether an account allows the queue, so the workers are asked. One in trouble answers."""
+    try:
+        await client.jetstream(timeout=ANSWER_SECONDS).account_info()
+    except nats.errors.Error:
+        return "JetStream is off for this account, or does not answer"
+    try:
+        return (await client.request(QUEUE_FAULT_SUBJECT, timeout=ANSWER_SECONDS)).data.decode(errors="replace")
+    except nats.errors.Error:
+        return None
 
 
 def _explain(error: Exception) -> str:

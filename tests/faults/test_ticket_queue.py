@@ -1,0 +1,208 @@
+"""Tickets reach a worker on whatever NATS it is given: a cluster that loses a node, a changed stream, a small account."""
+
+import asyncio
+import json
+from contextlib import AsyncExitStack, asynccontextmanager
+from dataclasses import replace
+from urllib.parse import quote
+
+import nats.errors
+import pytest
+from nats.js import api
+
+from ports_cli.doctor.peers import check_nats
+from ports_cli.stack.loopback import Reservations
+from ports_common.bus import Bus
+from ports_common.lifecycle import in_background
+from ports_common.settings import ServiceSettings
+from ports_worker import tickets
+from tests.support.servers import local_nats
+from tests.support.waiting import eventually
+
+STREAM, PASSWORD = "PORTS_TICKETS", "p@ss/w:rd,%41 #é"
+
+
+@pytest.fixture(autouse=True)
+def impatient(monkeypatch):
+    monkeypatch.setattr(tickets, "PULL_SECONDS", 1)
+    monkeypatch.setattr(tickets, "RETRY_SECONDS", 0.1)
+
+
+def settings_for(url):
+    return ServiceSettings(database_url="unused", nats_url=url)
+
+
+async def reconfigure(server, **config):
+    """A `None` takes a setting out."""
+    file = server.child.cwd / "nats.conf"
+    merged = json.loads(file.read_text()) | config
+    kept = {name: value for name, value in merged.items() if value is not None}
+    file.write_text(json.dumps(kept, indent=2, ensure_ascii=False))
+    await server.restart()
+
+
+@asynccontextmanager
+async def account_with(folder, limits):
+    async with local_nats(folder) as (server, _):
+        account = {"users": [{"user": "ports", "password": "secret"}], "jetstream": limits}
+        await reconfigure(server, authorization=None, accounts={"PORTS": account})
+        yield f"nats://ports:secret@{server.address}"
+
+
+class Worker:
+    def __init__(self, bus):
+        self.bus, self.taken = bus, 0
+
+    async def free_slots(self):
+        return 1
+
+    def on_ticket(self):
+        self.taken += 1
+
+    async def gets_a_ticket(self):
+        before = self.taken
+
+        async def one_arrives():
+            await self.bus.announce_queued()
+            return self.taken > before
+
+        await eventually(one_arrives, 60)
+
+    async def pulls_from_the_queue(self):
+        async def one_is_acknowledged():
+            await self.bus.announce_queued()
+            try:
+                return (
+                    await self.bus.client.jetstream(timeout=1).consumer_info(STREAM, "workers")
+                ).ack_floor.stream_seq
+            except nats.errors.Error:
+                return False
+
+        await eventually(one_is_acknowledged, 60)
+        return await self.bus.client.jetstream().stream_info(STREAM)
+
+
+@asynccontextmanager
+async def worker_on(url):
+    async with Bus.open(settings_for(url), "test") as bus:
+        await eventually(lambda: bus.connected)
+        worker = Worker(bus)
+        async with in_background(tickets.Tickets(bus, worker.free_slots, worker.on_ticket).keep_pulling()):
+            yield worker
+
+
+async def finding_that_is(status, url):
+    async def found():
+        finding = await check_nats(settings_for(url))
+        return finding.status == status and finding.detail
+
+    return await eventually(found)
+
+
+@pytest.fixture
+async def nodes(tmp_path):
+    """The servers of a cluster by name, and a URL that names them all."""
+    async with AsyncExitStack() as stack:
+        reservations = stack.enter_context(Reservations())
+        routes = {name: f"127.0.0.1:{reservations.reserve()}" for name in "abc"}
+        servers = {}
+        for name, route in routes.items():
+            (tmp_path / name).mkdir()
+            servers[name], _ = await stack.enter_async_context(local_nats(tmp_path / name))
+            cluster = {"name": "test", "listen": route, "routes": [f"nats://{other}" for other in routes.values()]}
+            login = {"user": "ports", "password": PASSWORD}
+            await reconfigure(servers[name], server_name=name, cluster=cluster, authorization=login)
+        yield servers, ",".join(f"nats://ports:{quote(PASSWORD, safe='')}@{node.address}" for node in servers.values())
+
+
+@pytest.mark.slow
+async def test_in_a_cluster_the_queue_outlives_its_leader(nodes):
+    servers, url = nodes
+    await finding_that_is("ok", url)
+    async with worker_on(url) as worker:
+        stream = await worker.pulls_from_the_queue()
+        assert stream.config.num_replicas == 3
+        await servers[stream.cluster.leader].kill()
+        await worker.gets_a_ticket()
+
+        async def led_by_another():
+            await finding_that_is("ok", url)
+            return (await worker.pulls_from_the_queue()).cluster.leader not in (None, stream.cluster.leader)
+
+        await eventually(led_by_another, 60)
+
+
+@pytest.mark.slow
+async def test_tickets_outlive_the_node_of_a_stream_with_one_replica(nodes):
+    servers, url = nodes
+    await finding_that_is("ok", url)
+    async with Bus.open(settings_for(url), "operator") as operator:
+        await eventually(lambda: operator.connected)
+        await operator.client.jetstream(timeout=30).add_stream(tickets.STREAM, num_replicas=1)
+    async with worker_on(url) as worker:
+        await servers[(await worker.pulls_from_the_queue()).cluster.leader].kill()
+        await finding_that_is("warning", url)
+        await worker.gets_a_ticket()
+
+
+async def test_a_stream_and_a_consumer_that_an_operator_changed_are_used_as_they_are(tmp_path):
+    async with local_nats(tmp_path) as (_, url), Bus.open(settings_for(url), "operator") as operator:
+        await eventually(lambda: operator.connected)
+        jetstream = operator.client.jetstream()
+        await jetstream.add_stream(replace(tickets.STREAM, max_age=600, storage=api.StorageType.FILE))
+        await jetstream.add_consumer(STREAM, replace(tickets.CONSUMER, max_waiting=7))
+        async with worker_on(url) as worker:
+            assert (await worker.pulls_from_the_queue()).config.max_age == 600
+            await finding_that_is("ok", url)
+
+
+@pytest.mark.parametrize(
+    ("limits", "storage"),
+    [
+        ({"max_bytes_required": True}, "memory"),
+        ({"max_mem": 0, "max_file": 2**20}, "file"),
+        ({"max_ack_pending": 10}, "memory"),
+    ],
+)
+async def test_the_queue_fits_an_account_with_limits(tmp_path, limits, storage):
+    async with account_with(tmp_path, limits) as url, worker_on(url) as worker:
+        assert (await worker.pulls_from_the_queue()).config.storage == storage
+        await finding_that_is("ok", url)
+
+
+async def test_with_no_room_for_the_queue_tickets_flow_and_the_doctor_says_why(tmp_path):
+    async with account_with(tmp_path, {"max_streams": 1}) as url, Bus.open(settings_for(url), "operator") as operator:
+        await eventually(lambda: operator.connected)
+        await operator.client.jetstream().add_stream(name="OTHER", subjects=["other"])
+        async with worker_on(url) as worker:
+            await worker.gets_a_ticket()
+            assert "maximum number of streams" in await finding_that_is("warning", url)
+
+            await operator.client.jetstream().delete_stream("OTHER")
+            await worker.pulls_from_the_queue()
+            await finding_that_is("ok", url)
+
+
+async def test_without_jetstream_each_ticket_goes_to_one_worker(tmp_path):
+    async with local_nats(tmp_path) as (server, url):
+        await reconfigure(server, jetstream=None)
+        async with worker_on(url) as first, worker_on(url) as second:
+            await first.gets_a_ticket()
+            await second.gets_a_ticket()
+            assert "JetStream is off" in await finding_that_is("warning", url)
+            before = first.taken + second.taken
+            for _ in range(20):
+                await first.bus.announce_queued()
+            await eventually(lambda: first.taken + second.taken >= before + 20)
+            await asyncio.gather(first.bus.client.flush(), second.bus.client.flush())
+            assert first.taken + second.taken == before + 20
+
+
+@pytest.mark.parametrize("login", [{"user": "a@b", "password": PASSWORD}, {"token": PASSWORD}])
+async def test_a_percent_encoded_login_is_decoded(tmp_path, login):
+    async with local_nats(tmp_path) as (server, _):
+        await reconfigure(server, authorization=login)
+        url = f"nats://{':'.join(quote(part, safe='') for part in login.values())}@{server.address}"
+        assert (await check_nats(settings_for(url))).status == "ok"
+        async with worker_on(url) as worker:
+            await worker.gets_a_ticket()
