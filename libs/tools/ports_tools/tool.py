@@ -14,6 +14,9 @@ from ports_common.egress import EgressGuard
 from ports_common.secret_box import SecretBox
 from ports_common.text import JsonObject
 
+# What a step keeps of a result. Even in UTF-8's widest characters it then fits a gRPC message.
+MAX_RESULT_CHARACTERS = 250_000
+
 
 class Effect(StrEnum):
     """What repeating a call would do, which decides what happens after a crash."""

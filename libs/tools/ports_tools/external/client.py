@@ -16,8 +16,10 @@ from pydantic import JsonValue
 
 from ports_common.egress import EgressGuard
 from ports_common.secret_box import SecretBox
-from ports_common.text import JsonObject, clean_json, clean_text, dump_json, shorten
+from ports_common.text import JsonObject, clean_json, clean_text, shorten
 from ports_tools.external.headers import headers_of
+from ports_tools.external.intake import Clock, Intake
+from ports_tools.external.results import output_of, text_of
 from ports_tools.external.wire import MAX_REPLY_BYTES, Wire
 from ports_tools.store.mcp_servers import McpServer
 from ports_tools.tool import OutcomeUnknown, ToolError
@@ -40,6 +42,7 @@ class ExternalClient:
     def __init__(self, secrets: SecretBox, egress: EgressGuard) -> None:
         self._secrets = secrets
         self._egress = egress
+        self._intake = Intake()
         self._sessions: set[asyncio.Task[None]] = set()
 
     async def close(self) -> None:
@@ -58,10 +61,9 @@ class ExternalClient:
                 tools += page.tools
             return tools
 
-        wire, headers = Wire(self._egress, self._tls), headers_of(server, workspace_id, self._secrets)
+        wire, headers = self._wire(workspace_id), headers_of(server, workspace_id, self._secrets)
         try:
-            async with asyncio.timeout(LIST_SECONDS):
-                tools = await self._in_session(server, headers, wire, HANDSHAKE_SECONDS, read_pages)
+            tools = await self._in_session(server, headers, wire, LIST_SECONDS, read_pages)
         except Exception as error:
             reason = _reason(error, wire, headers)
             raise ToolError(f"The tools of the MCP server {server.name} cannot be listed: {reason}") from None
@@ -84,15 +86,13 @@ class ExternalClient:
             # The session's own method, because the client's sends a call again when the server asks it to.
             return await session.call_tool(name, arguments, meta=cast(Any, meta), allow_input_required=True)
 
-        wire, headers = Wire(self._egress, self._tls), headers_of(server, workspace_id, self._secrets)
+        wire, headers = self._wire(workspace_id), headers_of(server, workspace_id, self._secrets)
         if find_invalid_x_mcp_header(schema) is None:
             wire.call_headers = mcp_param_headers(x_mcp_header_map(schema), arguments)
-        # A server that never answers fails the handshake, a known outcome, before the caller's deadline gives none.
-        handshake_seconds = min(HANDSHAKE_SECONDS, server.timeout_seconds * 0.8)
         try:
-            result = await self._in_session(server, headers, wire, handshake_seconds, call)
+            result = await self._in_session(server, headers, wire, server.timeout_seconds, call)
             if isinstance(result, types.CallToolResult) and not result.is_error:
-                output: JsonValue = clean_json(_output_of(result))
+                output: JsonValue = clean_json(output_of(result))
                 return output
         except Exception as error:
             reason = _reason(error, wire, headers)
@@ -100,21 +100,26 @@ class ExternalClient:
                 raise ToolError(f"The call was not sent to the MCP server {server.name}: {reason}") from None
             if wire.call_was_refused:
                 raise ToolError(f"The MCP server {server.name} refused the call: {reason}") from None
+            if isinstance(error, TimeoutError):
+                raise OutcomeUnknown(f"The tool did not answer within {server.timeout_seconds:g} s.") from None
             raise OutcomeUnknown(f"The MCP server {server.name} may have received the call, but {reason}") from None
         if isinstance(result, types.CallToolResult):
-            raise ToolError(_presentable(_text_of(result), headers) or f"{name} failed and gave no reason.")
+            raise ToolError(_presentable(text_of(result), headers) or f"{name} failed and gave no reason.")
         raise ToolError(f"The MCP server {server.name} asked for more input, which a run cannot give.")
 
     @cached_property
     def _tls(self) -> ssl.SSLContext:
         return httpx2.create_ssl_context()
 
+    def _wire(self, workspace_id: UUID) -> Wire:
+        return Wire(self._egress, self._tls, self._intake, workspace_id)
+
     async def _in_session(
         self,
         server: McpServer,
         headers: Mapping[str, str],
         wire: Wire,
-        handshake_seconds: float,
+        seconds: float,
         use: Callable[[ClientSession], Awaitable[Result]],
     ) -> Result:
         """The session has a task of its own, so that neither a result nor a cancellation waits for it to close."""
@@ -153,7 +158,8 @@ class ExternalClient:
             finally:
                 fail(ConnectionError())
 
-        handshake = loop.call_later(handshake_seconds, fail, TimeoutError())
+        handshake = loop.call_later(HANDSHAKE_SECONDS, fail, TimeoutError())
+        wire.clock = Clock(seconds, lambda: fail(TimeoutError()))
         session = asyncio.create_task(converse())
         self._sessions.add(session)
         session.add_done_callback(self._sessions.discard)
@@ -164,6 +170,7 @@ class ExternalClient:
             raise
         finally:
             wire.abandoned = True
+            wire.clock.end()
             handshake.cancel()
             goodbye = loop.call_later(GOODBYE_SECONDS, session.cancel)
             session.add_done_callback(lambda _: goodbye.cancel())
@@ -191,24 +198,3 @@ def _presentable(message: str, headers: Mapping[str, str]) -> str:
             if len(secret) >= MIN_SECRET_CHARACTERS:
                 message = message.replace(secret, "[hidden]")
     return shorten(clean_text(message), MAX_ERROR_CHARACTERS)
-
-
-def _output_of(result: types.CallToolResult) -> object:
-    structured = result.structured_content
-    if structured not in (None, {}, [], ""):
-        return structured
-    text = _text_of(result)
-    return text if structured is None or text.strip() not in ("", dump_json(structured)) else structured
-
-
-def _text_of(result: types.CallToolResult) -> str:
-    return "\n".join(map(_block_text, result.content))
-
-
-def _block_text(block: types.ContentBlock) -> str:
-    match block:
-        case types.TextContent(text=text) | types.EmbeddedResource(resource=types.TextResourceContents(text=text)):
-            return text
-        case types.ResourceLink():
-            return f"{block.name}: {block.uri}"
-    return f"[{block.type} left out: Ports passes on text only]"

@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from ports_tools.external.client import ExternalClient
 
 CONTEXT_KEY = "ports/context"
+MAX_WAIT_SECONDS = 3600
 
 
 @dataclass(frozen=True)
@@ -42,7 +43,8 @@ class RemoteTool:
 
     @property
     def timeout_seconds(self) -> float:
-        return self.server.timeout_seconds
+        """Only a backstop. The client enforces the server's own timeout, less any wait for room to read the reply."""
+        return self.server.timeout_seconds + MAX_WAIT_SECONDS
 
     def problem_with(self, arguments: JsonObject) -> str | None:
         """A schema that Ports cannot apply safely and quickly is left to the server."""

@@ -4,11 +4,13 @@ The SDK reports a dropped connection, a bad gateway and a server's own error all
 it, can a call that certainly failed be told from one that may have taken effect.
 """
 
+import asyncio
 import re
 import ssl
 from collections.abc import AsyncIterator, Mapping
 from contextlib import suppress
 from http import HTTPStatus
+from uuid import UUID
 
 import httpx2
 from mcp import types
@@ -16,10 +18,14 @@ from pydantic import ValidationError
 
 from ports_common.egress import EgressGuard, EgressRefused
 from ports_common.text import load_json
+from ports_tools.external.intake import Clock, Intake
+from ports_tools.external.messages import Messages, data_of, with_data
+from ports_tools.external.results import condense
+from ports_tools.tool import MAX_RESULT_CHARACTERS
 
 # All that a server may send in one session, whether that lists its tools or calls one.
 MAX_REPLY_BYTES = 4 * 1024 * 1024
-# Commas and brackets in a list of tools. Tiny values take seconds of the event loop to read, well within those bytes.
+# Commas and brackets in all but a result. Tiny values take seconds of the event loop to read, well within those bytes.
 MAX_LISTED_VALUES = 200_000
 # Errors about the request itself, which a server finds before it runs a tool. Any other can come halfway through.
 _NOT_CARRIED_OUT = frozenset(
@@ -38,15 +44,18 @@ _BAD_REQUEST = frozenset({400, 422})
 class Wire(httpx2.AsyncBaseTransport):
     """Connections last for one session. A pooled one that had gone stale would look like a drop after sending."""
 
-    def __init__(self, egress: EgressGuard, tls: ssl.SSLContext) -> None:
-        self._egress = egress
+    def __init__(self, egress: EgressGuard, tls: ssl.SSLContext, intake: Intake, workspace_id: UUID) -> None:
+        self._egress, self._intake, self._workspace_id = egress, intake, workspace_id
         self._inner = httpx2.AsyncHTTPTransport(verify=tls, trust_env=False)
         self._addresses: list[str] = []
         self._bytes_left = MAX_REPLY_BYTES
         self._values_left = MAX_LISTED_VALUES
         self._call_id: object = None
         self._call_status: int | None = None
-        self._call_reply = bytearray()
+        # The session sets this before its first request.
+        self.clock: Clock
+        # The JSON-RPC error with which the server itself answered the call.
+        self.call_error: types.ErrorData | None = None
         # Added to the tool call alone.
         self.call_headers: Mapping[str, str] = {}
         self.call_may_have_arrived = False
@@ -54,17 +63,6 @@ class Wire(httpx2.AsyncBaseTransport):
         self.abandoned = False
         # What last went wrong, in words that hold no URL and no header.
         self.fault: str | None = None
-
-    @property
-    def call_error(self) -> types.ErrorData | None:
-        """The JSON-RPC error with which the server itself answered the call."""
-        events = (line.removeprefix(b"data:") for line in self._call_reply.splitlines())
-        for message in (self._call_reply, *events):
-            with suppress(ValidationError):
-                reply = types.JSONRPCError.model_validate_json(message)
-                if reply.id == self._call_id or self._call_status != HTTPStatus.OK:
-                    return reply.error
-        return None
 
     @property
     def call_was_refused(self) -> bool:
@@ -101,22 +99,58 @@ class Wire(httpx2.AsyncBaseTransport):
             await response.aclose()
             raise self._failure("it sent a compressed reply, which Ports did not ask for")
         assert isinstance(response.stream, httpx2.AsyncByteStream)
-        response.stream = _Metered(self, response.stream, answers_call=is_call or resumes)
+        response.stream = _Body(self._read(response.stream, response.headers, is_call or resumes), response.stream)
         return response
 
     async def aclose(self) -> None:
         await self._inner.aclose()
 
-    def count(self, chunk: bytes, *, answers_call: bool) -> None:
-        self._bytes_left -= len(chunk)
-        if self._bytes_left < 0:
-            raise self._failure(f"its reply is larger than {MAX_REPLY_BYTES} bytes")
-        if answers_call:
-            self._call_reply += chunk
-        else:
-            self._values_left -= sum(map(chunk.count, b",]}"))
-            if self._values_left < 0:
-                raise self._failure(f"its reply holds more than {MAX_LISTED_VALUES:,} values")
+    async def _read(
+        self, stream: httpx2.AsyncByteStream, headers: httpx2.Headers, answers_call: bool
+    ) -> AsyncIterator[bytes]:
+        are_events = headers.get("content-type", "").lower().startswith("text/event-stream")
+        declared = headers.get("content-length", "")
+        size = min(int(declared), MAX_REPLY_BYTES) if declared.isdecimal() else MAX_REPLY_BYTES
+        messages = Messages(
+            self._counted(stream),
+            lambda: self.clock.stopped_until(self._intake.room(self._workspace_id, size)),
+            are_events=are_events,
+        )
+        while message := await self._next(messages, are_events, answers_call):
+            yield message
+            await asyncio.sleep(0)  # one chunk can hold thousands of events
+
+    async def _counted(self, stream: httpx2.AsyncByteStream) -> AsyncIterator[bytes]:
+        async for chunk in stream:
+            self._bytes_left -= len(chunk)
+            if self._bytes_left < 0:
+                raise self._failure(f"its reply is larger than {MAX_REPLY_BYTES} bytes")
+            if chunk:
+                yield chunk
+
+    async def _next(self, messages: Messages, is_event: bool, answers_call: bool) -> bytes:
+        """The SDK makes several copies of what it is given, so a large result is cut down before it gets there."""
+        async with messages.next() as message:
+            large = len(message) > MAX_RESULT_CHARACTERS
+            if answers_call and large:
+                async with self.clock.stopped_until(self._intake.turn_to_parse(self._workspace_id)):
+                    if result := condense(data_of(message) if is_event else message):
+                        return with_data(message, result) if is_event else result
+            if large or not answers_call:
+                self._values_left -= sum(map(message.count, b",]}"))
+                if self._values_left < 0:
+                    raise self._failure(f"its reply holds more than {MAX_LISTED_VALUES:,} values")
+            if answers_call and b'"error"' in message:
+                self.call_error = self.call_error or self._error_in(message)
+            return message
+
+    def _error_in(self, message: bytes) -> types.ErrorData | None:
+        for text in (message, data_of(message)):
+            with suppress(ValidationError):
+                reply = types.JSONRPCError.model_validate_json(text)
+                if reply.id == self._call_id or self._call_status != HTTPStatus.OK:
+                    return reply.error
+        return None
 
     async def _send(self, request: httpx2.Request, is_call: bool) -> httpx2.Response:
         """Connect to an address that the guard passed. The Host header and the certificate still go by the name."""
@@ -156,14 +190,12 @@ class Wire(httpx2.AsyncBaseTransport):
         return httpx2.TransportError(fault)
 
 
-class _Metered(httpx2.AsyncByteStream):
-    def __init__(self, wire: Wire, stream: httpx2.AsyncByteStream, *, answers_call: bool) -> None:
-        self._wire, self._stream, self._answers_call = wire, stream, answers_call
+class _Body(httpx2.AsyncByteStream):
+    def __init__(self, messages: AsyncIterator[bytes], stream: httpx2.AsyncByteStream) -> None:
+        self._messages, self._stream = messages, stream
 
-    async def __aiter__(self) -> AsyncIterator[bytes]:
-        async for chunk in self._stream:
-            self._wire.count(chunk, answers_call=self._answers_call)
-            yield chunk
+    def __aiter__(self) -> AsyncIterator[bytes]:
+        return self._messages
 
     async def aclose(self) -> None:
         await self._stream.aclose()
