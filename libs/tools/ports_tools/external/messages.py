@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import AbstractAsyncContextManager, AsyncExitStack, asynccontextmanager
 
 from ports_tools.external.intake import SMALL_MESSAGE_BYTES
@@ -13,12 +13,15 @@ _DATA = b"data:"
 
 
 class Messages:
-    """No chunk may be empty."""
-
     def __init__(
-        self, chunks: AsyncIterator[bytes], room: Callable[[], AbstractAsyncContextManager[None]], *, are_events: bool
+        self,
+        next_chunk: Callable[[], Awaitable[bytes]],
+        room: Callable[[], AbstractAsyncContextManager[None]],
+        *,
+        are_events: bool,
     ) -> None:
-        self._chunks, self._room, self._are_events = chunks, room, are_events
+        """`next_chunk` gives an empty one only at the end."""
+        self._next_chunk, self._room, self._are_events = next_chunk, room, are_events
         # Of the message that is being read, and what has arrived beyond its end.
         self._pieces: list[bytes] = []
         self._beyond = b""
@@ -40,7 +43,7 @@ class Messages:
         """False if it stops short of the end, after more than `most` bytes."""
         size = 0
         while size <= most:
-            chunk, self._beyond = self._beyond or await anext(self._chunks, b""), b""
+            chunk, self._beyond = self._beyond or await self._next_chunk(), b""
             if not chunk:
                 return True
             last = self._pieces[-1][-1:] if self._pieces else b""

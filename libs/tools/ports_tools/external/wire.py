@@ -7,9 +7,11 @@ it, can a call that certainly failed be told from one that may have taken effect
 import asyncio
 import re
 import ssl
-from collections.abc import AsyncIterator, Mapping
+from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
 from contextlib import suppress
+from functools import partial
 from http import HTTPStatus
+from typing import Self
 from uuid import UUID
 
 import httpx2
@@ -99,34 +101,31 @@ class Wire(httpx2.AsyncBaseTransport):
             await response.aclose()
             raise self._failure("it sent a compressed reply, which Ports did not ask for")
         assert isinstance(response.stream, httpx2.AsyncByteStream)
-        response.stream = _Body(self._read(response.stream, response.headers, is_call or resumes), response.stream)
+        response.stream = self._body(response.stream, response.headers, answers_call=is_call or resumes)
         return response
 
     async def aclose(self) -> None:
         await self._inner.aclose()
 
-    async def _read(
-        self, stream: httpx2.AsyncByteStream, headers: httpx2.Headers, answers_call: bool
-    ) -> AsyncIterator[bytes]:
+    def _body(self, stream: httpx2.AsyncByteStream, headers: httpx2.Headers, *, answers_call: bool) -> "_Body":
         are_events = headers.get("content-type", "").lower().startswith("text/event-stream")
         declared = headers.get("content-length", "")
         size = min(int(declared), MAX_REPLY_BYTES) if declared.isdecimal() else MAX_REPLY_BYTES
         messages = Messages(
-            self._counted(stream),
+            partial(self._next_chunk, aiter(stream)),
             lambda: self.clock.stopped_until(self._intake.room(self._workspace_id, size)),
             are_events=are_events,
         )
-        while message := await self._next(messages, are_events, answers_call):
-            yield message
-            await asyncio.sleep(0)  # one chunk can hold thousands of events
+        return _Body(partial(self._next, messages, are_events, answers_call), stream)
 
-    async def _counted(self, stream: httpx2.AsyncByteStream) -> AsyncIterator[bytes]:
-        async for chunk in stream:
+    async def _next_chunk(self, chunks: AsyncIterator[bytes]) -> bytes:
+        async for chunk in chunks:
             self._bytes_left -= len(chunk)
             if self._bytes_left < 0:
                 raise self._failure(f"its reply is larger than {MAX_REPLY_BYTES} bytes")
             if chunk:
-                yield chunk
+                return chunk
+        return b""
 
     async def _next(self, messages: Messages, is_event: bool, answers_call: bool) -> bytes:
         """The SDK makes several copies of what it is given, so a large result is cut down before it gets there."""
@@ -191,11 +190,19 @@ class Wire(httpx2.AsyncBaseTransport):
 
 
 class _Body(httpx2.AsyncByteStream):
-    def __init__(self, messages: AsyncIterator[bytes], stream: httpx2.AsyncByteStream) -> None:
-        self._messages, self._stream = messages, stream
+    """No generator, which the SDK would leave unfinished for the garbage collector to close."""
 
-    def __aiter__(self) -> AsyncIterator[bytes]:
-        return self._messages
+    def __init__(self, next_message: Callable[[], Awaitable[bytes]], stream: httpx2.AsyncByteStream) -> None:
+        self._next_message, self._stream = next_message, stream
+
+    def __aiter__(self) -> Self:
+        return self
+
+    async def __anext__(self) -> bytes:
+        await asyncio.sleep(0)  # one chunk can hold thousands of events
+        if message := await self._next_message():
+            return message
+        raise StopAsyncIteration
 
     async def aclose(self) -> None:
         await self._stream.aclose()
