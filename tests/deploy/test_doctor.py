@@ -114,7 +114,9 @@ async def test_it_tries_the_secret_key_on_stored_secrets(doctor, own):
                 SecretBox(OutboundSettings(secret_key=OTHER_KEY)).seal(workspace.id, "password"),
             )
     assert "cannot decrypt 1 of 1" in (await doctor(code=1, database_url=own.service))["secret key"]
-    assert await doctor(database_url=own.service, previous_secret_keys=OTHER_KEY) == {}
+    found = await doctor(database_url=own.service, previous_secret_keys=OTHER_KEY)
+    assert "ports secrets rotate" in found["secret key"]
+    assert await doctor(database_url=own.service, secret_key=OTHER_KEY) == {}
 
 
 async def test_for_a_gateway_it_calls_the_services_behind_it(doctor, stack, closed):

@@ -16,6 +16,7 @@ from tests.support.runs import Api, ok
 from tests.support.servers import new_workspace, open_database
 from tests.support.tool_server import ToolServer
 from tests.support.unattended import subscribe
+from tests.support.waiting import eventually
 
 OLD, NEW, LOST = SECRET_KEY, "n" * 32, "l" * 32
 # How to store a secret of each kind, by its column.
@@ -147,7 +148,7 @@ async def test_it_carries_on_after_a_crash(own, monkeypatch):
 
 
 @pytest.mark.slow
-async def test_after_a_rotation_the_old_key_can_go_and_an_approved_refund_is_sent(servers, model, rotate):
+async def test_after_a_rotation_a_worker_without_the_old_key_sends_refunds_and_waiting_webhooks(servers, model, rotate):
     services = ["gateway", "admission", "streamer", "worker"]
     async with (
         Cluster(servers, services, slots={"default": model.slot(driver="openai-compatible")}) as cluster,
@@ -161,11 +162,18 @@ async def test_after_a_rotation_the_old_key_can_go_and_an_approved_refund_is_sen
         run = await api.run(model.script(Call("shop__refund"), "Refunded."))
         version = (await api.http.get("/mcp-servers/shop")).headers["etag"]
 
-        await rotate(cluster.urls)
         await cluster.process("worker").restart(env={"PORTS_SECRET_KEY": NEW})
+        await api.agent("plain")
+        await api.run(model.script("Done."), "plain")
+
+        async def a_delivery_waits_for_the_key():
+            return "another PORTS_SECRET_KEY" in (await api.http.get("/tasks")).text
+
+        await eventually(a_delivery_waits_for_the_key)
+        await rotate(cluster.urls)
 
         assert (await api.approve(run))["status"] == "succeeded"
         assert [call.headers["x-key"] for call in shop.calls] == ["the-shop-key"]
-        [post] = await receiver.received(1)
-        assert Webhook(secret).verify(post.body, post.headers)["type"] == "run.ended"
+        events = [Webhook(secret).verify(post.body, post.headers) for post in await receiver.received(2)]
+        assert {event["data"]["run"]["agent"] for event in events} == {"helper", "plain"}
         assert (await api.http.get("/mcp-servers/shop")).headers["etag"] == version

@@ -1,4 +1,4 @@
-"""Tickets reach a worker on whatever NATS it is given: a cluster that loses a node, a changed stream, a small account."""
+"""Tickets reach a worker on any NATS: a cluster that loses a node, a changed stream, an account with limits."""
 
 import asyncio
 import json
