@@ -14,6 +14,9 @@ from ports_common.egress import EgressGuard
 from ports_common.secret_box import SecretBox
 from ports_common.text import JsonObject
 
+# What a step keeps of a result. Even in UTF-8's widest characters it then fits a gRPC message.
+MAX_RESULT_CHARACTERS = 250_000
+
 
 class Effect(StrEnum):
     """What repeating a call would do, which decides what happens after a crash."""
@@ -82,6 +85,10 @@ class Tool(Protocol):
     @property
     def cites(self) -> bool:
         """Whether its output holds passages, which get refs."""
+
+    @property
+    def unusable(self) -> str | None:
+        """Why Ports' own configuration keeps it from making any call of this tool, or None. Does no I/O."""
 
     def problem_with(self, arguments: JsonObject) -> str | None:
         """Why these arguments are invalid, or None. Does no I/O."""
