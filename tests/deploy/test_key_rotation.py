@@ -170,10 +170,16 @@ async def test_after_a_rotation_a_worker_without_the_old_key_sends_refunds_and_w
             return "another PORTS_SECRET_KEY" in (await api.http.get("/tasks")).text
 
         await eventually(a_delivery_waits_for_the_key)
+        assert {task["attempts"] for task in ok(await api.http.get("/tasks?status=queued"))["items"]} == {0}
+        stopped = await api.approve(run)
+        assert (stopped["status"], stopped["error"]["code"]) == ("failed", "tool_server_unavailable")
+        assert "PORTS_SECRET_KEY" in stopped["error"]["message"]
+        assert shop.calls == []
         await rotate(cluster.urls)
 
-        assert (await api.approve(run))["status"] == "succeeded"
+        resumed = ok(await api.http.post(f"/runs/{run['id']}/resume"))
+        assert (await api.wait(resumed))["status"] == "succeeded"
         assert [call.headers["x-key"] for call in shop.calls] == ["the-shop-key"]
-        events = [Webhook(secret).verify(post.body, post.headers) for post in await receiver.received(2)]
+        events = [Webhook(secret).verify(post.body, post.headers) for post in await receiver.received(3)]
         assert {event["data"]["run"]["agent"] for event in events} == {"helper", "plain"}
         assert (await api.http.get("/mcp-servers/shop")).headers["etag"] == version

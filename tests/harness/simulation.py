@@ -31,6 +31,7 @@ PRICES = Prices(Rates(*(Decimal(rate) / 10**6 for rate in ("1", "4", "0.1", "1.2
 class FakeTool:
     effect: Effect
     cites: bool = False
+    unusable: str | None = None
 
     def problem_with(self, arguments):
         return None if isinstance(arguments.get("size"), int) else "size must be a number"

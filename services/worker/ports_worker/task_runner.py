@@ -14,7 +14,7 @@ from ports_common.database import Connection, Database
 from ports_common.egress import EgressGuard
 from ports_common.errors import Refusal, Unavailable, describe_problems
 from ports_common.lifecycle import in_background, repeat, wait_for_event
-from ports_common.secret_box import SecretBox
+from ports_common.secret_box import SecretBox, UnreadableSecret
 from ports_common.settings import OutboundSettings
 from ports_common.store import tasks
 from ports_common.store.tasks import TaskLease, Work
@@ -33,6 +33,8 @@ LEASE_SECONDS = 30.0
 RENEWALS_PER_LEASE = 3
 MAX_BACKOFF_SECONDS = 3600.0
 HAND_BACK_SECONDS = 2.0
+# Between tries of a task whose secret no key of this worker opens.
+KEY_WAIT_SECONDS = 10.0
 PRUNE_EVERY_SECONDS = 600.0
 PRUNE_BATCH = 5000
 MAX_ERROR_CHARACTERS = 1000
@@ -129,6 +131,8 @@ class TaskRunner:
             return
         try:
             await self._perform(task, lease, work)
+        except UnreadableSecret as fault:
+            await self._persistently(lease, tasks.hand_back_task, fault.detail, timedelta(seconds=KEY_WAIT_SECONDS))
         except TaskError as failure:
             error = shorten(clean_text(str(failure)), MAX_ERROR_CHARACTERS)
             if failure.retry and lease.attempts < task.max_attempts:
@@ -149,7 +153,7 @@ class TaskRunner:
         try:
             async with deadline:
                 await task.function(context, _parse(task, work.payload))
-        except TaskError:
+        except (TaskError, UnreadableSecret):
             raise
         except Refusal as refusal:
             raise TaskError(refusal.detail) from None

@@ -7,15 +7,11 @@ from ports_cli.store import health
 from ports_cli.terminal import counted
 from ports_common import schema
 from ports_common.database import Database, Row
-from ports_common.errors import Refusal
-from ports_common.secret_box import SecretBox
-from ports_common.settings import OutboundSettings
 
 OLDEST_MAJOR = 15
 CROWDED = 0.8
 LONG_WAIT_SECONDS = 60
 FAULTS_SHOWN = 3
-WORKSPACES_SAMPLED = 1000
 
 
 async def check_database(database: Database) -> AsyncIterator[Finding]:
@@ -53,19 +49,3 @@ def _queue(active: dict[str, Row]) -> Finding:
     if "queued" in active and (waited := active["queued"]["oldest_seconds"]) > LONG_WAIT_SECONDS:
         return Finding("queue", "warning", f"{counts}; one has waited {waited:,.0f} s, so workers are down or full")
     return Finding("queue", "ok", counts)
-
-
-async def check_secret_key(database: Database, settings: OutboundSettings) -> Finding:
-    box, stored, unreadable = SecretBox(settings), 0, 0
-    async for workspace_id, sealed in health.sealed_secrets(database, WORKSPACES_SAMPLED):
-        stored += 1
-        try:
-            box.unseal(workspace_id, sealed)
-        except Refusal:
-            unreadable += 1
-    if unreadable:
-        advice = "put the key that they were saved with in PORTS_SECRET_KEY or PORTS_PREVIOUS_SECRET_KEYS"
-        return Finding("secret key", "failed", f"cannot decrypt {unreadable} of {stored} stored secrets; {advice}")
-    if not settings.secret_key:
-        return Finding("secret key", "warning", "PORTS_SECRET_KEY is not set, so tenants cannot store secrets")
-    return Finding("secret key", "ok", f"decrypts {counted(stored, 'stored secret')}" if stored else "set")

@@ -1,8 +1,5 @@
 """What `ports doctor` asks Postgres, as the service role."""
 
-from collections.abc import AsyncIterator
-from uuid import UUID
-
 from ports_common.database import Database, Row
 
 
@@ -67,15 +64,3 @@ async def isolation_faults(database: Database) -> list[str]:
 
 async def active_runs(database: Database) -> dict[str, Row]:
     return {row["status"]: row for row in await database.call("SELECT * FROM count_active_runs()")}
-
-
-async def sealed_secrets(database: Database, most_workspaces: int) -> AsyncIterator[tuple[UUID, bytes]]:
-    for (workspace_id,) in await database.call("SELECT list_workspace_ids('', $1)", most_workspaces):
-        async with database.workspace(workspace_id, read_only=True) as connection:
-            rows = await connection.fetch(
-                "SELECT sealed_headers FROM mcp_servers WHERE sealed_headers IS NOT NULL"
-                " UNION ALL SELECT sealed_password FROM connectors"
-                " UNION ALL SELECT sealed_secret FROM webhooks"
-            )
-        for (sealed,) in rows:
-            yield workspace_id, sealed

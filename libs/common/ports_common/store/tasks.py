@@ -145,15 +145,19 @@ async def postpone_task(connection: Connection, lease: TaskLease, error: str, de
     )
 
 
-async def hand_back_task(connection: Connection, lease: TaskLease) -> None:
-    """For a worker that is stopping. It costs no attempt."""
+async def hand_back_task(
+    connection: Connection, lease: TaskLease, error: str | None = None, delay: timedelta = timedelta()
+) -> None:
+    """For a worker that is stopping, or that cannot do the task as it is configured. It costs no attempt."""
     await connection.execute(
         """
-        UPDATE tasks SET status = 'queued', attempts = attempts - 1, due_at = now()
+        UPDATE tasks SET status = 'queued', attempts = attempts - 1, error = coalesce($3, error), due_at = now() + $4
         WHERE id = $1 AND epoch = $2 AND (status = 'running') IS TRUE
         """,
         lease.id,
         lease.epoch,
+        error,
+        delay,
     )
 
 

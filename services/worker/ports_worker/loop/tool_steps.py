@@ -9,14 +9,13 @@ from ports_common.citations import Source
 from ports_common.runs import EffectState, Step, StepKind, StepStatus
 from ports_common.text import JsonObject, dump_json, shorten
 from ports_tools.passages import find_passages
+from ports_tools.tool import MAX_RESULT_CHARACTERS
 from ports_worker.loop import budget, compaction
 from ports_worker.loop.prompt import READ_RESULT
 from ports_worker.loop.records import ResultRecord, RetryOutput
 from ports_worker.loop.situation import Situation
 from ports_worker.loop.state import Failure, OpenCall, RunState, result_text, source_of
 
-# Even in UTF-8's widest characters a stored result then fits a gRPC message.
-MAX_STORED_CHARACTERS = 250_000
 MAX_SHOWN_BYTES = 100_000
 MIN_SHOWN_BYTES = 500
 # For what goes with a result: its framing, its notes, and the request to wrap up.
@@ -125,10 +124,10 @@ def _characters_within(text: str, limit: int) -> int:
 def _storable(output: JsonValue) -> tuple[JsonValue, bool]:
     """The output as it is stored, and whether that is all of it."""
     text = result_text(output)
-    if len(text) <= MAX_STORED_CHARACTERS:
+    if len(text) <= MAX_RESULT_CHARACTERS:
         return output, True
-    note = f"This result had {len(text)} characters. Only the first {MAX_STORED_CHARACTERS} are kept."
-    return {"cut": note, "text": text[:MAX_STORED_CHARACTERS]}, False
+    note = f"This result had {len(text)} characters. Only the first {MAX_RESULT_CHARACTERS} are kept."
+    return {"cut": note, "text": text[:MAX_RESULT_CHARACTERS]}, False
 
 
 def _result(

@@ -3,15 +3,15 @@
 from itertools import islice, takewhile
 from typing import cast
 
-from ports_common.runs import ApprovalOutput, Step, StepStatus
+from ports_common.runs import ApprovalOutput, RunStatus, Step, StepStatus
 from ports_common.text import JsonObject
 from ports_tools.lock import allows
 from ports_tools.tool import Effect
 from ports_worker.loop import tool_steps
-from ports_worker.loop.actions import Action, Append, RunTools, Suspend
+from ports_worker.loop.actions import Action, Append, Finish, RunTools, Suspend
 from ports_worker.loop.prompt import READ_RESULT
 from ports_worker.loop.situation import Situation
-from ports_worker.loop.state import OpenCall, RunState
+from ports_worker.loop.state import Failure, OpenCall, RunState
 from ports_worker.loop.tool_steps import not_run
 
 MAX_PARALLEL_CALLS = 8
@@ -45,6 +45,9 @@ def next_action(state: RunState, situation: Situation) -> Action:
         return Append((not_run(first, situation, WITHHELD, StepStatus.DENIED),))
     if gated:
         return Suspend(first, "review")
+    if fault := equipment.tools[first.name].unusable:
+        # No result stands in for the call, so a resume makes it, on the approval that it has.
+        return Finish(RunStatus.FAILED, Failure("tool_server_unavailable", fault))
     if changes_something or situation.ms_left <= 0:
         return RunTools((first,))
 
@@ -52,6 +55,7 @@ def next_action(state: RunState, situation: Situation) -> Action:
         return (
             not _result_without_running(call, situation)
             and situation.equipment.tools[call.name].effect is Effect.READ_ONLY
+            and not situation.equipment.tools[call.name].unusable
             and not _is_gated(call, situation)
         )
 
