@@ -58,6 +58,19 @@ async def test_a_lost_admin_key_can_be_replaced(operate, database):
         await caller(database, lost)
 
 
+async def test_caps_on_what_a_workspace_stores_are_raised_and_put_back(operate, workspace_id):
+    async def update(*caps, code=0):
+        return await operate(
+            "workspace", "update", workspace_id, *(f"--max-stored={cap}" for cap in caps), "--json", code=code
+        )
+
+    await update("documents=2000000", "keys=0")
+    caps = (await update("keys=default")).json["maxStored"]
+    assert (caps["documents"], caps["keys"]) == (2_000_000, 10_000)
+    assert "KIND=N" in (await update("documents", code=1)).cause
+    assert "documentCharacters" in (await update("docs=1", code=1)).cause
+
+
 async def test_a_users_key_follows_their_memberships(operate, database, workspace_id):
     email = f"{uuid4()}@example.com"
     assert "no user" in (await operate("user", "add", email, workspace_id, code=1)).cause

@@ -11,7 +11,6 @@ from ports_common.shapes import NOT_BLANK, InputShape, Name, Shape
 from ports_common.text import JsonObject, dump_json
 
 MAX_CASES = 1000
-MAX_SETS = 1000
 MAX_PER_KIND = 50
 MAX_FIELDS_BYTES = 50_000
 MAX_VERSIONS = 5

@@ -1,5 +1,6 @@
 """`ports workspace`"""
 
+import re
 from typing import Annotated
 from uuid import UUID
 
@@ -26,6 +27,10 @@ Retention = Annotated[str | None, typer.Option(metavar="N|none", help="Delete ru
 MonthlySpend = Annotated[
     str | None, typer.Option(metavar="DOLLARS", help="What models may cost in a UTC month. 500 in a new workspace.")
 ]
+MaxStored = Annotated[
+    list[str] | None,
+    typer.Option(metavar="KIND=N|default", help="A cap on what it stores, such as documents=2000000. Repeat it."),
+]
 
 
 @app.command()
@@ -35,10 +40,13 @@ def create(
     max_active_runs_per_subject: PerSubject = None,
     monthly_spend_usd: MonthlySpend = None,
     retention_days: Retention = None,
+    max_stored: MaxStored = None,
     as_json: AsJson = False,
 ) -> None:
     """Create a workspace and print its admin key. NAME also becomes its external id."""
-    changes = _changes(name, max_active_runs, max_active_runs_per_subject, monthly_spend_usd, retention_days)
+    changes = _changes(
+        name, max_active_runs, max_active_runs_per_subject, monthly_spend_usd, retention_days, max_stored
+    )
 
     async def work(database: Database) -> tuple[Workspace, str]:
         only_new = tags.guard(tags.WORKSPACE, name, Precondition(if_none_match="*"))
@@ -85,17 +93,21 @@ def update(
     max_active_runs_per_subject: PerSubject = None,
     monthly_spend_usd: MonthlySpend = None,
     retention_days: Retention = None,
+    max_stored: MaxStored = None,
     as_json: AsJson = False,
 ) -> None:
     """Change a workspace's name or caps."""
-    changes = _changes(name, max_active_runs, max_active_runs_per_subject, monthly_spend_usd, retention_days)
+    changes = _changes(
+        name, max_active_runs, max_active_runs_per_subject, monthly_spend_usd, retention_days, max_stored
+    )
 
     async def work(database: Database) -> Workspace:
         external_id = (await resolve_workspace(database, which)).external_id
         return await workspaces.put_workspace(database, external_id, changes)
 
     workspace = with_database(work)
-    return print_json(workspace) if as_json else print_fields(_fields(workspace))
+    changed = {f"Max {kind}": workspace.max_stored[kind] for kind in changes.max_stored}
+    return print_json(workspace) if as_json else print_fields(_fields(workspace) | changed)
 
 
 @app.command()
@@ -139,13 +151,24 @@ def revoke_key(which: Which, key_id: UUID, as_json: AsJson = False) -> None:
 
 
 def _changes(
-    name: str | None, runs: int | None, per_subject: str | None, spend: str | None, retention: str | None
+    name: str | None,
+    runs: int | None,
+    per_subject: str | None,
+    spend: str | None,
+    retention: str | None,
+    stored: list[str] | None,
 ) -> WorkspaceChanges:
-    fields = {"name": name, "maxActiveRuns": runs, "monthlySpendUsd": spend}
+    fields: dict[str, object] = {"name": name, "maxActiveRuns": runs, "monthlySpendUsd": spend}
     for field, value in (("maxActiveRunsPerSubject", per_subject), ("retentionDays", retention)):
         if value is not None:
             fields[field] = None if value.lower() == "none" else value
-    return WorkspaceChanges.parse(fields)
+    return WorkspaceChanges.parse(fields | {"maxStored": dict(map(_storage_cap, stored or ()))})
+
+
+def _storage_cap(option: str) -> tuple[str, int | None]:
+    if not (parts := re.fullmatch(r"(\w+)=(?:([0-9]{1,18})|default)", option)):
+        raise Refusal("invalid_request", f"--max-stored takes KIND=N or KIND=default, not {option!r}.")
+    return parts[1], int(parts[2]) if parts[2] else None
 
 
 def _fields(workspace: Workspace) -> dict[str, object]:

@@ -9,6 +9,9 @@ from ports_common.errors import Refusal
 from ports_common.keys import KeyKind, NewKey, Scope
 from ports_common.shapes import Shape
 
+# Revoking one of these again succeeds. Older ones are forgotten, so that making and revoking keys fills no table.
+REVOKED_KEYS_KEPT = 1000
+
 
 class ApiKey(Shape):
     id: UUID
@@ -55,3 +58,10 @@ async def revoke_key(connection: Connection, key_id: UUID) -> None:
         "UPDATE api_keys SET revoked_at = coalesce(revoked_at, now()) WHERE id = $1 RETURNING true", key_id
     ):
         raise Refusal("not_found", f"There is no key {key_id}.")
+    await connection.execute(
+        """
+        DELETE FROM api_keys WHERE id IN (
+            SELECT id FROM api_keys WHERE revoked_at IS NOT NULL ORDER BY revoked_at DESC OFFSET $1 LIMIT 10)
+        """,
+        REVOKED_KEYS_KEPT,
+    )

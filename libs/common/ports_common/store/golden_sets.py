@@ -2,7 +2,7 @@
 
 from ports_common.database import Connection
 from ports_common.errors import Refusal
-from ports_common.golden import MAX_CASES, MAX_SETS
+from ports_common.golden import MAX_CASES
 from ports_common.store import tags
 
 
@@ -12,8 +12,6 @@ def no_such_set(name: str) -> Refusal:
 
 async def create_or_lock(connection: Connection, name: str, description: str | None) -> None:
     await tags.lock_name(connection, tags.GOLDEN_SET, name)
-    if await connection.fetchval("SELECT count(*) FROM golden_sets WHERE name <> $1", name) >= MAX_SETS:
-        raise Refusal("invalid_state", f"A workspace may have {MAX_SETS} golden sets. Delete one first.")
     await connection.execute(
         """
         INSERT INTO golden_sets (name, description) VALUES ($1, coalesce($2, ''))

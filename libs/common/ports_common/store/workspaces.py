@@ -1,6 +1,7 @@
 """Workspaces, as operators manage them from the command line and over REST."""
 
 import re
+from collections.abc import Collection
 from datetime import datetime
 from typing import Annotated
 from uuid import UUID, uuid4
@@ -12,9 +13,12 @@ from ports_common.database import Connection, Database
 from ports_common.errors import Refusal
 from ports_common.shapes import InputShape, RunCap, Shape, Usd, UsdLimit
 from ports_common.store.tags import Guard, unguarded
+from ports_common.text import dump_json, load_json
 
 # It is one segment of a URL's path.
 _EXTERNAL_ID = re.compile(r"[^/\x00-\x1f]{1,255}")
+
+StorageCap = Annotated[int, Field(ge=0, le=10**15, strict=True)]
 
 
 class WorkspaceChanges(InputShape):
@@ -29,6 +33,8 @@ class WorkspaceChanges(InputShape):
     """Dollars that models may cost in a UTC month. Default 500."""
     retention_days: Annotated[int, Field(ge=1, le=36_500)] | None = None
     """Runs are deleted this long after they end. Null, the default, keeps them."""
+    max_stored: dict[str, StorageCap | None] = Field(default_factory=dict)
+    """Caps on what it stores, by kind, such as `documents`. Null restores a default, and omitted kinds stay."""
 
 
 class Workspace(Shape):
@@ -39,6 +45,10 @@ class Workspace(Shape):
     max_active_runs_per_subject: int | None
     monthly_spend_usd: Usd
     retention_days: int | None
+    max_stored: dict[str, int]
+    """The caps in force on what it stores, by kind."""
+    stored: dict[str, int]
+    """How much it has of each kind that is counted for the whole workspace."""
     created_at: datetime
 
 
@@ -51,6 +61,7 @@ async def put_workspace(
     existing = await _lookup(database, external_id)
     try:
         async with guard(database.workspace(existing or uuid4())) as connection:
+            await _check_kinds(connection, changes.max_stored)
             if not existing:
                 await connection.execute("INSERT INTO workspaces (external_id, name) VALUES ($1, $1)", external_id)
             await connection.execute(
@@ -59,7 +70,8 @@ async def put_workspace(
                 SET name = coalesce($1, name), max_active_runs = coalesce($2, max_active_runs),
                     monthly_spend_usd = coalesce($3, monthly_spend_usd),
                     max_active_runs_per_subject = CASE WHEN $4 THEN $5 ELSE max_active_runs_per_subject END,
-                    retention_days = CASE WHEN $6 THEN $7 ELSE retention_days END
+                    retention_days = CASE WHEN $6 THEN $7 ELSE retention_days END,
+                    max_stored = jsonb_strip_nulls(max_stored || $8)
                 WHERE id = current_workspace()
                 """,
                 changes.name,
@@ -69,6 +81,7 @@ async def put_workspace(
                 changes.max_active_runs_per_subject,
                 "retention_days" in changes.model_fields_set,
                 changes.retention_days,
+                dump_json(changes.max_stored),
             )
             return await read_workspace(connection)
     except asyncpg.UniqueViolationError:  # another request created it first
@@ -82,19 +95,40 @@ async def find_workspace(database: Database, external_id: str) -> UUID:
 
 
 async def read_workspace(connection: Connection) -> Workspace:
-    row = await connection.fetchrow("SELECT * FROM workspaces")
-    if row is None:
-        raise Refusal("not_found", "This workspace has been deleted.")
-    return Workspace.model_validate(dict(row))
+    if workspace := await _read(connection):
+        return workspace
+    raise Refusal("not_found", "This workspace has been deleted.")
 
 
 async def list_workspaces(database: Database, after_external_id: str, limit: int) -> list[Workspace]:
     workspaces = []
     for [workspace_id] in await database.call("SELECT list_workspace_ids($1, $2)", after_external_id, limit):
         async with database.workspace(workspace_id, read_only=True) as connection:
-            rows = await connection.fetch("SELECT * FROM workspaces")
-        workspaces += [Workspace.model_validate(dict(row)) for row in rows]
+            if workspace := await _read(connection):
+                workspaces.append(workspace)
     return workspaces
+
+
+async def _read(connection: Connection) -> Workspace | None:
+    row = await connection.fetchrow(
+        """
+        SELECT w.*, kinds.* FROM workspaces w, LATERAL (
+            SELECT json_object_agg(k.kind, coalesce((w.max_stored ->> k.kind)::bigint, k.default_cap)) AS caps,
+                   json_object_agg(k.kind, coalesce(s.amount, 0)) FILTER (WHERE k.within IS NULL) AS amounts
+            FROM stored_kinds k LEFT JOIN stored_amounts s ON s.kind = k.kind AND s.within = ''
+        ) kinds
+        """
+    )
+    if row is None:
+        return None
+    return Workspace.model_validate({**row, "max_stored": load_json(row["caps"]), "stored": load_json(row["amounts"])})
+
+
+async def _check_kinds(connection: Connection, kinds: Collection[str]) -> None:
+    if kinds:
+        known = [row["kind"] for row in await connection.fetch("SELECT kind FROM stored_kinds WHERE adjustable")]
+        if unknown := [kind for kind in kinds if kind not in known]:
+            raise Refusal("invalid_request", f"maxStored: {unknown[0][:80]!r} is not one of {', '.join(known)}")
 
 
 async def _lookup(database: Database, external_id: str) -> UUID | None:

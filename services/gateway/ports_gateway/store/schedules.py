@@ -9,7 +9,6 @@ from ports_common.text import dump_json, load_json
 from ports_gateway.run_shapes import RunError
 from ports_gateway.schedule_shapes import Retrying, Schedule, ScheduleRequest
 
-MAX_SCHEDULES = 10_000
 NEXT_TIMES = 5
 
 
@@ -17,8 +16,6 @@ async def put_schedule(connection: Connection, name: str, wanted: ScheduleReques
     """Saving it again with the same times leaves its place alone, so that a run which is just due is not lost."""
     await connection.execute("SELECT find_live_agent($1)", wanted.agent)
     before = await connection.fetchrow("SELECT * FROM schedules WHERE name = $1 FOR NO KEY UPDATE", name)
-    if not before and await connection.fetchval("SELECT count(*) FROM schedules") >= MAX_SCHEDULES:
-        raise Refusal("invalid_state", f"A workspace may have {MAX_SCHEDULES} schedules. Delete one first.")
     [row] = await connection.fetch(
         """
         INSERT INTO schedules (name, agent, input, cron, timezone, subject, metadata, jitter_seconds,
