@@ -28,8 +28,8 @@ async def measure(testbed: Testbed, name: str, output: Path) -> bool:
             await importlib.import_module(f"{floods.__name__}.{name}").flood(scene)
             report = scene.report()
     except Exception as error:
-        traceback.print_exc()
-        print(f"MISS {name}: it broke off with {error!r}", flush=True)
+        traceback.print_tb(error.__traceback__)
+        print(f"MISS {name}: it broke off with {error!r:.500}", flush=True)
         return False
     results.record(output, name, report.figures())
     print(f"{'ok  ' if report.met else 'MISS'} {name}: {report}", flush=True)

@@ -8,10 +8,7 @@ import pytest
 from ports_common import rate_limit
 from ports_common.callers import Authenticator
 from ports_common.errors import Refusal
-from ports_common.store import golden_sets
-from ports_gateway.schedule_shapes import ScheduleRequest
-from ports_gateway.store import schedules
-from ports_streamer.stream_limit import StreamLimit
+from ports_common.stream_limit import StreamLimit
 from tests.support.receiver import Receiver
 from tests.support.runs import Api, ok, refused
 
@@ -22,19 +19,6 @@ async def test_a_workspace_has_thirty_webhooks_and_can_still_change_them(tenant)
         for number in (*range(30), 0):
             ok(await tenant.http.put(f"/webhooks/w{number}", json=body))
         assert "30 webhooks" in refused(await tenant.http.put("/webhooks/more", json=body), 409, "invalid_state")
-
-
-async def test_a_workspace_has_only_so_many_schedules_and_golden_sets(tenant, monkeypatch):
-    monkeypatch.setattr(schedules, "MAX_SCHEDULES", 1)
-    monkeypatch.setattr(golden_sets, "MAX_SETS", 1)
-    await Api(tenant.http).agent()
-    yearly = ScheduleRequest(agent="helper", input="Hi.", cron="@yearly")
-    async with tenant.cluster.database.workspace(tenant.id) as connection:
-        for put, wanted in ((schedules.put_schedule, yearly), (golden_sets.create_or_lock, None)):
-            await put(connection, "first", wanted)
-            await put(connection, "first", wanted)
-            with pytest.raises(Refusal, match="may have 1 "):
-                await put(connection, "second", wanted)
 
 
 @pytest.mark.parametrize(

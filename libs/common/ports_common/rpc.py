@@ -83,6 +83,8 @@ _CLIENT_OPTIONS = (
     ("grpc.dns_min_time_between_resolutions_ms", 1_000),
     ("grpc.max_receive_message_length", 32 * 1024 * 1024),
     ("grpc.enable_http_proxy", 0),
+    # The probe grows every stream's window to megabytes, which a stream that nobody reads would then fill.
+    ("grpc.http2.bdp_probe", 0),
 )
 
 Servicer = TypeVar("Servicer")

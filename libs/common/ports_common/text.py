@@ -48,7 +48,7 @@ def check_value_count(value: object) -> None:
             waiting += part.values() if isinstance(part, dict) else part
 
 
-def holds_more_values(text: bytes, most: int) -> bool:
+def holds_more_values(text: bytes | bytearray, most: int) -> bool:
     """For JSON that is too long to parse first. Give or take a few, it has a value for each comma, list and object."""
     bare, strings = _JSON_STRING.subn(b"", text, count=2 * most + 1)
     return strings > 2 * most or bare.count(b",") + bare.count(b"]") + bare.count(b"}") > most

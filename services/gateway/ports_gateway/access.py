@@ -12,9 +12,10 @@ from fastapi.security.base import SecurityBase
 
 from ports_common.callers import Caller
 from ports_common.database import Connection
-from ports_common.keys import Scope
+from ports_common.keys import KeyKind, Scope
 from ports_common.rpc import forwarded_metadata
 from ports_gateway.backend import Backend, backend_of
+from ports_gateway.in_flight import WORKSPACE_KEY
 from ports_gateway.query_strings import check_query
 from ports_gateway.run_services import CALL_SECONDS
 
@@ -76,6 +77,7 @@ class _WorkspaceKey(SecurityBase):
         caller = await backend.authenticator.caller(authorization, x_workspace_id)
         caller.require(*required.scopes)
         check_query(request)
+        request.scope[WORKSPACE_KEY] = caller.workspace_id
         return Access(caller, backend, forwarded_authorization(request))
 
 
@@ -87,6 +89,7 @@ class _OperatorKey(SecurityBase):
         backend = backend_of(request)
         await backend.authenticator.require_operator(request.headers.get("authorization"))
         check_query(request)
+        request.scope[WORKSPACE_KEY] = KeyKind.OPERATOR
         return backend
 
 

@@ -8,11 +8,14 @@ from dataclasses import dataclass
 import aiohttp
 from starlette.requests import Request
 
+from ports_common.bytes_in_flight import BytesInFlight
 from ports_common.callers import Authenticator
 from ports_common.database import Database
 from ports_common.egress import EgressGuard
 from ports_common.lifecycle import Service
 from ports_common.secret_box import SecretBox
+from ports_common.stream_limit import StreamLimit
+from ports_gateway.in_flight import bytes_in_flight
 from ports_gateway.run_services import RunServices
 from ports_gateway.settings import GatewaySettings
 from ports_models.models_file import read_slots
@@ -25,6 +28,8 @@ class Backend:
     settings: GatewaySettings
     database: Database
     authenticator: Authenticator
+    in_flight: BytesInFlight
+    streams: StreamLimit
     runs: RunServices
     registry: Registry
     model_slots: frozenset[str]
@@ -39,6 +44,7 @@ class Backend:
 @asynccontextmanager
 async def open_backend(service: Service, settings: GatewaySettings) -> AsyncIterator[Backend]:
     registry, model_slots = load_registry(), frozenset(read_slots(settings))
+    authenticator = Authenticator(service.database, settings.requests_per_second)
     async with (
         aiohttp.ClientSession(connector=aiohttp.TCPConnector(limit=0), cookie_jar=aiohttp.DummyCookieJar()) as http,
         RunServices.open(settings, service.stopping) as runs,
@@ -47,7 +53,9 @@ async def open_backend(service: Service, settings: GatewaySettings) -> AsyncIter
         yield Backend(
             settings=settings,
             database=service.database,
-            authenticator=Authenticator(service.database, settings.requests_per_second),
+            authenticator=authenticator,
+            in_flight=bytes_in_flight(authenticator),
+            streams=StreamLimit(settings.max_streams_per_workspace),
             runs=runs,
             registry=registry,
             model_slots=model_slots,

@@ -8,8 +8,6 @@ from fastapi.sse import KEEPALIVE_COMMENT
 from starlette.responses import Response
 from starlette.types import Receive, Scope, Send
 
-from ports_common.telemetry import OPEN_STREAMS
-
 KEEPALIVE_SECONDS = 15
 
 
@@ -24,7 +22,6 @@ class EventStream(Response):
         await send({"type": "http.response.start", "status": self.status_code, "headers": self.raw_headers})
         client_left = asyncio.timeout(None)
         watching = asyncio.create_task(_watch_client(receive, send, client_left))
-        OPEN_STREAMS.add(1)
         try:
             with suppress(TimeoutError):
                 async with client_left:
@@ -32,7 +29,6 @@ class EventStream(Response):
                         await send({"type": "http.response.body", "body": event, "more_body": True})
                         del event
         finally:
-            OPEN_STREAMS.add(-1)
             watching.cancel()
         await send({"type": "http.response.body"})
 

@@ -7,7 +7,6 @@ from starlette.types import ASGIApp
 
 from ports_common.http_server import serve_http
 from ports_common.lifecycle import Service, run_service
-from ports_common.telemetry import OPEN_STREAMS
 from ports_gateway.app import create_app
 from ports_gateway.backend import open_backend
 from ports_gateway.console import WithConsole
@@ -22,8 +21,8 @@ def main() -> None:
 async def _serve(service: Service, settings: GatewaySettings) -> None:
     app = create_app()
     async with open_backend(service, settings) as app.state.backend:
-        OPEN_STREAMS.add(0)  # an autoscaler needs the series before the first stream
-        front = _allow_origins(WithConsole(RequestScreen(app)), settings.cors_origins)
+        bounded = app.state.backend.in_flight.around(RequestScreen(app))
+        front = _allow_origins(WithConsole(bounded), settings.cors_origins)
         await serve_http(service, front, settings.listen, settings.drain_seconds)
 
 

@@ -7,6 +7,7 @@ from fastapi import FastAPI, Request, Response
 from fastapi.exceptions import RequestValidationError
 from starlette.exceptions import HTTPException
 from starlette.middleware.body_limit import MAX_BODY_SIZE_SCOPE_KEY
+from starlette.requests import ClientDisconnect
 from starlette.routing import Match
 from starlette.types import Scope
 
@@ -33,6 +34,10 @@ def answer_with_problems(app: FastAPI) -> None:
     async def overtaken(_: Request, __: ForeignKeyViolationError) -> Response:
         return problem_response(Refusal("not_found", "The workspace, or something that this names, was just deleted."))
 
+    @app.exception_handler(ClientDisconnect)
+    async def abandoned(_: Request, __: ClientDisconnect) -> Response:
+        return problem_response(Refusal("invalid_request", "The connection closed before the body had arrived."))
+
     @app.exception_handler(Exception)
     async def failed(_: Request, __: Exception) -> Response:
         return problem_response(Refusal("internal", "Ports failed on this request. The gateway's log has the cause."))
@@ -56,6 +61,8 @@ def _refusal_for(request: Request, error: HTTPException) -> Refusal:
             return Refusal("method_not_allowed", f"This route does not take {request.method}.")
         case HTTPStatus.REQUEST_ENTITY_TOO_LARGE, _:
             return too_large(request.scope)
+        case _, Refusal() as refusal:
+            return refusal
         case _, RecursionError():
             return Refusal("invalid_request", f"JSON may nest at most {MAX_JSON_DEPTH} levels deep.")
         case _, ValueError() as cause:

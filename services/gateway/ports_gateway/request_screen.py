@@ -5,14 +5,16 @@ from urllib.parse import unquote_to_bytes
 
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
+from ports_common.bytes_in_flight import SMALL_BYTES
 from ports_common.errors import Refusal
 from ports_common.problems import MEDIA_TYPE, problem_response
+from ports_common.text import MAX_JSON_VALUES, holds_more_values
 from ports_gateway.parameters import API_PREFIX
 from ports_gateway.problems import too_large
 
 
 class RequestScreen:
-    """Refuses a URL that cannot be routed safely, and turns the body limiter's plain-text 413 into a problem."""
+    """Refuses a URL that cannot be routed and JSON that cannot be parsed safely, and makes a plain 413 a problem."""
 
     def __init__(self, app: ASGIApp) -> None:
         self._app = app
@@ -30,7 +32,25 @@ class RequestScreen:
             elif not replaced:
                 await send(message)
 
-        return await self._app(scope, receive, send_screened)
+        return await self._app(scope, _counting_values(scope, receive), send_screened)
+
+
+def _counting_values(scope: Scope, receive: Receive) -> Receive:
+    """FastAPI parses a body before any check, and JSON of many small values swells to 25 times its length."""
+    pieces: list[bytes] = []
+
+    async def receive_counted() -> Message:
+        message = await receive()
+        if getattr(scope.get("route"), "body_field", None) and message["type"] == "http.request":
+            pieces.append(message["body"])
+            if not message["more_body"]:
+                body = b"".join(pieces)
+                pieces.clear()
+                if len(body) > SMALL_BYTES and holds_more_values(body, 2 * MAX_JSON_VALUES):
+                    raise Refusal("invalid_request", f"JSON may hold at most {MAX_JSON_VALUES:,} values.")
+        return message
+
+    return receive_counted
 
 
 def _fault_in_url(scope: Scope) -> str | None:

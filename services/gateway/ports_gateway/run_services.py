@@ -9,6 +9,7 @@ from typing import Any, Self, TypeAlias, TypeVar
 
 import grpc
 
+from ports_common.bytes_in_flight import SMALL_BYTES, Room
 from ports_common.errors import Refusal, Unavailable
 from ports_common.lifecycle import in_background
 from ports_common.rpc import ATTACHED_KEY, open_channel, refusal_from
@@ -32,6 +33,10 @@ RETRY_SECONDS = 0.1
 REATTACH_SECONDS = 60.0
 REATTACH_PAUSE_SECONDS = 0.25
 MAX_REATTACH_PAUSE_SECONDS = 2.0
+# An event that its client has yet to take is held here and by the connection, and gRPC has read into the next.
+COPIES_OF_EVENT = 3
+# How often a stream that waits for room looks whether the gateway is stopping.
+ROOM_SECONDS = 2.0
 
 
 class RunServices:
@@ -88,15 +93,17 @@ class RunServices:
         await _connected(self._streamer_channel)
         return await _retrying(attempt)
 
-    async def stream(self, request: pb.StreamRunRequest, credentials: Credentials) -> AsyncGenerator[bytes]:
+    async def stream(self, request: pb.StreamRunRequest, credentials: Credentials, room: Room) -> AsyncGenerator[bytes]:
         """Yields no bytes once attached, having raised any refusal by then, and then each frame as an event.
 
-        When a streamer goes away this carries on from its cursor on another, so the client sees no gap.
+        When a streamer goes away this carries on from its cursor on another, so the client sees no gap. It does
+        the same after waiting for room for a large event, so that it holds nothing while it waits.
         """
         attached, lost_at, last_gate = False, None, None
         await _connected(self._streamer_channel)
         while not self._stopping.is_set() and (lost_at is None or time.monotonic() - lost_at < REATTACH_SECONDS):
             call = self.streamer.StreamRun(request, metadata=tuple(credentials))
+            room_wanted = 0
             try:
                 with self._long(call):
                     await _attach(call)
@@ -106,13 +113,25 @@ class RunServices:
                         yield b""
                     while isinstance(frame := await call.read(), pb.Frame):
                         kind = frame.WhichOneof("frame")
+                        event = to_event(frame) if kind != "suspended" or frame.suspended.id != last_gate else b""
+                        if len(event) > SMALL_BYTES and not await room.take(COPIES_OF_EVENT * len(event)):
+                            room_wanted = COPIES_OF_EVENT * len(event)
+                            del frame, event
+                            break
                         if kind in ("model_call", "tool_call"):
                             request.after = getattr(frame, kind).index
-                        if kind != "suspended" or frame.suspended.id != last_gate:
-                            yield to_event(frame)
                         last_gate = frame.suspended.id or last_gate
                         del frame  # or else every open stream would keep its last one
-                return
+                        yield event
+                        if len(event) > SMALL_BYTES:
+                            yield b""  # which is not sent until the event has left
+                        del event
+                        await room.give_back()
+                if not room_wanted:
+                    return
+                while not self._stopping.is_set() and not await room.take(room_wanted, within_seconds=ROOM_SECONDS):
+                    pass
+                continue
             except Refusal as refusal:
                 lost_at = lost_at or time.monotonic()
                 # A replica that is taking over another's streams may be at its limit for a moment.

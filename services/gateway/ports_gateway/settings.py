@@ -6,9 +6,10 @@ from pydantic import FilePath
 from pydantic_settings import NoDecode
 
 from ports_common.settings import BY_COMMAS, Address, ListenAddress, ModelSettings, OutboundSettings, ServiceSettings
+from ports_common.stream_limit import StreamSettings
 
 
-class GatewaySettings(ServiceSettings, ModelSettings, OutboundSettings):
+class GatewaySettings(ServiceSettings, ModelSettings, OutboundSettings, StreamSettings):
     listen: ListenAddress = Address("127.0.0.1", 8080)
     # gRPC targets. With `dns:///NAME:PORT`, calls are spread over every address that the name has.
     admission_address: str = "127.0.0.1:50051"

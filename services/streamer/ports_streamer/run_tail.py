@@ -22,6 +22,8 @@ log = logging.getLogger(__name__)
 POLL_SECONDS = 2.0
 # The polls that fall due within this time go to Postgres together.
 POLL_GRAIN_SECONDS = 0.1
+# A reader holds what it has read for itself until its client has taken it all, which may be never.
+OWN_READ_BYTES = 128_000
 
 
 class RunTail:
@@ -84,7 +86,9 @@ class RunTail:
         count = self.step_count - first
         if self._window and (kept := self._window.since(first)):
             return kept[:count]
-        if found := await runs.read_steps(self._database, self._workspace_id, self._run_id, first, count):
+        if found := await runs.read_steps(
+            self._database, self._workspace_id, self._run_id, first, count, OWN_READ_BYTES
+        ):
             return list(map(SharedStep, found))
         raise no_such_run(self._run_id)
 

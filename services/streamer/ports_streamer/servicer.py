@@ -11,12 +11,14 @@ from pydantic import Field
 from ports_common.callers import Authenticator, Caller
 from ports_common.database import Database, Row
 from ports_common.errors import Refusal, Unavailable
+from ports_common.fair_share import FairShare
 from ports_common.keys import Scope
 from ports_common.paging import MAX_PAGE_SIZE, decode_cursor, encode_cursor
 from ports_common.rpc import ATTACHED_KEY, Context, caller_of, metadata_of, parse_id, rpc
 from ports_common.run_messages import run_message
 from ports_common.run_requests import MAX_INT32, MAX_WAIT_SECONDS
 from ports_common.runs import EFFECT_STATUSES, IN_PROGRESS, RunStatus, no_such_run
+from ports_common.stream_limit import StreamLimit
 from ports_protos.v1 import streamer_pb2 as pb
 from ports_protos.v1 import streamer_pb2_grpc
 from ports_streamer.key_watch import KeyWatch
@@ -34,11 +36,14 @@ from ports_streamer.reports import Reports
 from ports_streamer.run_stream import frames
 from ports_streamer.settings import StreamerSettings
 from ports_streamer.store import listings, runs
-from ports_streamer.stream_limit import StreamLimit
 from ports_streamer.tails import Tails
 
 # A reader that takes no frame for this long is dropped. It can resume by index.
 SLOW_READER_SECONDS = 60
+# A page can be megabytes. With these shared out, the pool has connections left for following runs.
+PAGES_READ_AT_ONCE = 5
+# The gateway reads a run that is larger than this afresh, once it has its turn.
+FIRST_PAGE_BYTES = 500_000
 
 _DECIDED = ("allowed", "denied", "resolved", "expired", "cancelled")
 _GATE_STATUSES = {"decided": _DECIDED, "all": ("pending", *_DECIDED)} | {s: (s,) for s in ("pending", *_DECIDED)}
@@ -50,6 +55,7 @@ class StreamerServicer(Reports, streamer_pb2_grpc.StreamerServicer):
         super().__init__(database, Authenticator(database, settings.requests_per_second))
         self._tails = tails
         self._keys = KeyWatch(self._authenticator)
+        self._pages = FairShare(PAGES_READ_AT_ONCE)
         self._limit = StreamLimit(settings.max_streams_per_workspace)
 
     @rpc
@@ -65,7 +71,7 @@ class StreamerServicer(Reports, streamer_pb2_grpc.StreamerServicer):
             run = await self._read_run(caller, run_id)
         if not request.include_steps:
             return pb.GetRunResponse(run=run_message(run, caller))
-        page = await self._page_of_steps(caller, run, 0, MAX_PAGE_SIZE)
+        page = await self._page_of_steps(caller, run, 0, MAX_PAGE_SIZE, FIRST_PAGE_BYTES)
         return pb.GetRunResponse(run=run_message(run, caller), steps=page.items, next_steps_cursor=page.next_cursor)
 
     @rpc
@@ -73,7 +79,7 @@ class StreamerServicer(Reports, streamer_pb2_grpc.StreamerServicer):
         caller = await caller_of(context, self._authenticator, Scope.RUNS_READ)
         first, limit = decode_cursor(request.cursor, _STEP_CURSOR) or 0, page_limit(request)
         run = await self._read_run(caller, parse_id(request.run_id, "run_id"))
-        return await self._page_of_steps(caller, run, first, limit)
+        return await self._page_of_steps(caller, run, first, limit, runs.PAGE_BYTES)
 
     @rpc
     async def ListRuns(self, request: pb.ListRunsRequest, context: Context) -> pb.ListRunsResponse:
@@ -92,7 +98,7 @@ class StreamerServicer(Reports, streamer_pb2_grpc.StreamerServicer):
             effects=list(request.effect),
         )
         after = time_cursor(request)
-        async with self._database.workspace(caller.workspace_id) as connection:
+        async with self._pages.take(caller.workspace_id), self._database.workspace(caller.workspace_id) as connection:
             found = await listings.list_runs(connection, wanted, caller.end_user, after, page_limit(request))
         return pb.ListRunsResponse(items=[run_message(run, caller) for run in found], next_cursor=_cursor_after(found))
 
@@ -107,7 +113,7 @@ class StreamerServicer(Reports, streamer_pb2_grpc.StreamerServicer):
             subject=text_filter(request, "subject"),
         )
         after = time_cursor(request)
-        async with self._database.workspace(caller.workspace_id) as connection:
+        async with self._pages.take(caller.workspace_id), self._database.workspace(caller.workspace_id) as connection:
             found = await listings.list_gates(connection, wanted, caller.end_user, after, page_limit(request))
         items = [approval_message(gate, caller) for gate in found]
         return pb.ListApprovalsResponse(items=items, next_cursor=_cursor_after(found))
@@ -144,9 +150,14 @@ class StreamerServicer(Reports, streamer_pb2_grpc.StreamerServicer):
             await tail.refresh()
             return tail.run
 
-    async def _page_of_steps(self, caller: Caller, run: Row, first: int, limit: int) -> pb.ListStepsResponse:
+    async def _page_of_steps(
+        self, caller: Caller, run: Row, first: int, limit: int, max_bytes: int
+    ) -> pb.ListStepsResponse:
         count = min(limit, run["next_index"] - first)
-        found = await runs.read_steps(self._database, caller.workspace_id, run["id"], first, count) if count > 0 else []
+        if count <= 0:
+            return pb.ListStepsResponse()
+        async with self._pages.take(caller.workspace_id):
+            found = await runs.read_steps(self._database, caller.workspace_id, run["id"], first, count, max_bytes)
         end = first + len(found)
         return pb.ListStepsResponse(
             items=[step_message(step, caller) for step in found],

@@ -7,6 +7,7 @@ from fastapi import APIRouter, Request, Response
 
 from ports_common.errors import Unavailable
 from ports_gateway.backend import backend_of
+from ports_gateway.in_flight import WORKSPACE_KEY
 from ports_gateway.parameters import PathName
 
 router = APIRouter(prefix="/api/mcp", include_in_schema=False)
@@ -35,9 +36,11 @@ async def agent_mount(request: Request, slug: PathName) -> Response:
 
 async def _forward(request: Request, path: str) -> Response:
     backend = backend_of(request)
-    await backend.authenticator.caller(request.headers.get("authorization"), request.headers.get("x-workspace-id"))
+    sent = request.headers
+    caller = await backend.authenticator.caller(sent.get("authorization"), sent.get("x-workspace-id"))
+    request.scope[WORKSPACE_KEY] = caller.workspace_id
     url, body, started = backend.settings.mcp_url.rstrip("/") + path, await request.body(), time.monotonic()
-    headers = [(name, value) for name, value in request.headers.items() if _passes(name, _REQUEST_HEADERS)]
+    headers = [(name, value) for name, value in sent.items() if _passes(name, _REQUEST_HEADERS)]
     for _ in range(ATTEMPTS):
         try:
             async with backend.http.request(

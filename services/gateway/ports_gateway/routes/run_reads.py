@@ -11,9 +11,10 @@ from google.protobuf.timestamp_pb2 import Timestamp
 
 from ports_common.paging import DEFAULT_PAGE_SIZE, MAX_PAGE_SIZE, Page
 from ports_common.run_requests import MAX_INT32
-from ports_gateway.access import CanReadReports, CanReadRuns
+from ports_gateway.access import Access, CanReadReports, CanReadRuns
 from ports_gateway.event_stream import EventStream
 from ports_gateway.frames import EVENT, Frame
+from ports_gateway.in_flight import turn_to_gather
 from ports_gateway.parameters import Cursor, Filter, Limit, Moment, Wait
 from ports_gateway.run_shapes import Approval, Run, RunWithSteps, Step, Usage
 from ports_protos.v1 import streamer_pb2 as pb
@@ -39,12 +40,26 @@ async def get_run(
     found = await access.backend.runs.get_run(request, access.credentials)
     if not steps:
         return Run.of(found.run)
-    every_step, cursor = list(found.steps), found.next_steps_cursor
-    while cursor and len(every_step) < found.run.step_count:
-        more = pb.ListStepsRequest(run_id=str(id), cursor=cursor, limit=MAX_PAGE_SIZE)
-        page = await access.read(access.streamer.ListSteps, more)
-        every_step, cursor = [*every_step, *page.items], page.next_cursor
-    return RunWithSteps.of(found.run, steps=[Step.of(step) for step in every_step[: found.run.step_count]])
+    if not found.next_steps_cursor:
+        return RunWithSteps.of(found.run, steps=[Step.of(step) for step in found.steps])
+    # A part of a message keeps the whole in memory, and this may wait long.
+    run = type(found.run).FromString(found.run.SerializeToString())
+    del found
+    return RunWithSteps.of(run, steps=await _gather_steps(access, run.id, run.step_count))
+
+
+async def _gather_steps(access: Access, run_id: str, count: int) -> list[Step]:
+    """The first `count` steps of a run that is larger than a page."""
+    steps: list[Step] = []
+    cursor = ""
+    async with turn_to_gather(access.caller.workspace_id):
+        while len(steps) < count:
+            request = pb.ListStepsRequest(run_id=run_id, cursor=cursor, limit=min(count - len(steps), MAX_PAGE_SIZE))
+            page = await access.read(access.streamer.ListSteps, request)
+            steps += map(Step.of, page.items)
+            if not (cursor := page.next_cursor):
+                break
+    return steps
 
 
 @router.get("/runs/{id}/steps")
@@ -65,9 +80,14 @@ async def _attached(
 ) -> AsyncIterator[AsyncIterator[bytes]]:
     """Attaches before the response starts, while a refusal can still be its status."""
     request = pb.StreamRunRequest(run_id=str(id), after=int(last_event_id) if last_event_id else after, follow=follow)
-    async with aclosing(access.backend.runs.stream(request, access.credentials)) as events:
-        await anext(events)
-        yield events
+    room = access.backend.in_flight.reply_room(access.caller.workspace_id)
+    with access.backend.streams.hold(access.caller):
+        try:
+            async with aclosing(access.backend.runs.stream(request, access.credentials, room)) as events:
+                await anext(events)
+                yield events
+        finally:
+            await room.give_back()
 
 
 @router.get(

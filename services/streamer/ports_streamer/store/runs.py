@@ -21,7 +21,9 @@ async def read_run(database: Database, workspace_id: UUID, run_id: UUID) -> Row 
     return found[0] if found else None
 
 
-async def read_steps(database: Database, workspace_id: UUID, run_id: UUID, first: int, count: int) -> list[Row]:
+async def read_steps(
+    database: Database, workspace_id: UUID, run_id: UUID, first: int, count: int, max_bytes: int = PAGE_BYTES
+) -> list[Row]:
     """Up to `count` steps from `first` on, and fewer if they are large."""
     return await database.call(
         "SELECT * FROM read_steps($1, $2, $3, $4, $5)",
@@ -29,5 +31,5 @@ async def read_steps(database: Database, workspace_id: UUID, run_id: UUID, first
         run_id,
         first,
         min(count, MAX_STEPS_PER_READ),
-        PAGE_BYTES,
+        max_bytes,
     )

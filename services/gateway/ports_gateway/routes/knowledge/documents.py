@@ -38,13 +38,16 @@ async def _read_document(request: Request, workspace_id: UUID) -> tuple[Document
         return details, upload.data, format_of(upload.name, details.path, media_type=upload.media_type)
     if media_type_of(request) != "application/json":
         raise Refusal("invalid_request", "Send JSON, with `Content-Type: application/json`, or a multipart `file`.")
-    data = await request.body()
+    # One copy of the text may wait for its turn. `request.body()` would keep a second, and `details` a third.
+    data = bytearray()
+    async for piece in request.stream():
+        data += piece
     async with parsing_turns.of(workspace_id):
         body = await asyncio.to_thread(_parse_json, data)
-    return body, body.text.encode(), body.format
+    return body.model_copy(update={"text": ""}), body.text.encode(), body.format
 
 
-def _parse_json(data: bytes) -> TextDocument:
+def _parse_json(data: bytearray) -> TextDocument:
     if holds_more_values(data, MAX_JSON_VALUES):
         raise Refusal("invalid_request", f"JSON may hold at most {MAX_JSON_VALUES:,} values.")
     try:

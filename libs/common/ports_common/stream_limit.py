@@ -5,18 +5,26 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from uuid import UUID
 
+from pydantic import Field
+
 from ports_common.callers import Caller
 from ports_common.errors import Refusal
+from ports_common.settings import Settings
 from ports_common.telemetry import OPEN_STREAMS
 
 MAX_STREAMS_PER_END_USER = 100
+
+
+class StreamSettings(Settings):
+    # On each replica. The gateway counts streams too, since it may hold one long after a streamer has sent it all.
+    max_streams_per_workspace: int = Field(default=10_000, ge=1)
 
 
 class StreamLimit:
     def __init__(self, per_workspace: int) -> None:
         self._per_workspace = per_workspace
         self._open: Counter[tuple[UUID, str | None]] = Counter()
-        OPEN_STREAMS.add(0)
+        OPEN_STREAMS.add(0)  # an autoscaler needs the series before the first stream
 
     @contextmanager
     def hold(self, caller: Caller) -> Iterator[None]:
