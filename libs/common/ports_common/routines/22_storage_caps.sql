@@ -29,6 +29,7 @@ VALUES
 GRANT SELECT ON stored_kinds TO ports_service;
 
 -- Once for a statement, however many rows it has. It takes no lock. The arguments name its transition tables.
+-- The rows that go with a deleted workspace need no note, since its amounts go too.
 CREATE FUNCTION note_stored_changes() RETURNS trigger LANGUAGE plpgsql AS $$
 DECLARE
     counted record;
@@ -36,7 +37,8 @@ BEGIN
     FOR counted IN SELECT * FROM stored_kinds, unnest(TG_ARGV) side WHERE source = TG_TABLE_NAME LOOP
         EXECUTE format(
             'INSERT INTO stored_changes (workspace_id, kind, within, amount)
-             SELECT workspace_id, $1, %s, $2 * sum(%s) FROM %I GROUP BY 1, 3',
+             SELECT workspace_id, $1, %s, $2 * sum(%s) FROM %I
+             WHERE EXISTS (SELECT FROM workspaces w WHERE w.id = workspace_id) GROUP BY 1, 3',
             coalesce(counted.within, $empty$''$empty$), counted.amount, counted.side
         ) USING counted.kind, CASE counted.side WHEN 'added' THEN 1 ELSE -1 END;
     END LOOP;
