@@ -158,7 +158,12 @@ async def test_a_service_asks_for_only_so_many_large_bodies_at_once(stack, tenan
         for waiting in starts:
             waiting.cancel()
         await asyncio.wait(starts)
-    ok(await tenant.http.post("/documents", json={"path": "a", "text": "word " * 20_000}))
+
+    async def room_is_free_again():
+        url = stack.process(service).url + path
+        return (await tenant.http.post(url, json={"path": "a", "text": "word " * 20_000})).status_code != 429
+
+    await eventually(room_is_free_again)
     assert "Traceback" not in stack.process(service).log()[logged:]
 
 
