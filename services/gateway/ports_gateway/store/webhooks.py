@@ -8,16 +8,11 @@ from ports_common.errors import Refusal
 from ports_common.text import load_json
 from ports_gateway.webhook_shapes import Delivery, DeliveryStatus, DeliveryWithBody, Webhook, WebhookRequest
 
-# Even if all but one are dead, their lanes leave that one room in the workspace's share of a worker.
-MAX_WEBHOOKS = 30
-
 _SHOWN_STATUS = {"queued": "pending", "running": "pending", "succeeded": "delivered", "failed": "failed"}
 
 
 async def put_webhook(connection: Connection, name: str, wanted: WebhookRequest, sealed: bytes) -> tuple[Webhook, bool]:
     """Also says whether it took the secret, which an existing webhook does only if the request gave it."""
-    if await connection.fetchval("SELECT count(*) FROM webhooks WHERE name <> $1", name) >= MAX_WEBHOOKS:
-        raise Refusal("invalid_state", f"A workspace may have {MAX_WEBHOOKS} webhooks. Delete one first.")
     [row] = await connection.fetch(
         """
         INSERT INTO webhooks (name, url, events, sealed_secret) VALUES ($1, $2, $3, $4)
