@@ -1,6 +1,7 @@
 """A loopback TCP proxy that mistreats chosen statements on their way to Postgres.
 
-Its client needs PORTS_DATABASE_POOLER, which makes it send a statement's text every time, before the arguments.
+Its client needs PORTS_DATABASE_POOLER, which makes it send a statement's text every time, before the arguments. It also
+puts each statement in a transaction, which the proxy commits for it where a statement alone would have committed.
 """
 
 import asyncio
@@ -8,6 +9,7 @@ from contextlib import suppress
 
 PARSE = b"P"
 EXECUTE = b"E\0\0\0\x09\0"
+COMMIT = b"Q\0\0\0\x0bCOMMIT\0"
 READY_FOR_QUERY = b"Z\0\0\0\5I"
 CHUNK_BYTES = 1 << 16
 
@@ -44,7 +46,7 @@ class Proxy:
 
     async def lose_reply(self, request, client, server, replies):
         """The statement commits, and its client hears only that the connection has gone."""
-        server.write(request)
+        server.write(request + COMMIT)
         await replies.readuntil(READY_FOR_QUERY)
 
     async def delay_request(self, request, client, server, replies):

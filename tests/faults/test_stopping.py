@@ -17,7 +17,7 @@ async def test_a_cancel_aborts_a_model_call_and_keeps_and_charges_its_text(api, 
 
     async def speak_once_attached(request):
         await attached.wait()
-        return Reply("One two three four.", hold=NEVER, hold_after_chunks=2, fill_max_tokens=True)
+        return Reply("One two three four.", hold=NEVER, hold_after_chunks=2)
 
     script = model.script(speak_once_attached)
     run = await api.start(script, deltas=True)

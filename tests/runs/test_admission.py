@@ -68,7 +68,7 @@ async def test_a_run_holds_its_budget_and_the_last_one_gets_what_is_left(stack, 
     await api.approve(first)
     usage = await api.usage()
     assert (usage["heldUsd"], Decimal(str(usage["spentUsd"]))) == (0, script.bill)
-    assert usage["months"] == [{"month": usage["month"], "spentUsd": usage["spentUsd"]}]
+    assert usage["months"] == [{"month": usage["month"], "spentUsd": usage["spentUsd"], "estimatedUsd": 0}]
     await api.agent(budgets={"maxCostUsd": 5})
     left = 1 - script.bill
     assert Decimal(str((await api.run(script))["budgets"]["maxCostUsd"])) == left

@@ -181,4 +181,14 @@ async def test_a_backup_holds_all_of_it_and_restoring_announces_nothing(
         original[table]
         for table in ("schedule_ticks", "webhook_events", "webhook_deliveries", "golden_cases", "eval_results")
     )
+    restored = await asyncpg.connect(target.admin)
+    try:
+        # The mark of doubt is all that a restore may add.
+        assert await restored.fetchval("SELECT bool_and(restored_at IS NOT NULL) FROM schedules")
+        await restored.execute(
+            "SET session_replication_role = replica;"
+            " UPDATE schedules SET restored_at = NULL; UPDATE agent_runs SET restored_at = NULL"
+        )
+    finally:
+        await restored.close()
     assert await contents(target.admin) == original

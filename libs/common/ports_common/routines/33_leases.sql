@@ -19,16 +19,19 @@ BEGIN
             SELECT (SELECT r.workspace_id FROM agent_runs r
                     WHERE r.status = 'queued' AND r.workspace_id > waiting.workspace_id ORDER BY r.workspace_id LIMIT 1)
             FROM waiting WHERE waiting.workspace_id IS NOT NULL
+        ), counted AS MATERIALIZED (
+            -- Left to the planner, this may be counted again for each queued run.
+            SELECT workspace_id, (SELECT count(*) FROM agent_runs r
+                                  WHERE r.status = 'running' AND r.workspace_id = waiting.workspace_id) AS running
+            FROM waiting
         )
         SELECT w.workspace_id, queued.id
-        FROM waiting w,
-             LATERAL (SELECT count(*) FROM agent_runs r
-                      WHERE r.status = 'running' AND r.workspace_id = w.workspace_id) running,
+        FROM counted w,
              LATERAL (SELECT r.id, r.created_at, row_number() OVER (ORDER BY r.created_at) AS place FROM agent_runs r
                       WHERE r.status = 'queued' AND r.workspace_id = w.workspace_id AND r.queued_at <= clock_timestamp()
                       ORDER BY r.created_at LIMIT depth) queued
         WHERE unreserved > 0 OR queued.place + coalesce((held -> w.workspace_id::text)::integer, 0) <= little
-        ORDER BY running.count + queued.place, queued.created_at
+        ORDER BY w.running + queued.place, queued.created_at
         LIMIT depth
     LOOP
         in_hand := coalesce((held -> candidate.workspace_id::text)::integer, 0);
