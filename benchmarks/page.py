@@ -8,6 +8,8 @@ from pathlib import Path
 from benchmarks import results
 from benchmarks.chart import chart
 from benchmarks.markdown import Cell, table
+from benchmarks.neighbours import floods
+from benchmarks.neighbours.table import floods_table
 from benchmarks.peers import tables as peer_tables
 from benchmarks.results import Figures
 from benchmarks.scale import tables as scale_tables
@@ -18,14 +20,18 @@ NEEDED = {
     "peers": [f"{engine}/{client}" for engine in peer_tables.NAMES for client in ("aiohttp", "litellm")],
     "scale": ["idle", "waiting", "streams", "readers", "stored"],
     "soak": ["soak"],
+    "neighbours": floods.NAMES,
 }
 PLANNED_RUNS_PER_SECOND = 1000
 
 
+def machines_of(measured: Mapping[str, Figures]) -> str:
+    return " and ".join(sorted({figures["taken"]["machine"] for figures in measured.values()}))
+
+
 def conditions(measured: Mapping[str, Figures]) -> str:
-    machines = sorted({figures["taken"]["machine"] for figures in measured.values()})
     busiest = max(figures.get("other_cores", 0) for figures in measured.values())
-    return f"Measured on {' and '.join(machines)}. Other work used at most {busiest:.2f} cores meanwhile."
+    return f"Measured on {machines_of(measured)}. Other work used at most {busiest:.2f} cores meanwhile."
 
 
 def capacity_table(direct: Figures, through_litellm: Figures) -> str:
@@ -58,6 +64,8 @@ def blocks_of(found: Mapping[str, Mapping[str, Figures]]) -> dict[str, list[str]
         blocks["scale"] = [conditions(scale), scale_tables.targets_table(scale)]
     if soak := found["soak"]:
         blocks["soak"] = [conditions(soak), levels.summary(soak["soak"]), levels.levels_table(soak["soak"])]
+    if beside := found["neighbours"]:
+        blocks["neighbours"] = [f"Measured on {machines_of(beside)}.", floods_table(beside)]
     return blocks
 
 

@@ -2,7 +2,6 @@
 
 import argparse
 import importlib
-import pkgutil
 import resource
 import sys
 import traceback
@@ -17,7 +16,6 @@ from benchmarks.neighbours.scene import Scene
 from benchmarks.testbed import Testbed, open_testbed
 from tests.support.model_server import ModelServer
 
-FLOODS = [module.name for module in pkgutil.iter_modules(floods.__path__)]
 OPEN_FILES = 8192
 
 
@@ -44,12 +42,12 @@ async def main(names: list[str], output: Path) -> bool:
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(prog="python -m benchmarks.neighbours", description=__doc__)
-    parser.add_argument("floods", nargs="*", metavar="FLOOD", help=f"any of {', '.join(FLOODS)} (default: all)")
+    parser.add_argument("floods", nargs="*", metavar="FLOOD", help=f"any of {', '.join(floods.NAMES)} (default: all)")
     parser.add_argument("--output", type=Path, default=results.FOLDER / "neighbours.json", metavar="FILE")
     options = parser.parse_args()
-    if unknown := set(options.floods) - set(FLOODS):
-        parser.error(f"no flood is called {', '.join(sorted(unknown))}; choose from {', '.join(FLOODS)}")
+    if unknown := set(options.floods) - set(floods.NAMES):
+        parser.error(f"no flood is called {', '.join(sorted(unknown))}; choose from {', '.join(floods.NAMES)}")
     soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
     if 0 <= soft < OPEN_FILES:
         resource.setrlimit(resource.RLIMIT_NOFILE, (OPEN_FILES if hard < 0 else min(OPEN_FILES, hard), hard))
-    sys.exit(0 if uvloop.run(main(options.floods or FLOODS, options.output)) else 1)
+    sys.exit(0 if uvloop.run(main(options.floods or floods.NAMES, options.output)) else 1)
