@@ -47,6 +47,7 @@ async def test_an_error_is_classified_and_never_retried(provider, entry, kind, m
         (529, "Overloaded", "unavailable"),
         (429, "Rate limit reached", "rate_limited"),
         (429, "insufficient_quota", "rejected"),
+        (400, "invalid_request_error: a tool's schema is wrong", "rejected"),
     ],
 )
 async def test_an_error_that_follows_a_200_before_any_output_costs_nothing(provider, status, message, kind):

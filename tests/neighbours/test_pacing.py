@@ -1,13 +1,17 @@
-"""The breaker, and the limits that a slot states."""
+"""The breaker, the limits that a slot states, and what a cut stream may have cost."""
 
+import asyncio
 from contextlib import suppress
 from uuid import uuid4
 
 import pytest
 
+from ports_common.errors import StatementTimeout, Unavailable
 from ports_common.store import model_rates
+from ports_models import bills
 from ports_models.calls import ModelFailure
-from ports_worker import breaker
+from ports_models.pacer import Pacer
+from ports_worker import breaker, outages
 from ports_worker.breaker import Breaker
 
 
@@ -48,3 +52,48 @@ async def test_no_minute_holds_more_than_a_slots_limit_whoever_books_it(database
     assert await model_rates.book(database, uuid4().hex, 1 / 120, 2) == 0, (
         "another slot, and a call past the whole limit"
     )
+
+
+async def test_calls_that_are_given_up_in_the_wait_or_never_sent_keep_nothing_booked(database):
+    pacer = Pacer(slot := uuid4().hex, tokens_per_minute=1000)
+
+    async def call(tokens, *, sent):
+        async with pacer.turn(database, "batch", tokens) as turn:
+            turn.tokens = tokens if sent else None
+
+    async def seconds_booked():
+        await asyncio.gather(*pacer._settling)
+        return await model_rates.book(database, slot, 0, 0)
+
+    await call(1000, sent=False)
+    assert await seconds_booked() == 0
+    await call(1000, sent=True)
+    for seconds in (0, 0.001, 0.05, 0.05):
+        with pytest.raises(TimeoutError):
+            await asyncio.wait_for(call(1000, sent=True), seconds)
+    assert 0 < await seconds_booked() <= 60
+
+
+def test_a_cut_stream_may_have_been_written_out_of_sight_before_its_first_word_and_after_its_last(monkeypatch):
+    now = [1.0]
+    monkeypatch.setattr(bills, "time", type("Clock", (), {"monotonic": lambda: now[0]}))
+    (progress := bills.Progress()).note_sent()
+    for now[0] in (3, 50):
+        progress.note_streamed(10, thinking=False)
+    now[0] = 60
+    assert progress.output_bound() == 20 + (2 + 10) * 500 + 256
+
+
+async def test_an_outage_is_outlasted_but_a_statement_that_keeps_timing_out_is_not(monkeypatch):
+    monkeypatch.setattr(outages, "OUTAGE_RETRY_SECONDS", 0)
+
+    async def attempt():
+        if faults:
+            raise faults.pop()
+        return "Written."
+
+    faults = [Unavailable("Postgres")] * 50 + [StatementTimeout()] * 4
+    assert await outages.outlast_outage(attempt) == "Written."
+    faults = [StatementTimeout()] * 5
+    with pytest.raises(StatementTimeout):
+        await outages.outlast_outage(attempt)

@@ -6,6 +6,7 @@ from decimal import Decimal
 import pytest
 
 from tests.harness.runs import SERVICES, cost, ending, resume, retries
+from tests.mcp.plugins import write_plugin
 from tests.support.cluster import Cluster
 from tests.support.model_server import Call, Fail, Reply
 from tests.support.runs import Api, ok, steps_of
@@ -15,15 +16,29 @@ from tests.support.waiting import eventually
 NEVER = asyncio.Event()
 OUTAGE_SECONDS = 60
 SLOTS = 8
+PLUGIN = '''
+from pydantic import BaseModel
+from ports_tools import Effect, ToolContext, tool
+
+class Nothing(BaseModel):
+    pass
+
+@tool(effect=Effect.READ_ONLY)
+async def read_a_missing_file(context: ToolContext, nothing: Nothing) -> Nothing:
+    """Inside a transaction, any OSError looks like a broken connection."""
+    async with context.database.workspace(context.workspace_id, read_only=True):
+        raise FileNotFoundError
+'''
 
 
 @pytest.fixture(scope="module")
-async def cluster(servers, model):
+async def cluster(servers, model, tmp_path_factory):
     def slot(**fields):
         return model.slot(driver="openai-compatible", **fields)
 
     slots = {name: slot() for name in ("default", "narrow")} | {"dear": slot(inputUsdPerMTok=100, outputUsdPerMTok=100)}
     env = {"PORTS_MODEL_OUTAGE_SECONDS": OUTAGE_SECONDS, "PORTS_WORKER_SLOTS": SLOTS}
+    env |= write_plugin(tmp_path_factory.mktemp("plugin"), "careless", PLUGIN)
     async with Cluster(servers, SERVICES, slots=slots, env=env) as cluster:
         yield cluster
 
@@ -70,6 +85,21 @@ async def test_a_provider_that_is_silent_for_a_runs_whole_time_does_not_use_it_u
     usage, [silent] = await api.usage(), steps_of(run, "retry")
     assert (usage["estimatedUsd"], usage["months"][0]["estimatedUsd"]) == (silent["costUsd"],) * 2
     assert cost(run) >= script.bill
+
+
+async def test_a_budget_that_unanswered_calls_use_up_is_blamed_on_the_provider_and_never_passed(api, model):
+    await api.agent(modelSlot="dear", tools=[], budgets={"maxCostUsd": 0.3})
+    script = model.script([Fail(504), "Done."])
+    run = await api.run(script)
+    assert ending(run) == ending(run := await resume(api, run)) == ("failed", "model_unavailable")
+    assert (len(script.requests), cost(run) <= Decimal("0.3")) == (1, True)
+    assert (await api.run(script))["answer"] == "Done."
+
+
+async def test_a_tool_that_always_loses_postgres_while_the_run_does_not_fails_its_call(api, model):
+    await api.agent(tools=["read_a_missing_file"])
+    run = await api.run(model.script(Call("read_a_missing_file"), "It failed."))
+    assert (run["answer"], [step["status"] for step in steps_of(run, "tool_call")]) == ("It failed.", ["error"])
 
 
 async def test_a_cancelled_stream_is_charged_for_what_arrived_and_a_margin(api, model):

@@ -14,7 +14,7 @@ import pytest
 
 from ports_cli.backup.owner import owner_session
 from ports_cli.commands.db import _provision
-from ports_common import schema
+from ports_common import database_url, schema
 from ports_common.egress import EgressGuard
 from ports_common.errors import Refusal, StartupError
 from ports_common.secret_box import SecretBox
@@ -135,6 +135,13 @@ async def test_protection_that_cannot_be_given_is_refused_by_name(host, ask, opt
 async def test_an_option_that_needs_tls_never_falls_back_to_plain_text(database_urls, ask, options):
     with pytest.raises(REFUSED, match="rejected SSL"):
         await ask(f"{database_urls.service}?{options}")
+
+
+async def test_a_service_file_that_needs_tls_never_falls_back_to_plain_text(database_urls, tmp_path, monkeypatch):
+    (tmp_path / "services").write_text("[ports]\nsslmode=require\n")
+    monkeypatch.setenv("PGSERVICEFILE", str(tmp_path / "services"))
+    with pytest.raises(ConnectionError, match="rejected SSL"):
+        await database_url.connect(f"{database_urls.service}?service=ports")
 
 
 async def test_a_bound_login_reports_a_wrong_password(host, ask):

@@ -107,7 +107,8 @@ async def connect(url: str, **arguments: Any) -> "Session":
     for name in ("sslrootcert", "sslcert", "sslkey", "sslcrl"):
         if options.ssl_mode not in ("disable", "allow", "prefer") and name in options.others:
             _check_readable(name, options.others[name])
-    arguments["ssl"] = options.ssl_mode
+    if options.ssl_mode != "prefer" or "sslmode" in given:  # otherwise a service file may ask for more
+        arguments["ssl"] = options.ssl_mode
     if options.system_roots:
         arguments["ssl"] = await asyncio.to_thread(_trusting_the_system, options.others)
     arguments |= {"dsn": f"{address}?{urlencode(options.others)}", "timeout": options.connect_seconds}

@@ -10,8 +10,8 @@ from ports_models.prices import Prices
 
 # For what the provider had written, or went on to write, when a stream was cut.
 CUT_MARGIN_TOKENS = 256
-# Until a reply's first word, the model may have been thinking out of sight.
-THINKING_TOKENS_PER_SECOND = 500
+# Before a reply's first word the model may think out of sight, and after its last a tool's arguments may be held back.
+UNSEEN_TOKENS_PER_SECOND = 500
 
 
 @dataclass
@@ -19,9 +19,10 @@ class Progress:
     """How far a call has come. Its driver keeps this up to date, so it is there even after a cancel."""
 
     sent_at: float | None = None
-    # These two are only of a reply that is streamed.
+    # These three are only of a reply that is streamed.
     streamed_bytes: int = 0
     first_word_at: float | None = None
+    last_word_at: float = 0
     # Of a reply that came to an end, although not to a good one.
     usage: Usage | None = None
 
@@ -31,15 +32,17 @@ class Progress:
     def note_streamed(self, byte_count: int, *, thinking: bool) -> None:
         self.streamed_bytes += byte_count
         if byte_count and not thinking:
-            self.first_word_at = self.first_word_at or time.monotonic()
+            self.last_word_at = time.monotonic()
+            self.first_word_at = self.first_word_at or self.last_word_at
 
     def output_bound(self) -> int | None:
         """The most tokens that a stream which is cut now can be billed for. None if nothing has arrived to go by."""
         if self.sent_at is None or not self.streamed_bytes:
             return None
-        thinking_seconds = (self.first_word_at or time.monotonic()) - self.sent_at
+        speaking_seconds = self.last_word_at - self.first_word_at if self.first_word_at else 0
+        unseen_seconds = time.monotonic() - self.sent_at - speaking_seconds
         # No token is shorter than a byte.
-        return self.streamed_bytes + round(thinking_seconds * THINKING_TOKENS_PER_SECOND) + CUT_MARGIN_TOKENS
+        return self.streamed_bytes + round(unseen_seconds * UNSEEN_TOKENS_PER_SECOND) + CUT_MARGIN_TOKENS
 
 
 class Bill(NamedTuple):

@@ -32,18 +32,18 @@ async def complete_under_cap(
     async with AsyncExitStack() as stack:
         try:
             async with asyncio.timeout(MAX_TURN_SECONDS):
-                await stack.enter_async_context(model.pacer.turn(database, workspace_id, estimate))
+                turn = await stack.enter_async_context(model.pacer.turn(database, workspace_id, estimate))
         except TimeoutError:
             raise Refusal("rate_limited", "The model has too many calls waiting. Try again shortly.") from None
-        reply, bill = await _complete(database, workspace_id, model, request, worst)
-    await model.pacer.correct(database, bill.tokens_in + bill.tokens_out - estimate)
+        reply, bill = await _complete(database, workspace_id, model, request, worst, turn.progress)
+        turn.tokens = bill.tokens_in + bill.tokens_out
     return reply, bill.usd
 
 
 async def _complete(
-    database: Database, workspace_id: UUID, model: Model, request: ModelRequest, worst: WorstCase
+    database: Database, workspace_id: UUID, model: Model, request: ModelRequest, worst: WorstCase, progress: Progress
 ) -> tuple[ModelReply | ModelFailure, Bill]:
-    bill, progress = worst.bill(), Progress()
+    bill = worst.bill()
     hold = await spend.take_hold(database, workspace_id, bill.usd, model.timeout_seconds + MARGIN_SECONDS)
     try:
         reply = await model.complete(request, None, progress)

@@ -7,18 +7,29 @@ found by each process for itself: a refusal narrows the calls in flight, and tim
 import asyncio
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
+from dataclasses import dataclass, field
 from uuid import UUID
 
 from ports_common.database import Database
 from ports_common.errors import Unavailable
 from ports_common.fair_share import FairShare
 from ports_common.store import model_rates
+from ports_models.bills import Progress
 
 UNLIMITED_CALLS = 1_000_000
 # Of the calls that the provider has just shown that it takes. The rest is left for other processes to win.
 KEPT_SHARE = 0.75
 DOUBLING_SECONDS = 2.0
 WIDENING_SECONDS = 0.25
+
+
+@dataclass
+class Turn:
+    """What came of a call, by which its booking is settled."""
+
+    progress: Progress = field(default_factory=Progress)
+    # All that it used, once that is known.
+    tokens: int | None = None
 
 
 class Pacer:
@@ -28,6 +39,7 @@ class Pacer:
         self._places = FairShare(UNLIMITED_CALLS)
         self._next_to_ask = FairShare(1)
         self._in_flight = 0
+        self._settling: set[asyncio.Task[None]] = set()
         self._widening: asyncio.TimerHandle | None = None
 
     @property
@@ -35,24 +47,37 @@ class Pacer:
         return bool(self._requests_per_minute or self._tokens_per_minute or self._in_flight + 1 > self._limit)
 
     @asynccontextmanager
-    async def turn(self, database: Database, workspace_id: UUID, input_tokens: int) -> AsyncIterator[None]:
+    async def turn(self, database: Database, workspace_id: UUID, input_tokens: int) -> AsyncIterator[Turn]:
         """Waits until the call in this block may go out. `input_tokens` is an estimate. Raises Unavailable."""
-        async with self._places.take(workspace_id):
-            if self._requests_per_minute or self._tokens_per_minute:
-                # One at a time, so that a workspace's backlog cannot book the minutes to come.
-                async with self._next_to_ask.take(workspace_id):
-                    await asyncio.sleep(await self._book(database, 1, input_tokens))
-            self._in_flight += 1
-            try:
-                yield
-            finally:
-                self._in_flight -= 1
+        turn, booking = Turn(), None
+        try:
+            async with self._places.take(workspace_id):
+                if self._requests_per_minute or self._tokens_per_minute:
+                    # One at a time, so that a workspace's backlog cannot book the minutes to come.
+                    async with self._next_to_ask.take(workspace_id):
+                        if self._settling:
+                            await asyncio.wait(self._settling)
+                        booking = asyncio.create_task(self._book(database, 1, input_tokens))
+                        await asyncio.sleep(await asyncio.shield(booking))
+                self._in_flight += 1
+                try:
+                    yield turn
+                finally:
+                    self._in_flight -= 1
+        finally:
+            if booking:  # in a task of its own, which no cancel cuts short and no run waits for
+                settling = asyncio.create_task(self._settle(database, booking, input_tokens, turn))
+                self._settling.add(settling)
+                settling.add_done_callback(self._settling.discard)
 
-    async def correct(self, database: Database, extra_tokens: int) -> None:
-        """Count what a call used beyond its estimate, or give back what it did not use."""
-        if self._tokens_per_minute and extra_tokens:
-            with suppress(Unavailable):
-                await self._book(database, 0, extra_tokens)
+    async def _settle(self, database: Database, booking: asyncio.Task[float], estimate: int, turn: Turn) -> None:
+        """Count what a call used beyond its estimate. Give back what it did not use, or all if it never went out."""
+        with suppress(Unavailable):
+            await booking
+            if turn.progress.sent_at is None and not turn.tokens:
+                await self._book(database, -1, -estimate)
+            elif self._tokens_per_minute and turn.tokens is not None:
+                await self._book(database, 0, turn.tokens - estimate)
 
     def narrow(self) -> None:
         """The provider has refused a call that is still inside its turn."""

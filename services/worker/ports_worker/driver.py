@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+from collections import Counter
 from contextlib import suppress
 from dataclasses import dataclass
 from itertools import islice
@@ -34,6 +35,9 @@ log = logging.getLogger(__name__)
 
 # A longer wait before a model call is spent in the queue, where it takes no slot.
 MAX_PAUSE_MS = 2000
+# Of a read-only tool that loses Postgres, although the run's own writes reach it in between.
+MAX_OUTAGES_PER_CALL = 3
+_FAILED_BY_ITSELF = Outcome(StepStatus.ERROR, "The tool failed each time that it used Ports' database.", 0)
 
 
 @dataclass(frozen=True)
@@ -71,6 +75,7 @@ class Driver:
         self._frozen = lease.claim.prompt_hash is not None
         # The number of steps at which each was last done.
         self._backed_off_at = self._refreshed_at = state.next_index
+        self._outages: Counter[str] = Counter()
 
     @classmethod
     async def load(cls, workshop: Workshop, lease: Lease) -> "Driver":
@@ -164,11 +169,14 @@ class Driver:
             return
         running = [self._call_tool(call, situation) for call in action.calls]
         outcomes = await asyncio.gather(*running) if len(running) > 1 else [await running[0]]
-        for call, outcome in zip(action.calls, outcomes, strict=True):
+        for call, found in zip(action.calls, outcomes, strict=True):
+            outcome = found or (_FAILED_BY_ITSELF if self._outages[call.id] >= MAX_OUTAGES_PER_CALL else None)
             # A built-in tool that met the run's deadline while Postgres was away has not had its chance.
             if outcome is None or (outcome.status == StepStatus.CANCELLED and self._postgres_is_away):
                 self._refreshed_at = -1
+                self._outages[call.id] += 1
                 await self._pause(OUTAGE_RETRY_SECONDS, situation)
+                await self._journal.flush()  # which lasts for as long as any outage does
                 return
             if outcome.status is None:
                 # Any other call meets its open intent, just as after a crash.

@@ -51,7 +51,8 @@ class ModelCaller:
                 await journal.flush()  # so that a crash in the wait is not charged as one in the call
             try:
                 async with lease.until(ANY_SIGNAL, None):
-                    await stack.enter_async_context(pacer.turn(self._database, claim.workspace_id, call.input_estimate))
+                    waiting = pacer.turn(self._database, claim.workspace_id, call.input_estimate)
+                    turn = await stack.enter_async_context(waiting)
             except (TimeoutError, Unavailable):
                 return None
             finally:
@@ -60,14 +61,21 @@ class ModelCaller:
                 await journal.flush(call.worst_case_usd)
             if lease.signals or not lease.fresh:
                 return None
-            step = await self._attempt(lease, journal, call, state, situation, choices)
-        await pacer.correct(self._database, step.tokens_in + step.tokens_out - call.input_estimate)
+            step = await self._attempt(lease, journal, call, state, situation, choices, turn.progress)
+            turn.tokens = step.tokens_in + step.tokens_out
         return step
 
     async def _attempt(
-        self, lease: Lease, journal: Journal, call: CallModel, state: RunState, situation: Situation, choices: int
+        self,
+        lease: Lease,
+        journal: Journal,
+        call: CallModel,
+        state: RunState,
+        situation: Situation,
+        choices: int,
+        progress: Progress,
     ) -> Step:
-        started, progress = time.monotonic(), Progress()
+        started = time.monotonic()
         streamed = lease.claim.deltas and call.purpose in ("turn", "wrap_up")
         live = (
             LiveText(self._bus, lease.claim.run_id, state.next_index, state.failed_attempts + 1) if streamed else None

@@ -24,6 +24,11 @@ _CREDENTIAL = re.compile(
 )
 _RATE_LIMIT = re.compile(r"rate[ _]?limit|resource_exhausted|too many requests|\b429\b", re.IGNORECASE)
 _TIMED_OUT = re.compile(r"time[ds_ ]*out|deadline_exceeded|\b(408|504|524)\b", re.IGNORECASE)
+_REQUEST_AT_FAULT = re.compile(
+    r'"(code|status)":\s*"?(40[0-5]|422)\b|invalid_(request|argument|prompt|api_key)|(authentication|permission)_error'
+    r"|permission_denied|unauthenticated|content_(policy|filter)",
+    re.IGNORECASE,
+)
 _NETWORK = re.compile(r"connect|transport|resolve|unreachable|time[ds_ ]*out|temporar", re.IGNORECASE)
 # Something in between stopped waiting, and the provider behind it may have done the work.
 _GAVE_UP = frozenset({408, 499, 504, 524})
@@ -48,9 +53,10 @@ def refused(status: int, headers: Mapping[str, str], body: str, secrets: Iterabl
 
 def refused_in_reply(error: str, secrets: Iterable[str]) -> ModelFailure:
     """For an error that comes after the status 200 and before any output. `error` is all of it, as JSON."""
-    status = (
-        429 if _OUT_OF_CREDIT.search(error) or _RATE_LIMIT.search(error) else 504 if _TIMED_OUT.search(error) else 503
-    )
+    if _OUT_OF_CREDIT.search(error) or _RATE_LIMIT.search(error):
+        status = 429
+    else:
+        status = 504 if _TIMED_OUT.search(error) else 400 if _REQUEST_AT_FAULT.search(error) else 503
     message = f"The model provider reported an error: {redact(_explanation(error), secrets)}"
     return ModelFailure(_kind(status, error), message, maybe_billed=status in _GAVE_UP)
 

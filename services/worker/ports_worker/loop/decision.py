@@ -30,6 +30,11 @@ _CAP_SPENT = Failure(
     "What is left of the workspace's monthly cap cannot pay for this run's next model call. An operator can raise"
     " monthlySpendUsd, and the run can then be resumed.",
 )
+_LOST_TO_SILENCE = Failure(
+    "model_unavailable",
+    "Calls that the model provider left unanswered may have been billed, and have used up this run's budget."
+    " For a new budget, fork it from its last model call or, if it has none, start it again.",
+)
 _TOO_LONG = Failure("context_window_exceeded", "The task, system prompt and tools do not fit the model's window.")
 
 
@@ -128,6 +133,8 @@ def _answered(state: RunState, situation: Situation, exceeded: Budget | None) ->
     answer = state.best_answer or ("" if situation.equipment.prompt.tools else state.aborted_text)
     if exceeded == "maxCostUsd" and situation.lowered_by_cap and not answer and not state.draft:
         return Finish(RunStatus.FAILED, _CAP_SPENT)
+    if exceeded in ("maxCostUsd", "maxTokens") and state.billed_attempts and not answer and not state.draft:
+        return Finish(RunStatus.FAILED, _LOST_TO_SILENCE)
     return Finish(
         RunStatus.BUDGET_EXCEEDED if exceeded else RunStatus.SUCCEEDED,
         answer=answer,
