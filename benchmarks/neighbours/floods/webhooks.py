@@ -5,12 +5,12 @@ import secrets
 from contextlib import suppress
 
 from benchmarks.neighbours.scene import Scene
-from ports_gateway.store.webhooks import MAX_WEBHOOKS
 from tests.support.model_server import Reply
 from tests.support.receiver import Receiver
 from tests.support.runs import Api, ok
 from tests.support.unattended import subscribe
 
+WEBHOOKS = 30
 RUNS = 32
 TASK_CHARACTERS = 199_000
 PATIENCE_SECONDS = 60
@@ -20,7 +20,7 @@ async def flood(scene: Scene) -> None:
     cluster = await scene.start(slots={"default": scene.model.slot(driver="openai-compatible", contextTokens=10**6)})
     noisy, receiver = await scene.tenant(), await scene.enter(Receiver())
     await Api(noisy.http).agent(budgets={"maxTokens": 10**6})
-    for number in range(MAX_WEBHOOKS):
+    for number in range(WEBHOOKS):
         await subscribe(noisy.http, receiver, "run.ended", name=f"hook-{number}")
     together = asyncio.Event()
     script = scene.model.script([Reply("Done.", hold=together)] * RUNS)
@@ -39,10 +39,10 @@ async def flood(scene: Scene) -> None:
         together.set()
         with suppress(TimeoutError):
             async with asyncio.timeout(PATIENCE_SECONDS):
-                while len(receiver.posts) < RUNS * MAX_WEBHOOKS:  # noqa: ASYNC110
+                while len(receiver.posts) < RUNS * WEBHOOKS:  # noqa: ASYNC110
                     await asyncio.sleep(0.1)
     scene.expect(
-        "deliveries", len({post.headers["webhook-id"] for post in receiver.posts}), at_least=RUNS * MAX_WEBHOOKS
+        "deliveries", len({post.headers["webhook-id"] for post in receiver.posts}), at_least=RUNS * WEBHOOKS
     )
     scene.expect("MB that Postgres grew by", round(await stored_mb() - before), at_most=50)
     scene.expect_memory("worker", under_mb=400)

@@ -18,7 +18,7 @@ from ports_common.lifecycle import wait_for_event
 from ports_worker.leases import Lease, Leases, Signal
 from ports_worker.settings import WorkerSettings
 from ports_worker.store import claims
-from ports_worker.store.claims import Reserve
+from ports_worker.store.claims import Claim, Reserve
 
 log = logging.getLogger(__name__)
 
@@ -79,8 +79,9 @@ class Dispatcher:
                 await wait_for_event(self._wake, next_poll - time.monotonic())
                 continue
             tickets = self._tickets
-            if await self._claim(wanted) == wanted:
-                self._tickets -= min(wanted, tickets)
+            if len(taken := await self._claim(wanted)) == wanted:
+                # A run that comes back from a wait or a crash has no ticket, and must not use up a new run's.
+                self._tickets -= min(sum(claim.epoch == 1 for claim in taken), tickets)
             else:  # the queue is empty, which ends the poll and settles every ticket from before the claim
                 self._tickets -= tickets
                 polling = False
@@ -91,20 +92,20 @@ class Dispatcher:
     def _free(self) -> int:
         return self._shares.capacity - len(self._drivers)
 
-    async def _claim(self, wanted: int) -> int:
+    async def _claim(self, wanted: int) -> list[Claim]:
         asked_at, unreserved = time.monotonic(), max(self._free - self._shares.reserve, 0)
         held = Counter(self._drivers.values()) if wanted > unreserved else {}
         reserve, self._held_back = Reserve(unreserved, self._shares.little, held), False
         try:
             taken = await claims.take_runs(self._database, wanted, self._settings.lease_seconds, reserve)
         except Unavailable:
-            return 0
+            return []
         for claim in taken:
             driver = asyncio.create_task(self._hold(self._leases.grant(claim, asked_at)))
             self._drivers[driver] = claim.workspace_id
             driver.add_done_callback(self._vacate)
         self._held_back = unreserved <= len(taken) < wanted
-        return len(taken)
+        return taken
 
     async def _hold(self, lease: Lease) -> None:
         try:
