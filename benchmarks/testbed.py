@@ -13,8 +13,8 @@ import aiohttp
 import asyncpg
 
 from benchmarks.peers.workload import AGENT, LONG_RUN_TOOL_CALLS, SYSTEM_PROMPT
+from ports_cli.loopback import HOST, Reservations
 from ports_cli.stack.child import Child
-from ports_cli.stack.loopback import HOST, Reservations
 from tests.support.cluster import Cluster, Tenant, clean_environment
 from tests.support.servers import Servers
 

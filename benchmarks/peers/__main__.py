@@ -16,7 +16,7 @@ from benchmarks.peers import tables
 from benchmarks.peers.environment import peers_python
 from benchmarks.peers.workload import CONCURRENCY, PLAN_VARIABLE, Plan
 from benchmarks.testbed import ROOT, Testbed, connected, document_texts, open_testbed
-from ports_cli.stack.child import Child, tethered
+from ports_cli.stack.child import Child, bound_to_parent
 from tests.support.cluster import clean_environment
 
 CLIENTS = ("aiohttp", "litellm")
@@ -82,7 +82,7 @@ async def peer_started(testbed: Testbed, plan: Plan) -> AsyncIterator[Plan]:
 async def measure(testbed: Testbed, plan: Plan) -> results.Figures:
     file = testbed.folder / "figures.json"
     async with (ports_started if plan.engine == "ports" else peer_started)(testbed, plan) as plan:
-        command = tethered(driver_command(plan, "measure", file), signal.SIGKILL)
+        command = bound_to_parent(driver_command(plan, "measure", file), signal.SIGKILL)
         driver = await asyncio.create_subprocess_exec(*command, env=driver_environment(plan), cwd=ROOT)
         try:
             if await asyncio.wait_for(driver.wait(), MEASURE_SECONDS + plan.hold_seconds):

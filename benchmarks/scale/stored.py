@@ -15,8 +15,8 @@ from uuid import UUID
 from benchmarks.results import Figures
 from benchmarks.testbed import Testbed, connected
 from ports_admission.store.runs import admit
-from ports_common.database import Database
-from ports_common.paging import DEFAULT_PAGE_SIZE
+from ports_common.base.paging import DEFAULT_PAGE_SIZE
+from ports_common.database.pool import Database
 from ports_streamer.store.listings import list_runs
 from ports_streamer.store.runs import read_run, read_steps
 from ports_worker.store.claims import take_runs

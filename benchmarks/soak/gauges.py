@@ -5,8 +5,8 @@ import psutil
 from prometheus_client.parser import text_string_to_metric_families
 
 from benchmarks.testbed import connected
-from ports_cli.stack.loopback import HOST
-from ports_common.schema import SERVICE_ROLE
+from ports_cli.loopback import HOST
+from ports_common.database.schema import SERVICE_ROLE
 from tests.support.cluster import SERVICES, Cluster
 
 Reading = dict[str, float]

@@ -12,7 +12,7 @@ from benchmarks.meter import Meter
 from benchmarks.results import Figures
 from benchmarks.soak.gauges import monitor_nats, read_gauges
 from benchmarks.soak.visits import DRIVERS, MIX, Scripts, Visits
-from ports_cli.stack.loopback import Reservations
+from ports_cli.loopback import Reservations
 from tests.support.cluster import SERVICES, Cluster
 from tests.support.model_server import ModelServer
 from tests.support.receiver import Receiver

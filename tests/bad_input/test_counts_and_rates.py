@@ -5,10 +5,10 @@ from types import SimpleNamespace
 
 import pytest
 
-from ports_common import rate_limit
-from ports_common.callers import Authenticator
-from ports_common.errors import Refusal
-from ports_common.stream_limit import StreamLimit
+from ports_common.auth.callers import Authenticator
+from ports_common.base import rate_limit
+from ports_common.base.errors import Refusal
+from ports_common.service.stream_limit import StreamLimit
 from tests.support.receiver import Receiver
 from tests.support.runs import Api, ok, refused
 

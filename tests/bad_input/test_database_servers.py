@@ -7,8 +7,8 @@ from ipaddress import ip_network
 
 import pytest
 
-from ports_common.egress import EgressGuard
-from ports_common.errors import Refusal
+from ports_common.base.egress import EgressGuard
+from ports_common.base.errors import Refusal
 from ports_knowledge.data.connectors import ConnectorRequest, Target, connect
 from ports_knowledge.data.queries import QueryDefinition
 from ports_knowledge.store import tenant_database

@@ -9,7 +9,7 @@ import pytest
 from google.protobuf.descriptor import FieldDescriptor as Field
 from google.protobuf.message_factory import GetMessageClass
 
-from ports_common.rpc import open_channel
+from ports_common.service.rpc import open_channel
 from ports_protos.v1 import admission_pb2, streamer_pb2
 from tests.support.furnished import MARK, furnish
 

@@ -4,9 +4,9 @@ import tracemalloc
 
 import pytest
 
-from ports_common import json_schema, patterns
-from ports_common.json_schema import check_schema, problems_with, quick_problems_with
-from ports_common.patterns import check_pattern, search
+from ports_common.validation import json_schema, patterns
+from ports_common.validation.json_schema import check_schema, problems_with, quick_problems_with
+from ports_common.validation.patterns import check_pattern, search
 
 
 @pytest.mark.parametrize(

@@ -3,8 +3,8 @@
 import json
 from datetime import UTC, datetime, timedelta
 
-from ports_common.store import workspaces
-from ports_common.store.workspaces import WorkspaceChanges
+from ports_common.auth.store import workspaces
+from ports_common.auth.store.workspaces import WorkspaceChanges
 from tests.support.model_server import Call, Fail, Reply, Tokens
 from tests.support.runs import Api, ok
 from tests.support.unattended import finished, items, subscribe

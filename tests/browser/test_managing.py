@@ -5,7 +5,7 @@ import re
 import pytest
 from playwright.async_api import expect
 
-from ports_common.store import users
+from ports_common.auth.store import users
 from tests.browser.console import open_console
 from tests.support.model_server import Fail
 from tests.support.runs import ok

@@ -98,7 +98,7 @@ class Saboteur:
     async def _stop(self, process, fault):
         await process.child.stop(seconds=60)
         if process in self._services and process.child.exit_code:
-            self._complaints.append(f"{fault.service} did not stop in good order: {process.child.last_words()}")
+            self._complaints.append(f"{fault.service} did not stop in good order: {process.child.exit_reason()}")
 
     async def mend(self):
         """The evidence is in Postgres, which may have been mid-fault when the time ran out."""

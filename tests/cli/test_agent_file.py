@@ -2,9 +2,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from ports_cli.agent_file import read_agent_file
+from ports_cli.client.agent_file import read_agent_file
 from ports_cli.errors import CommandError
-from ports_cli.yaml_output import as_yaml
+from ports_cli.output.yaml_output import as_yaml
 
 CLEAN = "name: Café\nsystemPrompt: |\n  Be brief.\n  Cite.\nbudgets:\n  maxCostUsd: 0.25\n"
 BODY = {"name": "Café", "config": {"systemPrompt": "Be brief.\nCite.\n", "budgets": {"maxCostUsd": 0.25}}}

@@ -4,7 +4,7 @@ import asyncio
 
 import pytest
 
-from ports_cli import approval_prompt
+from ports_cli.client import approval_prompt
 from tests.support.model_server import Call
 from tests.support.tool_server import DROP
 

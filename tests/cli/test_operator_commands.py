@@ -5,11 +5,11 @@ from uuid import UUID, uuid4
 
 import pytest
 
+from ports_cli.loopback import Reservations
 from ports_cli.main import NAMES
-from ports_cli.stack.loopback import Reservations
-from ports_common import schema
-from ports_common.callers import Authenticator
-from ports_common.errors import Refusal
+from ports_common.auth.callers import Authenticator
+from ports_common.base.errors import Refusal
+from ports_common.database import schema
 
 
 @pytest.fixture

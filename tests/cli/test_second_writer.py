@@ -2,7 +2,7 @@
 
 import pytest
 
-from ports_cli.commands import agents
+from ports_cli.client.commands import agents
 
 
 @pytest.mark.parametrize("exists", [True, False])

@@ -2,7 +2,7 @@
 
 import pytest
 
-from ports_cli.stack.loopback import Reservations
+from ports_cli.loopback import Reservations
 from tests.support.model_server import Call
 from tests.support.tool_server import ToolServer
 

@@ -2,10 +2,10 @@
 
 import pytest
 
-from ports_cli.agent_file import read_agent_file
+from ports_cli.client.agent_file import read_agent_file
 from ports_cli.errors import CommandError
-from ports_common.errors import Refusal, StartupError
-from ports_common.settings import ModelSettings
+from ports_common.base.errors import Refusal, StartupError
+from ports_common.base.settings import ModelSettings
 from ports_gateway.golden_files import read_golden_file
 from ports_models.models_file import read_slots
 

@@ -10,7 +10,7 @@ from uuid import uuid4
 
 import pytest
 
-from ports_cli.stack.loopback import Reservations
+from ports_cli.loopback import Reservations
 from ports_client import AsyncPorts, DeltaFrame, FinalFrame, LiveText, Ports, PortsError, SuspendedFrame
 from tests.client.faulty_network import FaultyNetwork
 from tests.support.model_server import Call, Reply

@@ -4,10 +4,10 @@ import asyncio
 import re
 import subprocess
 
-from ports_cli.backup.owner import owner_session
+from ports_cli.operator.backup.owner import owner_session
+from ports_cli.operator.store import tables
 from ports_cli.stack import binaries
-from ports_cli.store import tables
-from ports_common import schema
+from ports_common.database import schema
 
 # These stand in a fixture for the addresses of the test's own servers.
 SHOP_URL, RECEIVER_URL = "http://shop.invalid/mcp", "http://receiver.invalid/hook"

@@ -15,7 +15,7 @@ import ports_client
 import ports_tools
 from ports_admission.settings import AdmissionSettings
 from ports_cli.main import NAMES, app
-from ports_common.errors import Code
+from ports_common.base.errors import Code
 from ports_gateway.settings import GatewaySettings
 from ports_mcp.settings import McpSettings
 from ports_streamer.settings import StreamerSettings

@@ -8,7 +8,7 @@ import tomllib
 from datetime import UTC, datetime
 from pathlib import Path
 
-from ports_cli.backup.saving import save
+from ports_cli.operator.backup.saving import save
 from tests.contract import database_fixture, sample
 from tests.contract.openapi_document import current_document
 from tests.contract.public_names import public_names

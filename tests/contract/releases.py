@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from ports_common import schema
+from ports_common.database import schema
 
 ROOT = Path(__file__).parents[2]
 FOLDER = Path(__file__).with_name("releases")

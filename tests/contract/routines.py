@@ -11,13 +11,12 @@ from contextlib import asynccontextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
-import ports_common
-from ports_common import schema
+from ports_common.database import schema
 from tests.support.servers import Servers
 
-SOURCE = Path(ports_common.__file__).with_name("routines")
+SOURCE = Path(schema.__file__).with_name("routines")
 MIGRATIONS = SOURCE.with_name("migrations")
-HEADING = "-- Written by `make migration` from ports_common/routines, where these can be read and changed."
+HEADING = "-- Written by `make migration` from ports_common/database/routines, where these can be read and changed."
 
 _START = re.compile(r"\n\n(?:--.*\n)*(?=CREATE (?:CONSTRAINT )?[A-Z]+ (\w+))")
 _CATALOG = """

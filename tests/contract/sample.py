@@ -3,8 +3,8 @@
 Every release's fixture is finished with this model, so add to its tasks and change none.
 """
 
-from ports_common.keys import Scope
-from ports_common.store import users
+from ports_common.auth.keys import Scope
+from ports_common.auth.store import users
 from tests.support.model_server import Call, Reply
 from tests.support.runs import Api, ok
 from tests.support.unattended import finished, items, start_eval, subscribe

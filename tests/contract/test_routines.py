@@ -3,7 +3,7 @@
 import asyncpg
 import pytest
 
-from ports_common import schema
+from ports_common.database import schema
 from tests.contract.routines import changes, read_source
 
 

@@ -9,10 +9,10 @@ from pathlib import Path
 import pytest
 from standardwebhooks import Webhook
 
-from ports_cli.backup.restoring import restore
+from ports_cli.operator.backup.restoring import restore
 from ports_cli.stack import binaries
-from ports_common import schema
-from ports_common.text import dump_json
+from ports_common.base.text import dump_json
+from ports_common.database import schema
 from tests.contract import database_fixture, sample
 from tests.contract.losses import losses
 from tests.contract.releases import every_release

@@ -16,8 +16,8 @@ from cryptography import x509
 from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import ec
 
+from ports_cli.loopback import Reservations
 from ports_cli.stack import binaries
-from ports_cli.stack.loopback import Reservations
 from ports_cli.stack.nats import prepare_nats
 from tests.support.processes import Process
 from tests.support.servers import local_postgres

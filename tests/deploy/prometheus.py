@@ -7,8 +7,8 @@ from contextlib import asynccontextmanager
 import httpx
 import yaml
 
+from ports_cli.loopback import Reservations
 from ports_cli.stack.child import Child
-from ports_cli.stack.loopback import Reservations
 from tests.deploy.programs import DEPLOY, program
 from tests.support.processes import Process
 

@@ -10,12 +10,12 @@ from zipfile import ZipFile
 
 import pytest
 
-from ports_cli.backup.saving import save
+from ports_cli.operator.backup.saving import save
+from ports_cli.operator.store import tables
 from ports_cli.stack import binaries
-from ports_cli.store import tables
-from ports_common import schema
-from ports_common.keys import Scope
-from ports_common.store import api_keys, users
+from ports_common.auth.keys import Scope
+from ports_common.auth.store import api_keys, users
+from ports_common.database import schema
 from tests.deploy.contents import contents, execute
 from tests.deploy.managed import certificate, managed_postgres
 from tests.deploy.programs import run

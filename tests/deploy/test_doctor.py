@@ -5,9 +5,9 @@ import re
 import psutil
 import pytest
 
-from ports_cli.stack.loopback import Reservations
-from ports_common.secret_box import SecretBox
-from ports_common.settings import OutboundSettings
+from ports_cli.loopback import Reservations
+from ports_common.base.secret_box import SecretBox
+from ports_common.base.settings import OutboundSettings
 from tests.cli.supervised import up
 from tests.deploy.contents import execute
 from tests.support.runs import ok

@@ -4,8 +4,8 @@ import json
 
 import pytest
 
+from ports_cli.loopback import Reservations
 from ports_cli.stack import binaries
-from ports_cli.stack.loopback import Reservations
 from ports_cli.stack.postgres import prepare_postgres
 from tests.deploy.first_run import client, first_run
 from tests.deploy.manifests import new_secrets, render

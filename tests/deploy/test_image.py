@@ -16,9 +16,9 @@ from functools import partial
 import psutil
 import pytest
 
+from ports_cli.loopback import Reservations
 from ports_cli.stack import binaries
 from ports_cli.stack.child import Child
-from ports_cli.stack.loopback import Reservations
 from ports_cli.stack.services import says_ready
 from tests.deploy.first_run import client, first_run
 from tests.deploy.manifests import new_secrets

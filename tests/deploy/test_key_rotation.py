@@ -4,11 +4,11 @@ import asyncpg
 import pytest
 from standardwebhooks import Webhook
 
-from ports_cli import key_rotation
-from ports_cli.doctor.secret_key import check_secret_key
-from ports_cli.store import secrets
-from ports_common.secret_box import SecretBox
-from ports_common.settings import OutboundSettings
+from ports_cli.operator import key_rotation
+from ports_cli.operator.doctor.secret_key import check_secret_key
+from ports_cli.operator.store import secrets
+from ports_common.base.secret_box import SecretBox
+from ports_common.base.settings import OutboundSettings
 from tests.support.cluster import SECRET_KEY, Cluster
 from tests.support.model_server import Call
 from tests.support.receiver import Receiver
@@ -70,7 +70,7 @@ async def opened(database, key):
 
 
 async def test_every_column_that_could_hold_a_secret_is_covered(urls):
-    """A new one belongs in `ports_cli.store.secrets` and in SAVE, which the other tests rotate."""
+    """A new one belongs in `ports_cli.operator.store.secrets` and in SAVE, which the other tests rotate."""
     connection = await asyncpg.connect(urls.admin)
     try:
         rows = await connection.fetch(

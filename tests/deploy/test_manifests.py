@@ -10,9 +10,9 @@ import httpx
 import pytest
 import yaml
 
-from ports_cli.doctor.configuration import SETTINGS
+from ports_cli.loopback import Reservations
+from ports_cli.operator.doctor.configuration import SETTINGS
 from ports_cli.stack.child import Child
-from ports_cli.stack.loopback import Reservations
 from tests.deploy.managed import certificate
 from tests.deploy.manifests import COMPONENTS, OVERLAYS, render, selects
 from tests.deploy.programs import DEPLOY, ROOT, program, run

@@ -9,7 +9,7 @@ from uuid import uuid4
 
 import pytest
 
-from ports_common import schema
+from ports_common.database import schema
 from tests.deploy import prometheus
 from tests.deploy.first_run import client, first_run, search_over_mcp
 from tests.deploy.managed import certificate, managed_nats, managed_postgres

@@ -4,9 +4,9 @@ import asyncio
 
 import pytest
 
-from ports_cli.backup import restoring
-from ports_cli.backup.saving import save
-from ports_cli.store import recovery
+from ports_cli.operator.backup import restoring
+from ports_cli.operator.backup.saving import save
+from ports_cli.operator.store import recovery
 from tests.deploy.contents import contents, execute
 from tests.support.cluster import Cluster
 from tests.support.model_server import Call, Fail, Reply

@@ -6,7 +6,7 @@ from urllib.parse import urlsplit
 import asyncpg
 import pytest
 
-from ports_cli import demo
+from ports_cli.stack import demo
 from tests.deploy.programs import program
 from tests.docs.blocks import BLOCKS, Block, blocks_of
 from tests.docs.reader import as_script, follow

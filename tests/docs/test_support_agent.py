@@ -7,9 +7,9 @@ from contextlib import suppress
 import httpx
 import pytest
 
-from ports_cli.agent_file import read_agent_file
+from ports_cli.client.agent_file import read_agent_file
+from ports_cli.loopback import Reservations
 from ports_cli.stack.child import Child
-from ports_cli.stack.loopback import Reservations
 from tests.docs.blocks import ROOT, blocks_of
 from tests.docs.reader import as_script, follow
 from tests.support.model_server import Call

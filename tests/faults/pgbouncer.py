@@ -9,9 +9,9 @@ from urllib.parse import urlsplit
 
 import asyncpg
 
+from ports_cli.loopback import HOST, Reservations
 from ports_cli.stack import binaries
 from ports_cli.stack.child import Child
-from ports_cli.stack.loopback import HOST, Reservations
 from ports_cli.stack.postgres import UNPRIVILEGED_USER
 from tests.faults.rig import through
 from tests.support.processes import Process

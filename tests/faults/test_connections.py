@@ -4,8 +4,8 @@ import asyncio
 
 import pytest
 
-from ports_common.bus import Bus
-from ports_common.settings import ServiceSettings
+from ports_common.base.settings import ServiceSettings
+from ports_common.service.bus import Bus
 from tests.support.servers import open_database
 from tests.support.waiting import eventually
 

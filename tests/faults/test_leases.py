@@ -4,8 +4,8 @@ import asyncio
 
 import pytest
 
-from ports_common.runs import Step, StepKind, step_row
-from ports_common.text import dump_json
+from ports_common.base.text import dump_json
+from ports_common.runs.steps import Step, StepKind, step_row
 from tests.faults.proxy import Proxy
 from tests.faults.rig import outlast_leases, results, story, through, usd
 from tests.support.model_server import Call, Reply

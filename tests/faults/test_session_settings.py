@@ -6,10 +6,10 @@ from uuid import uuid4
 import asyncpg
 import pytest
 
-from ports_common import database as database_module
-from ports_common.database import Database, allow_long_statements
-from ports_common.errors import StatementTimeout, Unavailable
-from ports_common.settings import DatabaseSettings
+from ports_common.base.errors import StatementTimeout, Unavailable
+from ports_common.base.settings import DatabaseSettings
+from ports_common.database import pool as database_module
+from ports_common.database.pool import Database, allow_long_statements
 from tests.faults.pgbouncer import local_pgbouncer
 from tests.faults.rig import through
 from tests.support.servers import open_database

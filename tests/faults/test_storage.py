@@ -6,7 +6,7 @@ from urllib.parse import urlsplit
 
 import pytest
 
-from ports_common.errors import StartupError
+from ports_common.base.errors import StartupError
 from tests.support.cluster import SERVICES
 from tests.support.model_server import Call, Reply, Tokens
 

@@ -9,8 +9,8 @@ import httpx
 import psutil
 import pytest
 
-from ports_common.bus import Bus
-from ports_common.settings import ServiceSettings
+from ports_common.base.settings import ServiceSettings
+from ports_common.service.bus import Bus
 from ports_streamer.tails import Tails
 from tests.faults.pgbouncer import local_pgbouncer
 from tests.faults.rig import through

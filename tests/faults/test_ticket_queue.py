@@ -10,12 +10,12 @@ import nats.errors
 import pytest
 from nats.js import api
 
-from ports_cli.doctor.peers import check_nats
-from ports_cli.stack.loopback import Reservations
-from ports_common.bus import Bus
-from ports_common.lifecycle import in_background
-from ports_common.settings import ServiceSettings
-from ports_worker import tickets
+from ports_cli.loopback import Reservations
+from ports_cli.operator.doctor.peers import check_nats
+from ports_common.base.settings import ServiceSettings
+from ports_common.service.bus import Bus
+from ports_common.service.lifecycle import in_background
+from ports_worker.leasing import tickets
 from tests.support.servers import local_nats
 from tests.support.waiting import eventually
 

@@ -10,15 +10,15 @@ import pytest
 from ports_admission import approvals
 from ports_admission.store import gates
 from ports_admission.store.runs import admit
-from ports_common.bus import Bus
-from ports_common.callers import Caller
-from ports_common.errors import Refusal
-from ports_common.keys import Scope
-from ports_common.run_requests import Decision
-from ports_common.runs import Step, StepKind
-from ports_common.settings import ServiceSettings
-from ports_common.store import spend
-from ports_common.text import dump_json
+from ports_common.auth.callers import Caller
+from ports_common.auth.keys import Scope
+from ports_common.base.errors import Refusal
+from ports_common.base.settings import ServiceSettings
+from ports_common.base.text import dump_json
+from ports_common.runs.requests import Decision
+from ports_common.runs.steps import Step, StepKind
+from ports_common.service.bus import Bus
+from ports_models.store import spend
 from ports_streamer.store.runs import read_run
 from ports_worker.store import claims, writes
 from tests.performance.stored_runs import add_workspaces, admission

@@ -2,8 +2,8 @@
 
 from decimal import Decimal
 
-from ports_worker.guardrails import groundedness
 from ports_worker.loop import compaction
+from ports_worker.loop.guardrails import groundedness
 from tests.support.model_server import Call
 from tests.support.runs import ok, steps_of
 

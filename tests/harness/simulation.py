@@ -5,21 +5,21 @@ from dataclasses import dataclass
 from decimal import Decimal
 from uuid import UUID
 
-from ports_common.agent_config import Area
-from ports_common.runs import ApprovalOutput, Step, StepKind, StepStatus, step_row
-from ports_common.text import dump_json
+from ports_common.agents.config import Area
+from ports_common.base.text import dump_json
+from ports_common.runs.steps import ApprovalOutput, Step, StepKind, StepStatus, step_row
 from ports_models.calls import ModelFailure, ModelReply, RequestedCall, Usage
 from ports_models.model import Model
 from ports_models.prices import Prices, Rates
 from ports_tools.tool import Effect
 from ports_tools.toolbox import ToolOffer
-from ports_worker.guardrails import injection
-from ports_worker.guardrails.guardrail import verdict_step
 from ports_worker.loop import model_steps, tool_steps
 from ports_worker.loop.actions import Append, CallModel, CheckAnswer, Finish, RunTools, Suspend
+from ports_worker.loop.context import RunContext, RunSetup
 from ports_worker.loop.decision import decide
+from ports_worker.loop.guardrails import injection
+from ports_worker.loop.guardrails.guardrail import verdict_step
 from ports_worker.loop.prompt import compose
-from ports_worker.loop.situation import Equipment, Situation
 from ports_worker.loop.state import RunState, result_text
 
 TASK = "Do the task."
@@ -58,7 +58,7 @@ def situation_for(config, context_tokens=8000):
     model = Model("default", "fake", PRICES, context_tokens, context_tokens // 4, 16, (), 1, driver=None, pacer=None)
     offers = [ToolOffer(name=n, config_name=n, description=n, input_schema={}, area=Area.PLUGINS) for n in config.tools]
     prompt = compose(config, model.slot, model.name, offers, cites=True)
-    return Situation(config, config.budgets, Equipment(prompt, model, TOOLS))
+    return RunContext(config, config.budgets, RunSetup(prompt, model, TOOLS))
 
 
 def stored(steps):
@@ -76,8 +76,8 @@ def read_step(row):
 class Simulation:
     """Moves and decisions are picked by the step's index, so a resumed run meets the same ones."""
 
-    def __init__(self, situation, moves, decisions=("allow",), past=()):
-        self.situation, self._moves, self._decisions = situation, moves, decisions
+    def __init__(self, context, moves, decisions=("allow",), past=()):
+        self.context, self._moves, self._decisions = context, moves, decisions
         self.state, self.steps = RunState(TASK), []
         # Each action by the number of steps before it.
         self.actions = {}
@@ -85,23 +85,23 @@ class Simulation:
 
     def run(self):
         for _ in range(MAX_ACTIONS):
-            action = self.actions[len(self.steps)] = decide(self.state, self.situation)
+            action = self.actions[len(self.steps)] = decide(self.state, self.context)
             if isinstance(action, Finish):
                 return action
             self._perform(action)
         raise AssertionError("The run never ended.")
 
     def _perform(self, action):
-        state, situation = self.state, self.situation
+        state, context = self.state, self.context
         match action:
             case CallModel():
                 self._append(self._call_model(action))
             case RunTools(calls):
                 for call in calls:
-                    step = tool_steps.succeeded(call, state, situation, _output(call))
+                    step = tool_steps.succeeded(call, state, context, _output(call))
                     self._append(step, *injection.screen(result_text(step.output), call.id))
             case CheckAnswer(guardrail):
-                self._append(verdict_step(guardrail.name, guardrail.check(state.draft, state, situation.config)))
+                self._append(verdict_step(guardrail.name, guardrail.check(state.draft, state, context.config)))
             case Append(steps):
                 self._append(*steps)
             case Suspend(call, reason):
@@ -132,7 +132,7 @@ class Simulation:
             ]
         usage = Usage(self.input_tokens(call), min(len(move.text) + 40, call.request.max_tokens))
         reply = ModelReply(message, move.text, calls, move.finish, usage if move.counted else None)
-        return model_steps.completed(call, reply, self.state, self.situation.equipment)
+        return model_steps.completed(call, reply, self.state, self.context.setup)
 
     @staticmethod
     def input_tokens(call):

@@ -4,8 +4,8 @@ from itertools import count
 
 import pytest
 
-from ports_common.agent_config import DEFAULT_TOOLS
-from ports_common.runs import EffectState
+from ports_common.agents.config import DEFAULT_TOOLS
+from ports_common.runs.steps import EffectState
 from ports_worker.loop.effects import PastCall, record_of
 from tests.harness.runs import CITED, REFUNDS, SEARCH, cost, ending, is_compaction, purposes, retries
 from tests.support.model_server import Call, Overflow, Reply

@@ -5,7 +5,7 @@ from uuid import UUID
 
 import nats
 
-from ports_common.bus import run_subject
+from ports_common.service.bus import run_subject
 from tests.harness.runs import SEARCH, cost, retries
 from tests.support.model_server import Reply
 

@@ -7,8 +7,8 @@ from pathlib import Path
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
-from ports_common.agent_config import AgentConfig
-from ports_common.runs import TOOL_KINDS, StepKind
+from ports_common.agents.config import AgentConfig
+from ports_common.runs.steps import TOOL_KINDS, StepKind
 from ports_worker import loop
 from ports_worker.loop.actions import CallModel, Finish
 from ports_worker.loop.decision import decide
@@ -68,11 +68,11 @@ def assert_well_formed(simulation):
 
 @seeded
 @given(situations, moves, decisions)
-def test_a_run_resumed_at_any_step_decides_the_same_and_ends_the_same(situation, moves, decisions):
-    whole = Simulation(situation, moves, decisions)
+def test_a_run_resumed_at_any_step_decides_the_same_and_ends_the_same(context, moves, decisions):
+    whole = Simulation(context, moves, decisions)
     ending, log = whole.run(), stored(whole.steps)
     for index, action in whole.actions.items():
-        resumed = Simulation(situation, moves, decisions, log[:index])
+        resumed = Simulation(context, moves, decisions, log[:index])
         assert resumed.run() == ending
         assert stored(resumed.steps) == log
         assert model_calls(resumed) == {later: call for later, call in model_calls(whole).items() if later >= index}
@@ -81,8 +81,8 @@ def test_a_run_resumed_at_any_step_decides_the_same_and_ends_the_same(situation,
 
 @seeded
 @given(situations, situations, moves, decisions)
-def test_no_request_of_a_run_or_of_any_fork_has_an_unpaired_call(situation, other, moves, decisions):
-    whole = Simulation(situation, moves, decisions)
+def test_no_request_of_a_run_or_of_any_fork_has_an_unpaired_call(context, other, moves, decisions):
+    whole = Simulation(context, moves, decisions)
     whole.run()
     assert_well_formed(whole)
     answered = [step.call_id for step in whole.steps if step.kind in TOOL_KINDS]
@@ -96,8 +96,8 @@ def test_no_request_of_a_run_or_of_any_fork_has_an_unpaired_call(situation, othe
 
 @seeded
 @given(situations, moves, decisions)
-def test_the_worst_case_of_every_call_fits_the_budgets(situation, moves, decisions):
-    simulation, budgets = Simulation(situation, moves, decisions), situation.budgets
+def test_the_worst_case_of_every_call_fits_the_budgets(context, moves, decisions):
+    simulation, budgets = Simulation(context, moves, decisions), context.budgets
     simulation.run()
     for index, call in model_calls(simulation).items():
         before = simulation.steps[:index]
@@ -111,14 +111,14 @@ def test_the_worst_case_of_every_call_fits_the_budgets(situation, moves, decisio
 @seeded
 @given(situations, moves, decisions)
 def test_a_cancel_or_the_end_of_time_at_any_step_starts_no_effect_that_a_person_has_not_allowed(
-    situation, moves, decisions
+    context, moves, decisions
 ):
-    whole = Simulation(situation, moves, decisions)
+    whole = Simulation(context, moves, decisions)
     whole.run()
-    late = situation._replace(running_ms=situation.budgets.max_wall_clock_ms)
+    late = context._replace(running_ms=context.budgets.max_wall_clock_ms)
     for index in whole.actions:
         stopped = Simulation(late, moves, decisions, whole.steps[:index])
-        assert decide(stopped.state, situation._replace(cancel_requested=True)).status == "cancelled"
+        assert decide(stopped.state, context._replace(cancel_requested=True)).status == "cancelled"
         assert isinstance(stopped.run(), Finish)
         decided = {step.call_id for step in whole.steps[:index] if step.kind == StepKind.APPROVAL}
         others = [step for step in stopped.steps[index:] if step.call_id not in decided]
@@ -149,16 +149,18 @@ def test_the_loop_imports_nothing_that_could_do_io_or_read_a_clock_or_a_random_n
     allowed = {
         "bisect",
         "collections",
+        "contextlib",
         "dataclasses",
         "decimal",
         "functools",
         "hashlib",
         "itertools",
         "pydantic",
+        "re",
         "typing",
     }
-    pure = ("ports_worker.loop", "ports_worker.guardrails", "ports_common.", "ports_models.", "ports_tools.")
-    for path in Path(loop.__file__).parent.glob("*.py"):
+    pure = ("ports_worker.loop", "ports_common.", "ports_models.", "ports_tools.")
+    for path in Path(loop.__file__).parent.rglob("*.py"):
         for node in ast.walk(ast.parse(path.read_text())):
             if isinstance(node, ast.Import | ast.ImportFrom):
                 for name in [node.module] if isinstance(node, ast.ImportFrom) else [a.name for a in node.names]:

@@ -4,10 +4,10 @@ from uuid import uuid4
 
 import pytest
 
-from ports_common.agent_config import AgentConfig
-from ports_common.citations import Source, resolve, without_marks
-from ports_worker.guardrails.injection import screen
-from ports_worker.guardrails.output_schema import OutputSchema
+from ports_common.agents.config import AgentConfig
+from ports_common.runs.citations import Source, resolve, without_marks
+from ports_worker.loop.guardrails.injection import screen
+from ports_worker.loop.guardrails.output_schema import OutputSchema
 from ports_worker.loop.state import Draft, RunState
 
 SOURCES = {ref: Source(str(uuid4()), None, "Title", "Text") for ref in (1, 2)}

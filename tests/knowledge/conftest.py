@@ -5,10 +5,10 @@ from ipaddress import ip_network
 
 import pytest
 
-from ports_common.agent_config import KbScope
-from ports_common.egress import EgressGuard
-from ports_common.secret_box import SecretBox
-from ports_common.settings import OutboundSettings
+from ports_common.agents.config import KbScope
+from ports_common.base.egress import EgressGuard
+from ports_common.base.secret_box import SecretBox
+from ports_common.base.settings import OutboundSettings
 from ports_tools.knowledge import TOOLS
 from ports_tools.tool import ToolContext
 from tests.support.cluster import SECRET_KEY, Cluster, Tenant

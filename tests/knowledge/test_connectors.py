@@ -12,8 +12,8 @@ from cryptography import x509
 from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import ec
 
-from ports_common.egress import EgressGuard
-from ports_common.errors import Refusal
+from ports_common.base.egress import EgressGuard
+from ports_common.base.errors import Refusal
 from ports_knowledge.data.connectors import ConnectorRequest, Target, connect
 
 LOOPBACK = EgressGuard([ip_network("127.0.0.0/8")])

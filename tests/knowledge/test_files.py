@@ -9,7 +9,7 @@ from docx.oxml.ns import nsdecls
 from fpdf import FPDF
 from pypdf import PdfWriter
 
-from ports_common.errors import Refusal
+from ports_common.base.errors import Refusal
 from ports_knowledge.parsing.isolated import parse_file
 from ports_knowledge.parsing.parsed import MAX_CHUNKS, MAX_FILE_BYTES, MAX_TEXT_CHARACTERS
 

@@ -4,7 +4,7 @@ from contextlib import AsyncExitStack
 
 import pytest
 
-from ports_common.settings import ModelSettings
+from ports_common.base.settings import ModelSettings
 from ports_models.catalog import open_models
 from tests.models.conversation import PROVIDERS, Provider
 from tests.support.model_server import ModelServer

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import pytest
 
-from ports_common.text import dump_json, load_json
+from ports_common.base.text import dump_json, load_json
 from ports_models.calls import ModelFailure, ModelRequest, ToolSpec
 from ports_models.model import Model
 from tests.support.model_server import ModelServer

@@ -8,8 +8,8 @@ import pytest
 from aiohttp import web
 from aiohttp.test_utils import TestServer
 
-from ports_common.errors import StartupError
-from ports_common.settings import ModelSettings
+from ports_common.base.errors import StartupError
+from ports_common.base.settings import ModelSettings
 from ports_models.calls import Usage
 from ports_models.catalog import open_models
 from tests.models.conversation import Conversation

@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from ports_common.settings import ModelSettings
+from ports_common.base.settings import ModelSettings
 from ports_models.catalog import open_models
 from ports_models.extractive.answer import Passage, write_answer
 from ports_models.extractive.driver import CANNOT_SEARCH, NOTHING_FOUND

@@ -4,8 +4,8 @@ from decimal import Decimal
 
 import pytest
 
-from ports_common.errors import StartupError
-from ports_common.settings import ModelSettings
+from ports_common.base.errors import StartupError
+from ports_common.base.settings import ModelSettings
 from ports_models.models_file import read_slots
 
 CLEAN = """\

@@ -6,7 +6,7 @@ import resource
 
 import pytest
 
-from ports_common.text import dump_json
+from ports_common.base.text import dump_json
 from ports_models.calls import Usage
 from tests.models.conversation import Conversation, only_openai_wire, wide_matrix
 from tests.support.model_server import WRAP_UP_TEXT, Call, Reply, Tokens

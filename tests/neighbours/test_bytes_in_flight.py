@@ -8,10 +8,10 @@ import pytest
 from starlette.requests import Request
 from starlette.responses import Response
 
-from ports_common import bytes_in_flight
-from ports_common.bytes_in_flight import BytesInFlight
-from ports_common.fair_share import Shares
-from ports_common.rpc import forwarded_metadata
+from ports_common.base.fair_share import Shares
+from ports_common.service import bytes_in_flight
+from ports_common.service.bytes_in_flight import BytesInFlight
+from ports_common.service.rpc import forwarded_metadata
 from ports_gateway.in_flight import REQUEST_BYTES
 from ports_gateway.run_services import RunServices
 from ports_gateway.settings import GatewaySettings

@@ -6,10 +6,10 @@ from uuid import uuid4
 
 import pytest
 
-from ports_common import database as database_module
-from ports_common.database import Database
-from ports_common.errors import StatementTimeout, Unavailable
-from ports_common.settings import DatabaseSettings
+from ports_common.base.errors import StatementTimeout, Unavailable
+from ports_common.base.settings import DatabaseSettings
+from ports_common.database import pool as database_module
+from ports_common.database.pool import Database
 from ports_knowledge.store import chunks
 from tests.support.servers import open_database
 

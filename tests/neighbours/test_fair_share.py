@@ -4,7 +4,7 @@ import asyncio
 import random
 from collections import Counter
 
-from ports_common.fair_share import FairShare
+from ports_common.base.fair_share import FairShare
 
 
 class Takers:

@@ -6,13 +6,14 @@ from uuid import uuid4
 
 import pytest
 
-from ports_common.errors import StatementTimeout, Unavailable
-from ports_common.store import model_rates
+from ports_common.base.errors import StatementTimeout, Unavailable
 from ports_models import bills
 from ports_models.calls import ModelFailure
 from ports_models.pacer import Pacer
-from ports_worker import breaker, outages
-from ports_worker.breaker import Breaker
+from ports_models.store import model_rates
+from ports_worker import outages
+from ports_worker.execution import breaker
+from ports_worker.execution.breaker import Breaker
 
 
 def attempt(slot, workspace, failure=None, run=None):

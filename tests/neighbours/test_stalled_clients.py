@@ -8,8 +8,8 @@ import uvicorn
 from starlette.responses import Response
 from uvicorn.server import ServerState
 
-from ports_common import http_server
-from ports_common.http_server import CHECK_SECONDS, KEEP_ALIVE_SECONDS, PATIENCE_SECONDS, PROGRESS_BYTES
+from ports_common.service import http_server
+from ports_common.service.http_server import CHECK_SECONDS, KEEP_ALIVE_SECONDS, PATIENCE_SECONDS, PROGRESS_BYTES
 from tests.support.waiting import eventually
 
 REPLY_BYTES = 2_000_000

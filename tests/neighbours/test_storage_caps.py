@@ -6,9 +6,9 @@ from uuid import uuid4
 import asyncpg
 import pytest
 
-from ports_common import schema
-from ports_common.store import api_keys
-from ports_common.store.workspaces import read_workspace
+from ports_common.auth.store import api_keys
+from ports_common.auth.store.workspaces import read_workspace
+from ports_common.database import schema
 from tests.support.furnished import furnish
 from tests.support.model_server import Call
 from tests.support.runs import Api, ok, refused, steps_of

@@ -8,16 +8,16 @@ import pytest
 from standardwebhooks import Webhook
 
 from ports_admission.store import erasures
-from ports_cli.backup.owner import owner_session
-from ports_common import schema
-from ports_common.lifecycle import in_background
-from ports_common.secret_box import SecretBox
-from ports_common.settings import OutboundSettings
-from ports_common.store import tasks
-from ports_common.text import dump_json
-from ports_worker import webhook_sender
+from ports_cli.operator.backup.owner import owner_session
+from ports_common.base.secret_box import SecretBox
+from ports_common.base.settings import OutboundSettings
+from ports_common.base.text import dump_json
+from ports_common.database import schema
+from ports_common.service.lifecycle import in_background
+from ports_common.tasks import store as tasks
 from ports_worker.store import deliveries
-from ports_worker.task_runner import TaskRunner
+from ports_worker.tasks import webhook_sender
+from ports_worker.tasks.runner import TaskRunner
 from tests.support.receiver import Receiver
 from tests.support.servers import new_workspace, open_database
 from tests.support.waiting import eventually

@@ -12,13 +12,13 @@ from urllib.parse import urlsplit
 
 import pytest
 
-from ports_cli.backup.owner import owner_session
-from ports_cli.commands.db import _provision
-from ports_common import database_url, schema
-from ports_common.egress import EgressGuard
-from ports_common.errors import Refusal, StartupError
-from ports_common.secret_box import SecretBox
-from ports_common.settings import OutboundSettings
+from ports_cli.operator.backup.owner import owner_session
+from ports_cli.operator.commands.db import _provision
+from ports_common.base.egress import EgressGuard
+from ports_common.base.errors import Refusal, StartupError
+from ports_common.base.secret_box import SecretBox
+from ports_common.base.settings import OutboundSettings
+from ports_common.database import schema, url_options
 from ports_knowledge.data import connectors
 from ports_knowledge.store.connectors import get_target, put_connector
 from tests.deploy.managed import certificate, managed_postgres
@@ -141,7 +141,7 @@ async def test_a_service_file_that_needs_tls_never_falls_back_to_plain_text(data
     (tmp_path / "services").write_text("[ports]\nsslmode=require\n")
     monkeypatch.setenv("PGSERVICEFILE", str(tmp_path / "services"))
     with pytest.raises(ConnectionError, match="rejected SSL"):
-        await database_url.connect(f"{database_urls.service}?service=ports")
+        await url_options.connect(f"{database_urls.service}?service=ports")
 
 
 async def test_a_bound_login_reports_a_wrong_password(host, ask):

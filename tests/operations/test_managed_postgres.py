@@ -8,7 +8,7 @@ import asyncpg
 import pytest
 
 from ports_cli.stack import binaries
-from ports_common import schema
+from ports_common.database import schema
 from tests.support.cluster import Cluster
 from tests.support.model_server import Call
 from tests.support.runs import Api

@@ -6,8 +6,8 @@ import os
 
 import nkeys
 
-from ports_common.bus import Bus
-from ports_common.settings import ServiceSettings
+from ports_common.base.settings import ServiceSettings
+from ports_common.service.bus import Bus
 from tests.support.servers import local_nats
 from tests.support.waiting import eventually
 

@@ -10,7 +10,7 @@ import pytest
 from grpc_health.v1 import health_pb2, health_pb2_grpc
 from prometheus_client.parser import text_string_to_metric_families
 
-from ports_common.rpc import open_channel
+from ports_common.service.rpc import open_channel
 from tests.support.model_server import Call, Reply
 from tests.support.runs import Api, ok, refused
 from tests.support.tool_server import ToolServer

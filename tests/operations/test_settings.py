@@ -2,8 +2,8 @@
 
 import pytest
 
-from ports_common.errors import StartupError
-from ports_common.settings import OutboundSettings, ServiceSettings
+from ports_common.base.errors import StartupError
+from ports_common.base.settings import OutboundSettings, ServiceSettings
 
 
 def test_the_log_level_may_be_in_any_letter_case(monkeypatch):

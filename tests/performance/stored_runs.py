@@ -4,8 +4,8 @@ from decimal import Decimal
 from uuid import uuid4
 
 from ports_admission.store.runs import Admission, Replay
-from ports_common.agent_config import AgentConfig
-from ports_common.run_requests import NewRun
+from ports_common.agents.config import AgentConfig
+from ports_common.runs.requests import NewRun
 from ports_streamer.store.listings import RunFilter
 
 AGENT = "helper"

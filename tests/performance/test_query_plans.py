@@ -15,9 +15,9 @@ import pytest
 
 from ports_admission.store import erasures, gates
 from ports_admission.store import runs as admission_store
-from ports_common.citations import Citation
-from ports_common.runs import RunStatus, Step, StepKind
-from ports_common.text import dump_json
+from ports_common.base.text import dump_json
+from ports_common.runs.citations import Citation
+from ports_common.runs.steps import RunStatus, Step, StepKind
 from ports_streamer.store import listings
 from ports_streamer.store import runs as reads
 from ports_worker.loop.actions import Finish

@@ -10,7 +10,7 @@ from google.rpc.status_pb2 import Status
 from grpc_health.v1 import health_pb2, health_pb2_grpc
 from grpc_reflection.v1alpha import reflection_pb2, reflection_pb2_grpc
 
-from ports_common.rpc import open_channel
+from ports_common.service.rpc import open_channel
 from ports_protos.v1 import admission_pb2, admission_pb2_grpc, streamer_pb2, streamer_pb2_grpc
 from tests.support.model_server import Call
 from tests.support.runs import Api, ok

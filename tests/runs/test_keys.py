@@ -2,10 +2,10 @@
 
 import pytest
 
-from ports_common import callers
-from ports_common.errors import Refusal
-from ports_common.keys import DEFAULT_SCOPES, Scope
-from ports_common.store import users
+from ports_common.auth import callers
+from ports_common.auth.keys import DEFAULT_SCOPES, Scope
+from ports_common.auth.store import users
+from ports_common.base.errors import Refusal
 from tests.support.runs import ok, refused
 from tests.support.waiting import eventually
 

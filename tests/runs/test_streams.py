@@ -3,8 +3,8 @@
 import asyncio
 from uuid import UUID
 
-from ports_common.bus import Bus
-from ports_common.settings import ServiceSettings
+from ports_common.base.settings import ServiceSettings
+from ports_common.service.bus import Bus
 from ports_streamer import run_tail
 from ports_streamer.tails import Tails
 from tests.support.model_server import Call, Fail, Reply

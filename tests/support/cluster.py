@@ -17,11 +17,11 @@ from uuid import UUID
 import httpx
 import yaml
 
+from ports_cli.loopback import Reservations
 from ports_cli.stack.child import Child
-from ports_cli.stack.loopback import Reservations
 from ports_cli.stack.services import listen_settings, peer_settings, says_ready, serve_command
-from ports_common.keys import Scope
-from ports_common.store import api_keys, users
+from ports_common.auth.keys import Scope
+from ports_common.auth.store import api_keys, users
 from tests.support.forked import ForkedChild
 from tests.support.processes import Process
 from tests.support.servers import Servers, local_nats, new_workspace, open_database

@@ -14,7 +14,7 @@ from ports_cli.stack.child import Child
 PRELOADED = [
     __name__,
     "ports_cli.main",
-    "ports_cli.commands.serve",
+    "ports_cli.stack.commands.serve",
     "ports_models.drivers.through_litellm",
     *(f"ports_{service}.main" for service in ("gateway", "admission", "streamer", "worker", "mcp")),
 ]

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from ports_common.tasks import enqueue
+from ports_common.tasks.enqueuing import enqueue
 from tests.support.cluster import Tenant
 from tests.support.model_server import Call, Reply
 from tests.support.receiver import Receiver

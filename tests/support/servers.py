@@ -12,14 +12,14 @@ from uuid import uuid4
 
 import asyncpg
 
+from ports_cli.loopback import Reservations
 from ports_cli.stack import binaries
-from ports_cli.stack.loopback import Reservations
 from ports_cli.stack.nats import nats_url, prepare_nats
 from ports_cli.stack.postgres import admin_url, prepare_postgres
-from ports_common import schema
-from ports_common.database import Database
-from ports_common.settings import DatabaseSettings
-from ports_common.store.workspaces import WorkspaceChanges, put_workspace
+from ports_common.auth.store.workspaces import WorkspaceChanges, put_workspace
+from ports_common.base.settings import DatabaseSettings
+from ports_common.database import schema
+from ports_common.database.pool import Database
 from tests.support.processes import Process
 
 TEMPLATE = "ports_template"

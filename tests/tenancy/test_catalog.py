@@ -5,8 +5,8 @@ import asyncio
 import asyncpg
 import pytest
 
-from ports_common import schema
-from ports_common.errors import StartupError
+from ports_common.base.errors import StartupError
+from ports_common.database import schema
 from tests.support.servers import new_workspace, open_database
 
 NOT_TENANT_DATA = {"schema_migrations"}

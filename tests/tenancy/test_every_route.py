@@ -4,7 +4,7 @@ from uuid import uuid4
 
 import pytest
 
-from ports_common.keys import Scope
+from ports_common.auth.keys import Scope
 from tests.support.furnished import MARK, QUERIES, furnish
 from tests.support.runs import ok, refused
 

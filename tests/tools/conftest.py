@@ -2,7 +2,7 @@ from uuid import uuid4
 
 import pytest
 
-from ports_common.settings import OutboundSettings
+from ports_common.base.settings import OutboundSettings
 from ports_tools import ToolContext
 from ports_tools.registry import load_registry
 from ports_tools.toolbox import open_toolbox

@@ -1,7 +1,7 @@
 """Registers an MCP server without a gateway, and binds its tools."""
 
-from ports_common.agent_config import AgentConfig
-from ports_common.text import dump_json
+from ports_common.agents.config import AgentConfig
+from ports_common.base.text import dump_json
 from ports_tools.store import mcp_servers
 
 

@@ -10,8 +10,8 @@ from uuid import uuid4
 import pytest
 from pydantic import BaseModel
 
-from ports_common.errors import Refusal, StartupError, StatementTimeout, Unavailable
-from ports_common.text import MAX_JSON_DEPTH
+from ports_common.base.errors import Refusal, StartupError, StatementTimeout, Unavailable
+from ports_common.base.text import MAX_JSON_DEPTH
 from ports_tools import Effect, OutcomeUnknown, Passage, ToolContext, ToolError, tool
 from ports_tools.registry import build_registry
 

@@ -20,7 +20,7 @@ from cryptography.hazmat.primitives.serialization import Encoding, NoEncryption,
 from mcp.server import MCPServer
 from mcp.server.mcpserver import Context
 
-from ports_common.settings import OutboundSettings
+from ports_common.base.settings import OutboundSettings
 from ports_tools import ApprovalGrant, OutcomeUnknown, ToolError
 from ports_tools.external.wire import MAX_REPLY_BYTES
 from ports_tools.registry import load_registry

@@ -5,10 +5,10 @@ from uuid import uuid4
 
 import pytest
 
-from ports_common.egress import EgressGuard, EgressRefused
-from ports_common.errors import Refusal
-from ports_common.secret_box import SecretBox
-from ports_common.settings import OutboundSettings
+from ports_common.base.egress import EgressGuard, EgressRefused
+from ports_common.base.errors import Refusal
+from ports_common.base.secret_box import SecretBox
+from ports_common.base.settings import OutboundSettings
 
 NOT_PUBLIC = """
     0.0.0.0 127.0.0.1 10.1.2.3 172.16.0.1 192.168.1.1 169.254.1.1 100.64.0.1 192.0.0.8 198.18.0.1 224.0.0.1 240.0.0.1

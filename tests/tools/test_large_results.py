@@ -8,7 +8,7 @@ from contextlib import asynccontextmanager
 import pytest
 from aiohttp import web
 
-from ports_common.text import dump_json
+from ports_common.base.text import dump_json
 from ports_tools import OutcomeUnknown, ToolError
 from ports_tools.external import intake
 from ports_tools.external.wire import MAX_REPLY_BYTES

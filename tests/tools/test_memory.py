@@ -7,7 +7,7 @@ from uuid import uuid4
 import asyncpg
 import pytest
 
-from ports_common import database as database_module
+from ports_common.database import pool as database_module
 from ports_tools import ToolError, memory
 from ports_tools.memory import memory_save, memory_search
 from ports_tools.store import memories

@@ -4,7 +4,7 @@ from uuid import uuid4
 
 import pytest
 
-from ports_common.tasks import enqueue
+from ports_common.tasks.enqueuing import enqueue
 from ports_tools.store import memories
 
 SECRET = "s3cret-token-value"

@@ -10,12 +10,12 @@ import asyncpg
 import pytest
 from pydantic import BaseModel
 
-from ports_common.errors import Refusal, Unavailable
-from ports_common.lifecycle import in_background
-from ports_common.store import tasks
-from ports_common.tasks import MAX_PAYLOAD_BYTES, enqueue
+from ports_common.base.errors import Refusal, Unavailable
+from ports_common.service.lifecycle import in_background
+from ports_common.tasks import store as tasks
+from ports_common.tasks.enqueuing import MAX_PAYLOAD_BYTES, enqueue
 from ports_tools import TaskContext, TaskError, task
-from ports_worker.task_runner import TaskRunner
+from ports_worker.tasks.runner import TaskRunner
 from tests.support.servers import Servers, new_workspace, open_database
 from tests.support.waiting import eventually
 

@@ -5,7 +5,7 @@ import re
 
 import pytest
 
-from ports_common.errors import Refusal
+from ports_common.base.errors import Refusal
 from ports_tools import Effect, ToolError
 from ports_tools.lock import check_tools
 from ports_tools.registry import load_registry

@@ -1,6 +1,6 @@
 """A tool says when Ports' own configuration keeps it from being called."""
 
-from ports_common.settings import OutboundSettings
+from ports_common.base.settings import OutboundSettings
 from ports_tools.registry import load_registry
 from ports_tools.toolbox import open_toolbox
 from tests.tools.external import config, register

@@ -8,7 +8,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from ports_common.cron import Timetable, check_cron, find_zone
+from ports_common.tasks.cron import Timetable, check_cron, find_zone
 
 MINUTE = timedelta(minutes=1)
 # Each zone's two changes of 2026. Havana's and Santiago's are at midnight, and Lord Howe's are by half an hour.

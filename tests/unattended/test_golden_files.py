@@ -2,11 +2,11 @@
 
 import pytest
 
-from ports_common.errors import Refusal
-from ports_common.golden import Expectations
-from ports_common.json_schema import check_schema
+from ports_common.base.errors import Refusal
+from ports_common.evals.golden import Expectations
+from ports_common.validation.json_schema import check_schema
 from ports_gateway.golden_files import read_golden_file
-from ports_worker.grading.checks import Evidence, apply_rules
+from ports_worker.tasks.grading.checks import Evidence, apply_rules
 from tests.support.runs import ok, refused
 
 YAML = """\

@@ -9,8 +9,8 @@ import asyncpg
 import pytest
 from standardwebhooks import Webhook
 
-from ports_cli.backup.restoring import restore
-from ports_cli.backup.saving import save
+from ports_cli.operator.backup.restoring import restore
+from ports_cli.operator.backup.saving import save
 from tests.deploy.contents import contents
 from tests.support.cluster import Cluster
 from tests.support.model_server import Call, Reply

@@ -6,7 +6,7 @@ import asyncpg
 import pytest
 
 from ports_admission.store import erasures
-from ports_common.store import tasks
+from ports_common.tasks import store as tasks
 from ports_worker.store import deliveries
 from tests.performance.stored_runs import add_runs, add_workspaces
 from tests.support.servers import open_database

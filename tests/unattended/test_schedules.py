@@ -8,7 +8,7 @@ import pytest
 
 from ports_admission import retention
 from ports_admission.store import schedules as stored
-from ports_common.errors import Refusal
+from ports_common.base.errors import Refusal
 from tests.support.runs import Api, ok, refused
 from tests.support.unattended import items, subscribe
 from tests.support.waiting import eventually

@@ -11,8 +11,8 @@ import httpx
 import pytest
 from standardwebhooks import Webhook, WebhookVerificationError
 
-from ports_common.egress import EgressGuard, EgressRefused
-from ports_worker import webhook_sender
+from ports_common.base.egress import EgressGuard, EgressRefused
+from ports_worker.tasks import webhook_sender
 from tests.deploy.managed import certificate
 from tests.support.model_server import Call, Fail
 from tests.support.receiver import Receiver

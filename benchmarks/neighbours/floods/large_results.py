@@ -6,7 +6,7 @@ from collections.abc import AsyncIterator
 from aiohttp import web
 
 from benchmarks.neighbours.scene import Scene
-from ports_common.text import dump_json
+from ports_common.base.text import dump_json
 from tests.support.model_server import Call, Reply
 from tests.support.runs import Api, ok, steps_of
 from tests.support.tool_server import ToolServer

@@ -41,8 +41,6 @@ async def flood(scene: Scene) -> None:
             async with asyncio.timeout(PATIENCE_SECONDS):
                 while len(receiver.posts) < RUNS * WEBHOOKS:  # noqa: ASYNC110
                     await asyncio.sleep(0.1)
-    scene.expect(
-        "deliveries", len({post.headers["webhook-id"] for post in receiver.posts}), at_least=RUNS * WEBHOOKS
-    )
+    scene.expect("deliveries", len({post.headers["webhook-id"] for post in receiver.posts}), at_least=RUNS * WEBHOOKS)
     scene.expect("MB that Postgres grew by", round(await stored_mb() - before), at_most=50)
     scene.expect_memory("worker", under_mb=400)

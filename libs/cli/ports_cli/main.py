@@ -4,16 +4,17 @@ import os
 import sys
 from difflib import get_close_matches
 from importlib import import_module
+from importlib.util import find_spec
 from typing import Annotated, Any, NoReturn
 
 import typer
 from typer.core import TyperGroup
 
 from ports_cli.errors import CommandError
-from ports_cli.safe_text import escape_unencodable_output, one_line
-from ports_common.errors import Refusal, StartupError
+from ports_cli.output.safe_text import escape_unencodable_output, one_line
+from ports_common.base.errors import Refusal, StartupError
 
-# Each is the `app` of the module with the same name in `ports_cli.commands`.
+# Each is the `app` of the module with the same name, in the `commands` of the one room that has it.
 COMMANDS = {
     "Running Ports": {
         "up": "Run the whole stack on this machine",
@@ -53,6 +54,7 @@ COMMANDS = {
     },
 }
 NAMES = [name for section in COMMANDS.values() for name in section]
+ROOMS = ("stack", "operator", "client")
 EXIT_REFUSED = 1
 
 
@@ -64,7 +66,8 @@ class _LazyGroup(TyperGroup):
         if cmd_name not in NAMES:
             near = get_close_matches(cmd_name, NAMES, n=1)
             ctx.fail(f"No such command {cmd_name!r}." + (f" Did you mean {near[0]!r}?" if near else ""))
-        command = typer.main.get_command(import_module(f"ports_cli.commands.{cmd_name.replace('-', '_')}").app)
+        modules = (f"ports_cli.{room}.commands.{cmd_name.replace('-', '_')}" for room in ROOMS)
+        command = typer.main.get_command(import_module(next(filter(find_spec, modules))).app)
         command.name = cmd_name
         return command
 

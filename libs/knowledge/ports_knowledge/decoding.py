@@ -1,6 +1,6 @@
 """Text files are UTF-8."""
 
-from ports_common.errors import Refusal
+from ports_common.base.errors import Refusal
 
 
 def decode(data: bytes) -> str:

@@ -6,7 +6,7 @@ from uuid import UUID
 
 from pydantic import Field, StringConstraints
 
-from ports_common.shapes import InputShape, Shape
+from ports_common.base.shapes import InputShape, Shape
 from ports_knowledge.fields import KnowledgePath, Label
 from ports_knowledge.parsing.parsed import MAX_TITLE_CHARACTERS
 

@@ -5,8 +5,8 @@ from uuid import UUID
 
 from pydantic import AfterValidator, Field, StringConstraints
 
-from ports_common.shapes import InputShape, Shape
-from ports_common.text import JsonObject, dump_json
+from ports_common.base.shapes import InputShape, Shape
+from ports_common.base.text import JsonObject, dump_json
 from ports_knowledge.fields import KnowledgePath, Label
 from ports_knowledge.words import fold, words_of
 

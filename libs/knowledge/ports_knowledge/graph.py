@@ -5,8 +5,8 @@ from uuid import UUID
 
 from pydantic import Field
 
-from ports_common.database import Connection
-from ports_common.shapes import InputShape, Shape
+from ports_common.base.shapes import InputShape, Shape
+from ports_common.database.pool import Connection
 from ports_knowledge.entities import Entity, EntityName, EntitySummary, Relation, TypeName
 from ports_knowledge.fields import Prefixes
 from ports_knowledge.lookup import look_up, only_one

@@ -4,8 +4,8 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import TypeVar
 from uuid import UUID
 
-from ports_common.database import Connection
-from ports_common.errors import Refusal
+from ports_common.base.errors import Refusal
+from ports_common.database.pool import Connection
 from ports_knowledge.entities import Entity, EntityInput, RelationInput, relation_key_of
 from ports_knowledge.lookup import of_type, only_one
 from ports_knowledge.store import entities, relations

@@ -6,9 +6,9 @@ from typing import TypeVar
 
 from pydantic import Field
 
-from ports_common.errors import Refusal
-from ports_common.shapes import InputShape
-from ports_common.text import JsonObject
+from ports_common.base.errors import Refusal
+from ports_common.base.shapes import InputShape
+from ports_common.base.text import JsonObject
 from ports_knowledge.entities import EntityInput, RelationInput, TypeName
 from ports_knowledge.fields import KnowledgePath
 from ports_knowledge.tables import TableRow, read_rows

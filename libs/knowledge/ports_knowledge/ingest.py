@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from pathlib import PurePosixPath
 from uuid import UUID
 
-from ports_common.database import Database
+from ports_common.database.pool import Database
 from ports_knowledge.documents import Document, DocumentDetails
 from ports_knowledge.parsing.isolated import parse_file
 from ports_knowledge.parsing.parsed import Format

@@ -3,8 +3,8 @@
 from datetime import datetime
 from uuid import UUID
 
-from ports_common.database import Connection
-from ports_common.shapes import Shape
+from ports_common.base.shapes import Shape
+from ports_common.database.pool import Connection
 from ports_knowledge.documents import Revision
 from ports_knowledge.entities import EntitySummary
 from ports_knowledge.fields import Prefixes

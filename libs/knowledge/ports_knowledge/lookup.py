@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from itertools import pairwise
 from uuid import UUID
 
-from ports_common.database import Connection
-from ports_common.errors import Refusal
+from ports_common.base.errors import Refusal
+from ports_common.database.pool import Connection
 from ports_knowledge.entities import Entity, key_of
 from ports_knowledge.fields import Prefixes
 from ports_knowledge.store import chunks, entities

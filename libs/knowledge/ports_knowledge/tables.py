@@ -9,8 +9,8 @@ from contextlib import suppress
 from dataclasses import dataclass
 from itertools import islice
 
-from ports_common.errors import Refusal
-from ports_common.text import JsonObject, clean_json, holds_more_values, load_json
+from ports_common.base.errors import Refusal
+from ports_common.base.text import JsonObject, clean_json, holds_more_values, load_json
 from ports_knowledge.decoding import decode
 
 MAX_TABLE_BYTES = 16 * 1024 * 1024

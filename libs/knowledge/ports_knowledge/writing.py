@@ -4,13 +4,13 @@ from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from uuid import UUID
 
-from ports_common.database import Connection, Database
+from ports_common.database.pool import Connection, Database
 from ports_knowledge.store import search_index
-from ports_knowledge.turns import Turns
+from ports_knowledge.workspace_limit import WorkspaceLimit
 
 # A workspace parses one file at a time, so its slow files leave a parser free for the others.
-parsing_turns = Turns()
-_writing_turns = Turns()
+parsing_turns = WorkspaceLimit()
+_writing_turns = WorkspaceLimit()
 
 
 @asynccontextmanager

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 
-from ports_common.text import dump_json
+from ports_common.base.text import dump_json
 from ports_models.calls import Message, ToolSpec
 
 # A cautious average, for judging how full a window or a rate limit is. Budgets never rely on it.

@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Literal, TypeAlias
 
-from ports_common.text import JsonObject
+from ports_common.base.text import JsonObject
 
 # A message in the OpenAI chat format. An assistant's is replayed whole, with any provider fields in it.
 Message: TypeAlias = JsonObject

@@ -8,13 +8,13 @@ from uuid import UUID
 
 import anyio
 
-from ports_common.database import Database
-from ports_common.errors import Refusal, Unavailable
-from ports_common.store import spend
+from ports_common.base.errors import Refusal, Unavailable
+from ports_common.database.pool import Database
 from ports_models.bills import Bill, Progress, WorstCase
 from ports_models.bounds import BYTES_PER_TOKEN, input_bound
 from ports_models.calls import ModelFailure, ModelReply, ModelRequest
 from ports_models.model import Model
+from ports_models.store import spend
 
 log = logging.getLogger(__name__)
 

@@ -8,8 +8,8 @@ from decimal import Decimal
 
 import aiohttp
 
-from ports_common.errors import StartupError
-from ports_common.settings import ModelSettings
+from ports_common.base.errors import StartupError
+from ports_common.base.settings import ModelSettings
 from ports_models.drivers.connections import open_session
 from ports_models.drivers.openai_compatible import OpenAICompatibleDriver
 from ports_models.extractive.driver import ExtractiveDriver

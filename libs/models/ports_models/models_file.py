@@ -7,11 +7,11 @@ from typing import Any
 
 from pydantic import ValidationError
 
-from ports_common.errors import StartupError, describe_problems
-from ports_common.settings import ModelSettings
-from ports_common.shapes import NAME_PATTERN
-from ports_common.text import shorten
-from ports_common.yaml_lines import read_yaml
+from ports_common.base.errors import StartupError, describe_problems
+from ports_common.base.settings import ModelSettings
+from ports_common.base.shapes import NAME_PATTERN
+from ports_common.base.text import shorten
+from ports_common.validation.yaml_lines import read_yaml
 from ports_models.slots import DEFAULT_SLOT, EXTRACTIVE, LongContext, Slot
 
 MAX_FILE_BYTES = 1_000_000

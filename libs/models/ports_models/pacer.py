@@ -10,11 +10,11 @@ from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass, field
 from uuid import UUID
 
-from ports_common.database import Database
-from ports_common.errors import Unavailable
-from ports_common.fair_share import FairShare
-from ports_common.store import model_rates
+from ports_common.base.errors import Unavailable
+from ports_common.base.fair_share import FairShare
+from ports_common.database.pool import Database
 from ports_models.bills import Progress
+from ports_models.store import model_rates
 
 UNLIMITED_CALLS = 1_000_000
 # Of the calls that the provider has just shown that it takes. The rest is left for other processes to win.

@@ -7,9 +7,9 @@ from typing import Annotated, Literal, Self
 from pydantic import AfterValidator, BeforeValidator, Field, StringConstraints, model_validator
 from yarl import URL
 
-from ports_common.settings import BY_COMMAS
-from ports_common.shapes import InputShape
-from ports_common.text import JsonObject
+from ports_common.base.settings import BY_COMMAS
+from ports_common.base.shapes import InputShape
+from ports_common.base.text import JsonObject
 
 DEFAULT_SLOT = "default"
 EXTRACTIVE = "extractive"

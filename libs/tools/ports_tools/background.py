@@ -7,10 +7,10 @@ from uuid import UUID
 
 from pydantic import BaseModel
 
-from ports_common.database import Database
-from ports_common.egress import EgressGuard
-from ports_common.secret_box import SecretBox
-from ports_common.tasks import enqueue
+from ports_common.base.egress import EgressGuard
+from ports_common.base.secret_box import SecretBox
+from ports_common.database.pool import Database
+from ports_common.tasks.enqueuing import enqueue
 from ports_tools.declared import contained, second_parameter
 from ports_tools.tool import ToolContext
 

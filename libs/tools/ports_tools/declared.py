@@ -14,10 +14,10 @@ from pydantic.json_schema import GenerateJsonSchema, JsonSchemaMode, JsonSchemaV
 from pydantic_core import CoreSchema
 from pydantic_core.core_schema import ModelSchema
 
-from ports_common.agent_config import SERVER_SEPARATOR, Area
-from ports_common.errors import Refusal, StatementTimeout, Unavailable, describe_problems
-from ports_common.keys import Scope
-from ports_common.text import JsonObject, clean_json, clean_text, dump_json, surely_clean
+from ports_common.agents.config import SERVER_SEPARATOR, Area
+from ports_common.auth.keys import Scope
+from ports_common.base.errors import Refusal, StatementTimeout, Unavailable, describe_problems
+from ports_common.base.text import JsonObject, clean_json, clean_text, dump_json, surely_clean
 from ports_tools.passages import Passage
 from ports_tools.tool import Effect, OutcomeUnknown, ToolContext, ToolError
 

@@ -3,9 +3,9 @@
 from collections.abc import Collection, Iterable
 from difflib import get_close_matches
 
-from ports_common.agent_config import SERVER_SEPARATOR, AgentConfig, Area
-from ports_common.database import Connection
-from ports_common.errors import Refusal
+from ports_common.agents.config import SERVER_SEPARATOR, AgentConfig, Area
+from ports_common.base.errors import Refusal
+from ports_common.database.pool import Connection
 from ports_tools.declared import DeclaredTool
 from ports_tools.registry import QUERY_TOOL, Registry
 from ports_tools.store import mcp_servers

@@ -6,9 +6,9 @@ from uuid import UUID, uuid4, uuid5
 
 from pydantic import Field, StringConstraints
 
-from ports_common.agent_config import Area
-from ports_common.errors import StatementTimeout
-from ports_common.shapes import InputShape, Shape
+from ports_common.agents.config import Area
+from ports_common.base.errors import StatementTimeout
+from ports_common.base.shapes import InputShape, Shape
 from ports_tools.declared import tool
 from ports_tools.store import memories
 from ports_tools.tool import Effect, ToolContext, ToolError

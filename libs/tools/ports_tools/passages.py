@@ -5,8 +5,8 @@ from uuid import UUID
 
 from pydantic import JsonValue
 
-from ports_common.shapes import Shape
-from ports_common.text import JsonObject
+from ports_common.base.shapes import Shape
+from ports_common.base.text import JsonObject
 
 
 class Passage(Shape):

@@ -6,8 +6,8 @@ from functools import cache
 from importlib.metadata import EntryPoint, entry_points
 from types import ModuleType
 
-from ports_common.agent_config import Area
-from ports_common.errors import StartupError
+from ports_common.agents.config import Area
+from ports_common.base.errors import StartupError
 from ports_tools import knowledge, memory
 from ports_tools.background import DeclaredTask
 from ports_tools.declared import DeclaredTool

@@ -8,11 +8,11 @@ from uuid import UUID
 
 from pydantic import JsonValue
 
-from ports_common.agent_config import Area, KbScope
-from ports_common.database import Database
-from ports_common.egress import EgressGuard
-from ports_common.secret_box import SecretBox
-from ports_common.text import JsonObject
+from ports_common.agents.config import Area, KbScope
+from ports_common.base.egress import EgressGuard
+from ports_common.base.secret_box import SecretBox
+from ports_common.base.text import JsonObject
+from ports_common.database.pool import Database
 
 # What a step keeps of a result. Even in UTF-8's widest characters it then fits a gRPC message.
 MAX_RESULT_CHARACTERS = 250_000

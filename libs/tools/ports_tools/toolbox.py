@@ -9,14 +9,14 @@ from contextlib import asynccontextmanager
 from fnmatch import fnmatchcase
 from uuid import UUID
 
-from ports_common.agent_config import SERVER_SEPARATOR, AgentConfig, Area
-from ports_common.database import Database
-from ports_common.egress import EgressGuard
-from ports_common.errors import Refusal
-from ports_common.secret_box import SecretBox
-from ports_common.settings import OutboundSettings
-from ports_common.shapes import Shape
-from ports_common.text import JsonObject, dump_json
+from ports_common.agents.config import SERVER_SEPARATOR, AgentConfig, Area
+from ports_common.base.egress import EgressGuard
+from ports_common.base.errors import Refusal
+from ports_common.base.secret_box import SecretBox
+from ports_common.base.settings import OutboundSettings
+from ports_common.base.shapes import Shape
+from ports_common.base.text import JsonObject, dump_json
+from ports_common.database.pool import Database
 from ports_tools.declared import TOOL_NAME
 from ports_tools.external.headers import headers_of
 from ports_tools.external.lazy_client import LazyClient

@@ -6,14 +6,14 @@ from uuid import UUID
 
 from ports_admission import rounds
 from ports_admission.store import gates, runs
-from ports_common.bus import Bus
-from ports_common.callers import Caller
-from ports_common.database import Connection, Database, Row
-from ports_common.errors import Refusal
-from ports_common.json_schema import problems_with
-from ports_common.run_requests import Decision
-from ports_common.runs import ApprovalOutput, Step, StepKind, StepStatus
-from ports_common.text import JsonObject, load_json
+from ports_common.auth.callers import Caller
+from ports_common.base.errors import Refusal
+from ports_common.base.text import JsonObject, load_json
+from ports_common.database.pool import Connection, Database, Row
+from ports_common.runs.requests import Decision
+from ports_common.runs.steps import ApprovalOutput, Step, StepKind, StepStatus
+from ports_common.service.bus import Bus
+from ports_common.validation.json_schema import problems_with
 
 EXPIRY_SWEEP_SECONDS = 1.0
 EXPIRY_BATCH = 500
@@ -61,7 +61,7 @@ async def expire_gates(database: Database, bus: Bus) -> None:
 
 
 async def _expire(database: Database, workspace_id: UUID, run_id: UUID, gate_id: UUID) -> bool:
-    async with rounds.impatiently(database, workspace_id) as connection:
+    async with rounds.with_lock_timeout(database, workspace_id) as connection:
         run = await runs.try_lock_run(connection, run_id)
         gate = await gates.find(connection, run_id, gate_id)
         if run is None or gate is None or gate["status"] != "pending":

@@ -3,9 +3,9 @@
 from collections.abc import Mapping
 from uuid import UUID
 
-from ports_common.bus import Bus
-from ports_common.runs import RunStatus
-from ports_common.telemetry import RUNS_ENDED
+from ports_common.base.telemetry import RUNS_ENDED
+from ports_common.runs.steps import RunStatus
+from ports_common.service.bus import Bus
 
 
 async def announce_cancels(bus: Bus, ended: Mapping[UUID, bool]) -> None:

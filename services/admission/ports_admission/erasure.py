@@ -5,14 +5,14 @@ import time
 from uuid import UUID
 
 from ports_admission.store import erasures, runs
-from ports_common.bus import Bus
-from ports_common.callers import CACHE_SECONDS, Caller
-from ports_common.database import Database
-from ports_common.errors import Refusal
-from ports_common.preconditions import Precondition
-from ports_common.runs import ACTIVE
-from ports_common.store import tags
-from ports_common.store.workspaces import find_workspace
+from ports_common.auth.callers import CACHE_SECONDS, Caller
+from ports_common.auth.store.workspaces import find_workspace
+from ports_common.base.errors import Refusal
+from ports_common.database.pool import Database
+from ports_common.editing.preconditions import Precondition
+from ports_common.editing.store import tags
+from ports_common.runs.steps import ACTIVE
+from ports_common.service.bus import Bus
 
 # How long workers get to record what their cancelled runs cost, before those are charged for what may be in flight.
 CANCEL_PATIENCE_SECONDS = 5.0

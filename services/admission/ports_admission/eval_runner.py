@@ -10,13 +10,13 @@ from uuid import UUID
 from ports_admission import rounds, starts
 from ports_admission.settings import AdmissionSettings
 from ports_admission.store import evals, runs
-from ports_common.bus import Bus
-from ports_common.database import Connection, Database
-from ports_common.errors import Refusal, Unavailable
-from ports_common.golden import GRADING_QUEUE
-from ports_common.lifecycle import repeat, wait_for_event
-from ports_common.run_messages import usd
-from ports_common.tasks import enqueue
+from ports_common.base.errors import Refusal, Unavailable
+from ports_common.database.pool import Connection, Database
+from ports_common.evals.golden import GRADING_QUEUE
+from ports_common.runs.messages import usd
+from ports_common.service.bus import Bus
+from ports_common.service.lifecycle import repeat, wait_for_event
+from ports_common.tasks.enqueuing import enqueue
 
 # The pause between looks doubles from the first to the second while nothing moves.
 MIN_PAUSE_SECONDS = 0.1
@@ -53,7 +53,7 @@ class EvalRunner:
             running = await evals.list_running(connection)
         moved = False
         for eval_id in running:
-            async with rounds.impatiently(self._database, workspace_id) as connection:
+            async with rounds.with_lock_timeout(self._database, workspace_id) as connection:
                 moved |= await _collect(connection, eval_id)
                 # Looking first, without the workspace's lock, keeps an eval that has no room out of admission's way.
                 has_room = await evals.next_to_start(connection, eval_id, self._settings.max_agent_cost_usd)
@@ -63,7 +63,7 @@ class EvalRunner:
 
     async def _start_next(self, workspace_id: UUID, eval_id: UUID) -> bool:
         try:
-            async with rounds.impatiently(self._database, workspace_id) as connection:
+            async with rounds.with_lock_timeout(self._database, workspace_id) as connection:
                 await runs.lock_workspace(connection)
                 result = await evals.next_to_start(connection, eval_id, self._settings.max_agent_cost_usd)
                 if result is None:
@@ -82,7 +82,7 @@ class EvalRunner:
         except Unavailable:
             raise
         except Refusal as refusal:
-            async with rounds.impatiently(self._database, workspace_id) as connection:
+            async with rounds.with_lock_timeout(self._database, workspace_id) as connection:
                 if refusal.retry_after_seconds:
                     await evals.note_wait(connection, eval_id, refusal.detail)
                 else:

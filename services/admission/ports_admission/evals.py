@@ -5,15 +5,15 @@ from uuid import UUID
 from ports_admission.cancels import announce_cancels
 from ports_admission.idempotency import replay_of
 from ports_admission.store import evals, runs
-from ports_common.bus import Bus
-from ports_common.callers import Caller
-from ports_common.database import Connection, Database
-from ports_common.errors import Refusal
-from ports_common.golden import Expectations, NewEval, Promotion
-from ports_common.keys import Scope
-from ports_common.store import golden_sets
-from ports_common.store.evals import read_eval
-from ports_common.text import load_json
+from ports_common.auth.callers import Caller
+from ports_common.auth.keys import Scope
+from ports_common.base.errors import Refusal
+from ports_common.base.text import load_json
+from ports_common.database.pool import Connection, Database
+from ports_common.evals.golden import Expectations, NewEval, Promotion
+from ports_common.evals.store import golden_sets
+from ports_common.evals.store.evals import read_eval
+from ports_common.service.bus import Bus
 from ports_protos.v1 import evals_pb2 as pb
 
 MAX_RUNNING_EVALS = 20

@@ -3,9 +3,9 @@
 import hashlib
 from typing import NamedTuple
 
-from ports_common.callers import Caller
-from ports_common.errors import Refusal
-from ports_common.text import dump_json
+from ports_common.auth.callers import Caller
+from ports_common.base.errors import Refusal
+from ports_common.base.text import dump_json
 
 MAX_KEY_CHARACTERS = 255
 

@@ -8,9 +8,9 @@ from ports_admission.eval_runner import EvalRunner
 from ports_admission.retention import SWEEP_SECONDS, apply_retention
 from ports_admission.servicer import AdmissionServicer
 from ports_admission.settings import AdmissionSettings
-from ports_common.bus import Bus
-from ports_common.lifecycle import Service, in_background, repeat, run_service
-from ports_common.rpc import grpc_server
+from ports_common.service.bus import Bus
+from ports_common.service.lifecycle import Service, in_background, repeat, run_service
+from ports_common.service.rpc import grpc_server
 from ports_protos.v1.admission_pb2_grpc import add_AdmissionServicer_to_server
 
 

@@ -6,7 +6,7 @@ from uuid import UUID
 
 from ports_admission import rounds
 from ports_admission.store import erasures
-from ports_common.database import Database
+from ports_common.database.pool import Database
 
 log = logging.getLogger(__name__)
 
@@ -23,11 +23,11 @@ async def apply_retention(database: Database) -> None:
 
 async def _sweep(database: Database, workspace_id: UUID) -> None:
     for _ in range(MAX_BATCHES_PER_SWEEP):
-        async with rounds.impatiently(database, workspace_id) as connection:
+        async with rounds.with_lock_timeout(database, workspace_id) as connection:
             deleted = await erasures.delete_expired_runs(connection, RUNS_PER_TRANSACTION)
         if deleted:
             log.info("retention deleted %d runs of workspace %s", deleted, workspace_id)
         if deleted < RUNS_PER_TRANSACTION:
             break
-    async with rounds.impatiently(database, workspace_id) as connection:
+    async with rounds.with_lock_timeout(database, workspace_id) as connection:
         await erasures.delete_expired_reports(connection)

@@ -8,8 +8,8 @@ from contextlib import asynccontextmanager
 from uuid import UUID
 
 from ports_admission.store import runs
-from ports_common.database import Connection, Database
-from ports_common.errors import Unavailable
+from ports_common.base.errors import Unavailable
+from ports_common.database.pool import Connection, Database
 
 log = logging.getLogger(__name__)
 
@@ -36,7 +36,7 @@ async def visit(workspaces: Sequence[UUID], attend: Callable[[UUID], Awaitable[b
 
 
 @asynccontextmanager
-async def impatiently(database: Database, workspace_id: UUID) -> AsyncIterator[Connection]:
+async def with_lock_timeout(database: Database, workspace_id: UUID) -> AsyncIterator[Connection]:
     """A transaction that gives up on a lock, as `Unavailable`, before the other workspaces' turns are long delayed."""
     async with database.workspace(workspace_id) as connection:
         await runs.wait_briefly_for_locks(connection)

@@ -12,10 +12,10 @@ from ports_admission import rounds, starts
 from ports_admission.settings import AdmissionSettings
 from ports_admission.store import runs, schedules
 from ports_admission.store.schedules import Tick
-from ports_common.bus import Bus
-from ports_common.cron import Timetable
-from ports_common.database import Connection, Database, Row
-from ports_common.errors import Refusal, Unavailable
+from ports_common.base.errors import Refusal, Unavailable
+from ports_common.database.pool import Connection, Database, Row
+from ports_common.service.bus import Bus
+from ports_common.tasks.cron import Timetable
 
 log = logging.getLogger(__name__)
 
@@ -62,7 +62,7 @@ class Scheduler:
             return
         tick = Tick(tick.schedule, latest, due if latest > due else tick.missed_since, tick.attempts + 1)
         try:
-            async with rounds.impatiently(self._database, schedule["workspace_id"]) as connection:
+            async with rounds.with_lock_timeout(self._database, schedule["workspace_id"]) as connection:
                 await runs.lock_workspace(connection)
                 if not await schedules.lock_unchanged(connection, schedule):
                     return
@@ -92,7 +92,7 @@ class Scheduler:
         patience = timedelta(seconds=self._settings.schedule_retry_seconds)
         following = next(_timetable(schedule).after(tick.scheduled_for))
         deadline = min((schedule["first_refused_at"] or now) + patience, following)
-        async with rounds.impatiently(self._database, schedule["workspace_id"]) as connection:
+        async with rounds.with_lock_timeout(self._database, schedule["workspace_id"]) as connection:
             await runs.lock_workspace(connection)
             if not await schedules.lock_unchanged(connection, schedule):
                 return

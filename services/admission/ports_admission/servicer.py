@@ -12,18 +12,18 @@ from ports_admission.cancels import announce_cancels
 from ports_admission.eval_runner import EvalRunner
 from ports_admission.settings import AdmissionSettings
 from ports_admission.store import agents, runs
-from ports_common.bus import Bus
-from ports_common.callers import Authenticator, Caller
-from ports_common.database import Database, Row
-from ports_common.errors import Refusal
-from ports_common.golden import NewEval, Promotion
-from ports_common.keys import Scope
-from ports_common.preconditions import Precondition
-from ports_common.rpc import Context, caller_of, metadata_of, parse_id, rpc
-from ports_common.run_messages import run_message
-from ports_common.run_requests import Decision, Fork, NewFeedback, NewRun
-from ports_common.store import tags
-from ports_common.text import load_json
+from ports_common.auth.callers import Authenticator, Caller
+from ports_common.auth.keys import Scope
+from ports_common.base.errors import Refusal
+from ports_common.base.text import load_json
+from ports_common.database.pool import Database, Row
+from ports_common.editing.preconditions import Precondition
+from ports_common.editing.store import tags
+from ports_common.evals.golden import NewEval, Promotion
+from ports_common.runs.messages import run_message
+from ports_common.runs.requests import Decision, Fork, NewFeedback, NewRun
+from ports_common.service.bus import Bus
+from ports_common.service.rpc import Context, caller_of, metadata_of, parse_id, rpc
 from ports_protos.v1 import admission_pb2 as pb
 from ports_protos.v1 import admission_pb2_grpc, evals_pb2, runs_pb2
 

@@ -4,7 +4,7 @@ from decimal import Decimal
 
 from pydantic import AliasChoices, Field
 
-from ports_common.settings import Address, GrpcServerSettings, ListenAddress
+from ports_common.base.settings import Address, GrpcServerSettings, ListenAddress
 
 
 class AdmissionSettings(GrpcServerSettings):

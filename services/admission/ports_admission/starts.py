@@ -9,13 +9,13 @@ from ports_admission.idempotency import replay_of
 from ports_admission.settings import AdmissionSettings
 from ports_admission.store import agents, runs
 from ports_admission.store.runs import Admission
-from ports_common.callers import Caller
-from ports_common.database import Connection, Database, Row
-from ports_common.errors import Refusal
-from ports_common.keys import Scope
-from ports_common.run_requests import Fork, NewRun
-from ports_common.runs import RESUMABLE, RESUME_STEP, Step, StepKind
-from ports_common.text import load_json
+from ports_common.auth.callers import Caller
+from ports_common.auth.keys import Scope
+from ports_common.base.errors import Refusal
+from ports_common.base.text import load_json
+from ports_common.database.pool import Connection, Database, Row
+from ports_common.runs.requests import Fork, NewRun
+from ports_common.runs.steps import RESUMABLE, RESUME_STEP, Step, StepKind
 
 
 async def create(

@@ -10,10 +10,10 @@ from fastapi.openapi.models import HTTPBearer
 from fastapi.security import SecurityScopes
 from fastapi.security.base import SecurityBase
 
-from ports_common.callers import Caller
-from ports_common.database import Connection
-from ports_common.keys import KeyKind, Scope
-from ports_common.rpc import forwarded_metadata
+from ports_common.auth.callers import Caller
+from ports_common.auth.keys import KeyKind, Scope
+from ports_common.database.pool import Connection
+from ports_common.service.rpc import forwarded_metadata
 from ports_gateway.backend import Backend, backend_of
 from ports_gateway.in_flight import WORKSPACE_KEY
 from ports_gateway.query_strings import check_query

@@ -5,9 +5,9 @@ from typing import Annotated
 
 from pydantic import Field
 
-from ports_common.agent_config import AgentConfig, Area
-from ports_common.run_requests import Version
-from ports_common.shapes import InputShape, RunCap, Shape
+from ports_common.agents.config import AgentConfig, Area
+from ports_common.base.shapes import InputShape, RunCap, Shape
+from ports_common.runs.requests import Version
 
 
 class AgentDetails(InputShape):

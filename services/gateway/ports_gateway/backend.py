@@ -8,13 +8,13 @@ from dataclasses import dataclass
 import aiohttp
 from starlette.requests import Request
 
-from ports_common.bytes_in_flight import BytesInFlight
-from ports_common.callers import Authenticator
-from ports_common.database import Database
-from ports_common.egress import EgressGuard
-from ports_common.lifecycle import Service
-from ports_common.secret_box import SecretBox
-from ports_common.stream_limit import StreamLimit
+from ports_common.auth.callers import Authenticator
+from ports_common.base.egress import EgressGuard
+from ports_common.base.secret_box import SecretBox
+from ports_common.database.pool import Database
+from ports_common.service.bytes_in_flight import BytesInFlight
+from ports_common.service.lifecycle import Service
+from ports_common.service.stream_limit import StreamLimit
 from ports_gateway.in_flight import bytes_in_flight
 from ports_gateway.run_services import RunServices
 from ports_gateway.settings import GatewaySettings

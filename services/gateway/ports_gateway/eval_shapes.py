@@ -3,9 +3,9 @@
 from datetime import datetime
 from uuid import UUID
 
-from ports_common.golden import Check
-from ports_common.shapes import Shape, Usd
-from ports_common.text import JsonObject
+from ports_common.base.shapes import Shape, Usd
+from ports_common.base.text import JsonObject
+from ports_common.evals.golden import Check
 from ports_gateway.run_shapes import Feedback, FromMessage, RunError
 
 

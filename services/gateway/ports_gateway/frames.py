@@ -8,9 +8,9 @@ from uuid import UUID
 from fastapi.sse import format_sse_event
 from pydantic import Field, JsonValue
 
-from ports_common.citations import Citation
-from ports_common.runs import ShownCall
-from ports_common.shapes import Usd
+from ports_common.base.shapes import Usd
+from ports_common.runs.citations import Citation
+from ports_common.runs.steps import ShownCall
 from ports_gateway.run_shapes import FromMessage, RepeatedCall, RunEffect
 from ports_protos.v1 import streamer_pb2
 

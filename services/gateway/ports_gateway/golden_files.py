@@ -8,10 +8,10 @@ from typing import Any
 
 from pydantic import ValidationError
 
-from ports_common.errors import MAX_PROBLEMS_NAMED, Refusal, describe_problems
-from ports_common.golden import MAX_CASES, Expectations, NewCase, NewGoldenSet
-from ports_common.text import MAX_JSON_DEPTH, MAX_JSON_VALUES, clean_json, holds_more_values, shorten
-from ports_common.yaml_lines import Place, read_yaml
+from ports_common.base.errors import MAX_PROBLEMS_NAMED, Refusal, describe_problems
+from ports_common.base.text import MAX_JSON_DEPTH, MAX_JSON_VALUES, clean_json, holds_more_values, shorten
+from ports_common.evals.golden import MAX_CASES, Expectations, NewCase, NewGoldenSet
+from ports_common.validation.yaml_lines import Place, read_yaml
 from ports_knowledge.decoding import decode
 
 # Parsing YAML takes a hundred times as long as parsing JSON.

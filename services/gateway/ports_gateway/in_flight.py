@@ -9,11 +9,11 @@ from uuid import UUID
 from starlette.datastructures import Headers
 from starlette.types import Scope
 
-from ports_common.bytes_in_flight import WAIT_SECONDS, BytesInFlight
-from ports_common.callers import Authenticator
-from ports_common.errors import Refusal
-from ports_common.keys import KeyKind
-from ports_knowledge.turns import Turns
+from ports_common.auth.callers import Authenticator
+from ports_common.auth.keys import KeyKind
+from ports_common.base.errors import Refusal
+from ports_common.service.bytes_in_flight import WAIT_SECONDS, BytesInFlight
+from ports_knowledge.workspace_limit import WorkspaceLimit
 
 # The part that is kept for newcomers has room for the largest document.
 REQUEST_BYTES = 165 * 1024 * 1024
@@ -22,7 +22,7 @@ REPLY_BYTES = 100 * 1024 * 1024
 WORKSPACE_KEY = "ports.workspace"
 MAX_GATHERED_AT_ONCE = 2
 
-_gathering_turns = Turns()
+_gathering_turns = WorkspaceLimit()
 _gathering = asyncio.Semaphore(MAX_GATHERED_AT_ONCE)
 
 

@@ -6,8 +6,8 @@ from typing import Annotated, Any, TypeAlias, TypeVar
 
 from pydantic import BaseModel, ValidatorFunctionWrapHandler, WrapValidator
 
-from ports_common.errors import Refusal, describe_problems
-from ports_common.shapes import InputShape
+from ports_common.base.errors import Refusal, describe_problems
+from ports_common.base.shapes import InputShape
 
 Body = TypeVar("Body", bound=InputShape | None)
 

@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from starlette.middleware.cors import CORSMiddleware
 from starlette.types import ASGIApp
 
-from ports_common.http_server import serve_http
-from ports_common.lifecycle import Service, run_service
+from ports_common.service.http_server import serve_http
+from ports_common.service.lifecycle import Service, run_service
 from ports_gateway.app import create_app
 from ports_gateway.backend import open_backend
 from ports_gateway.console import WithConsole

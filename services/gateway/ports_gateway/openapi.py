@@ -5,8 +5,8 @@ from collections.abc import Iterator
 from copy import deepcopy
 from typing import Any, TypeAlias
 
-from ports_common.problems import MEDIA_TYPE, Problem
-from ports_common.shapes import InputShape
+from ports_common.base.shapes import InputShape
+from ports_common.service.problems import MEDIA_TYPE, Problem
 
 Node: TypeAlias = dict[str, Any]
 

@@ -6,9 +6,9 @@ from typing import Annotated, Any
 from fastapi import Header, Path, Query
 from pydantic import AwareDatetime, BeforeValidator
 
-from ports_common.paging import MAX_PAGE_SIZE
-from ports_common.run_requests import MAX_WAIT_SECONDS
-from ports_common.shapes import NAME_PATTERN
+from ports_common.base.paging import MAX_PAGE_SIZE
+from ports_common.base.shapes import NAME_PATTERN
+from ports_common.runs.requests import MAX_WAIT_SECONDS
 
 API_PREFIX = "/api/v1"
 ERASURE_SECONDS = 900

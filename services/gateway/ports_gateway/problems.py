@@ -11,9 +11,9 @@ from starlette.requests import ClientDisconnect
 from starlette.routing import Match
 from starlette.types import Scope
 
-from ports_common.errors import Refusal, describe_problems
-from ports_common.problems import problem_response
-from ports_common.text import MAX_JSON_DEPTH
+from ports_common.base.errors import Refusal, describe_problems
+from ports_common.base.text import MAX_JSON_DEPTH
+from ports_common.service.problems import problem_response
 
 
 def answer_with_problems(app: FastAPI) -> None:

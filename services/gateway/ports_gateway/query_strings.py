@@ -7,7 +7,7 @@ from fastapi import Request, params
 from fastapi.dependencies.utils import get_flat_params, get_validation_alias
 from fastapi.routing import APIRoute
 
-from ports_common.errors import Refusal
+from ports_common.base.errors import Refusal
 
 # By route: the start of those names whose rest the caller chooses.
 _OPEN_NAMES = {"list_runs": "metadata."}

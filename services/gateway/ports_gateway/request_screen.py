@@ -5,10 +5,10 @@ from urllib.parse import unquote_to_bytes
 
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from ports_common.bytes_in_flight import SMALL_BYTES
-from ports_common.errors import Refusal
-from ports_common.problems import MEDIA_TYPE, problem_response
-from ports_common.text import MAX_JSON_VALUES, holds_more_values
+from ports_common.base.errors import Refusal
+from ports_common.base.text import MAX_JSON_VALUES, holds_more_values
+from ports_common.service.bytes_in_flight import SMALL_BYTES
+from ports_common.service.problems import MEDIA_TYPE, problem_response
 from ports_gateway.parameters import API_PREFIX
 from ports_gateway.problems import too_large
 

@@ -9,10 +9,10 @@ from typing import Any, Self, TypeAlias, TypeVar
 
 import grpc
 
-from ports_common.bytes_in_flight import SMALL_BYTES, Room
-from ports_common.errors import Refusal, Unavailable
-from ports_common.lifecycle import in_background
-from ports_common.rpc import ATTACHED_KEY, open_channel, refusal_from
+from ports_common.base.errors import Refusal, Unavailable
+from ports_common.service.bytes_in_flight import SMALL_BYTES, Room
+from ports_common.service.lifecycle import in_background
+from ports_common.service.rpc import ATTACHED_KEY, open_channel, refusal_from
 from ports_gateway.frames import to_event
 from ports_gateway.settings import GatewaySettings
 from ports_protos.v1 import streamer_pb2 as pb

@@ -10,10 +10,10 @@ from google.protobuf.descriptor import Descriptor, FieldDescriptor
 from google.protobuf.message import Message
 from pydantic import JsonValue
 
-from ports_common.citations import Citation
-from ports_common.paging import Page
-from ports_common.shapes import Shape, Usd
-from ports_common.text import load_json
+from ports_common.base.paging import Page
+from ports_common.base.shapes import Shape, Usd
+from ports_common.base.text import load_json
+from ports_common.runs.citations import Citation
 
 
 class FromMessage(Shape):

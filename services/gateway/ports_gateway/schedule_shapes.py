@@ -7,9 +7,9 @@ from uuid import UUID
 
 from pydantic import AfterValidator, Field, field_validator, model_validator
 
-from ports_common.cron import SCHEDULED_FOR, Timetable, check_cron, find_zone
-from ports_common.run_requests import MAX_INPUT_CHARACTERS, Label, Metadata
-from ports_common.shapes import NOT_BLANK, InputShape, Name, Shape
+from ports_common.base.shapes import NOT_BLANK, InputShape, Name, Shape
+from ports_common.runs.requests import MAX_INPUT_CHARACTERS, Label, Metadata
+from ports_common.tasks.cron import SCHEDULED_FOR, Timetable, check_cron, find_zone
 from ports_gateway.run_shapes import FromMessage, RunError
 
 MAX_JITTER_SECONDS = 86_400

@@ -5,8 +5,15 @@ from typing import Annotated
 from pydantic import FilePath
 from pydantic_settings import NoDecode
 
-from ports_common.settings import BY_COMMAS, Address, ListenAddress, ModelSettings, OutboundSettings, ServiceSettings
-from ports_common.stream_limit import StreamSettings
+from ports_common.base.settings import (
+    BY_COMMAS,
+    Address,
+    ListenAddress,
+    ModelSettings,
+    OutboundSettings,
+    ServiceSettings,
+)
+from ports_common.service.stream_limit import StreamSettings
 
 
 class GatewaySettings(ServiceSettings, ModelSettings, OutboundSettings, StreamSettings):

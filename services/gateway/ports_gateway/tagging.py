@@ -7,10 +7,10 @@ from typing import Any
 
 from fastapi import Depends, Request, Response
 
-from ports_common.database import Connection
-from ports_common.preconditions import Precondition
-from ports_common.store import tags
-from ports_common.store.tags import Kind, Transaction
+from ports_common.database.pool import Connection
+from ports_common.editing.preconditions import Precondition
+from ports_common.editing.store import tags
+from ports_common.editing.store.tags import Kind, Transaction
 
 # A tag stands for what can be edited. The rest of a reply, such as a schedule's next times, moves on under the same
 # tag, so no cache may use it to keep one.

@@ -5,9 +5,9 @@ from dataclasses import dataclass
 from fastapi import Request
 from starlette.datastructures import UploadFile
 
-from ports_common.errors import Refusal
-from ports_common.shapes import InputShape
-from ports_common.text import clean_text
+from ports_common.base.errors import Refusal
+from ports_common.base.shapes import InputShape
+from ports_common.base.text import clean_text
 from ports_gateway.query_strings import repeated, unknown
 
 MAX_FORM_FIELDS = 20

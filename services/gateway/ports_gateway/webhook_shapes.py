@@ -8,7 +8,7 @@ from uuid import UUID
 
 from pydantic import Field, HttpUrl, JsonValue, field_validator
 
-from ports_common.shapes import InputShape, Shape, WebUrl
+from ports_common.base.shapes import InputShape, Shape, WebUrl
 
 EventType: TypeAlias = Literal["run.suspended", "run.ended", "approval.decided", "schedule.refused"]
 DeliveryStatus: TypeAlias = Literal["pending", "delivered", "failed"]

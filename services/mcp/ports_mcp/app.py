@@ -12,11 +12,11 @@ from starlette.middleware.body_limit import MAX_BODY_SIZE_SCOPE_KEY
 from starlette.requests import ClientDisconnect
 from starlette.types import ASGIApp, Receive, Scope, Send
 
-from ports_common.bytes_in_flight import BytesInFlight
-from ports_common.callers import Authenticator
-from ports_common.database import Database
-from ports_common.errors import Refusal
-from ports_common.problems import problem_response
+from ports_common.auth.callers import Authenticator
+from ports_common.base.errors import Refusal
+from ports_common.database.pool import Database
+from ports_common.service.bytes_in_flight import BytesInFlight
+from ports_common.service.problems import problem_response
 from ports_mcp.mounts import Mount, Mounts
 from ports_mcp.server import MOUNT_KEY, create_server
 from ports_mcp.settings import McpSettings

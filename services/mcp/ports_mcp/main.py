@@ -1,8 +1,8 @@
 """Runs the mcp service."""
 
-from ports_common.errors import StartupError
-from ports_common.http_server import serve_http
-from ports_common.lifecycle import Service, run_service
+from ports_common.base.errors import StartupError
+from ports_common.service.http_server import serve_http
+from ports_common.service.lifecycle import Service, run_service
 from ports_mcp.app import open_app
 from ports_mcp.mounts import Mounts
 from ports_mcp.query import query_tool

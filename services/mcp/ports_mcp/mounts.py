@@ -3,13 +3,13 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 
-from ports_common.agent_config import Area
-from ports_common.callers import Caller
-from ports_common.database import Database
-from ports_common.egress import EgressGuard
-from ports_common.secret_box import SecretBox
-from ports_common.settings import OutboundSettings
-from ports_common.store import agents
+from ports_common.agents import store as agents
+from ports_common.agents.config import Area
+from ports_common.auth.callers import Caller
+from ports_common.base.egress import EgressGuard
+from ports_common.base.secret_box import SecretBox
+from ports_common.base.settings import OutboundSettings
+from ports_common.database.pool import Database
 from ports_tools.declared import DeclaredTool
 from ports_tools.lock import reachable_tools
 from ports_tools.registry import Registry

@@ -6,14 +6,14 @@ from uuid import UUID
 
 from pydantic import Field, StringConstraints
 
-from ports_common import citations
-from ports_common.agent_config import Area
-from ports_common.citations import Citation, Source
-from ports_common.database import Database
-from ports_common.errors import Refusal
-from ports_common.keys import Scope
-from ports_common.shapes import InputShape, Shape, Usd
-from ports_common.text import JsonObject, dump_json
+from ports_common.agents.config import Area
+from ports_common.auth.keys import Scope
+from ports_common.base.errors import Refusal
+from ports_common.base.shapes import InputShape, Shape, Usd
+from ports_common.base.text import JsonObject, dump_json
+from ports_common.database.pool import Database
+from ports_common.runs import citations
+from ports_common.runs.citations import Citation, Source
 from ports_models.bounds import input_bound
 from ports_models.calls import Message, ModelFailure, ModelReply, ModelRequest
 from ports_models.capped import complete_under_cap

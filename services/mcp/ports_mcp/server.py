@@ -8,9 +8,9 @@ from mcp import MCPError, types
 from mcp.server import Server, ServerRequestContext
 from pydantic import JsonValue
 
-from ports_common.agent_config import Area
-from ports_common.errors import Unavailable
-from ports_common.text import JsonObject, clean_json, dump_json, shorten
+from ports_common.agents.config import Area
+from ports_common.base.errors import Unavailable
+from ports_common.base.text import JsonObject, clean_json, dump_json, shorten
 from ports_mcp.mounts import Mount
 from ports_tools.declared import DeclaredTool
 from ports_tools.passages import find_passages

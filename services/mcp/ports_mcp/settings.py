@@ -4,7 +4,14 @@ from typing import Annotated
 
 from pydantic_settings import NoDecode
 
-from ports_common.settings import BY_COMMAS, Address, ListenAddress, ModelSettings, OutboundSettings, ServiceSettings
+from ports_common.base.settings import (
+    BY_COMMAS,
+    Address,
+    ListenAddress,
+    ModelSettings,
+    OutboundSettings,
+    ServiceSettings,
+)
 
 LOCAL_ORIGINS = ("http://localhost:*", "http://127.0.0.1:*", "http://[::1]:*")
 

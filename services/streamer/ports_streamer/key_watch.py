@@ -5,8 +5,8 @@ from collections.abc import AsyncIterator, Mapping
 from contextlib import asynccontextmanager
 from dataclasses import dataclass, field
 
-from ports_common.callers import CACHE_SECONDS, Authenticator
-from ports_common.keys import Scope
+from ports_common.auth.callers import CACHE_SECONDS, Authenticator
+from ports_common.auth.keys import Scope
 
 
 @dataclass

@@ -5,10 +5,10 @@ from datetime import UTC, datetime
 from typing import Any
 from uuid import UUID
 
-from ports_common.database import Row
-from ports_common.errors import Refusal
-from ports_common.paging import DEFAULT_PAGE_SIZE, MAX_PAGE_SIZE, decode_cursor
-from ports_common.rpc import parse_id
+from ports_common.base.errors import Refusal
+from ports_common.base.paging import DEFAULT_PAGE_SIZE, MAX_PAGE_SIZE, decode_cursor
+from ports_common.database.pool import Row
+from ports_common.service.rpc import parse_id
 
 
 def page_limit(request: Any) -> int:

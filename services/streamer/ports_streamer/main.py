@@ -2,9 +2,9 @@
 
 from functools import partial
 
-from ports_common.bus import Bus
-from ports_common.lifecycle import Service, in_background, repeat, run_service
-from ports_common.rpc import grpc_server
+from ports_common.service.bus import Bus
+from ports_common.service.lifecycle import Service, in_background, repeat, run_service
+from ports_common.service.rpc import grpc_server
 from ports_protos.v1.streamer_pb2_grpc import add_StreamerServicer_to_server
 from ports_streamer.queue_gauges import MEASURE_EVERY_SECONDS, QueueGauges
 from ports_streamer.servicer import StreamerServicer

@@ -1,8 +1,8 @@
 """Stored steps and approvals as the gRPC messages that one caller may see."""
 
-from ports_common.callers import Caller
-from ports_common.database import Row
-from ports_common.run_messages import (
+from ports_common.auth.callers import Caller
+from ports_common.database.pool import Row
+from ports_common.runs.messages import (
     citation_messages,
     effect_messages,
     error_text,
@@ -11,7 +11,7 @@ from ports_common.run_messages import (
     tool_data,
     usd,
 )
-from ports_common.runs import ANSWERED, TOOL_KINDS, ModelOutput, RunStatus, ShownCall, StepKind, json_or_null
+from ports_common.runs.steps import ANSWERED, TOOL_KINDS, ModelOutput, RunStatus, ShownCall, StepKind, json_or_null
 from ports_protos.v1 import runs_pb2
 from ports_protos.v1 import streamer_pb2 as pb
 

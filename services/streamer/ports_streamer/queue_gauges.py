@@ -4,9 +4,9 @@ from collections.abc import Iterable
 
 from opentelemetry.metrics import CallbackOptions, Observation
 
-from ports_common.database import Database, Row
-from ports_common.runs import ACTIVE, RunStatus
-from ports_common.telemetry import meter
+from ports_common.base.telemetry import meter
+from ports_common.database.pool import Database, Row
+from ports_common.runs.steps import ACTIVE, RunStatus
 from ports_streamer.store import usage
 
 MEASURE_EVERY_SECONDS = 5.0

@@ -7,18 +7,18 @@ from typing import TypeVar, get_args
 
 from google.protobuf.message import Message
 
-from ports_common.callers import Authenticator
-from ports_common.database import Database, Row
-from ports_common.errors import Refusal
-from ports_common.golden import Check
-from ports_common.keys import KeyKind, Scope
-from ports_common.paging import decode_cursor, encode_cursor
-from ports_common.rpc import Context, caller_of, metadata_of, parse_id, rpc
-from ports_common.run_messages import usd
-from ports_common.run_requests import NewFeedback
-from ports_common.runs import no_such_run
-from ports_common.store.evals import no_such_eval, read_eval, summarise
-from ports_common.text import load_json
+from ports_common.auth.callers import Authenticator
+from ports_common.auth.keys import KeyKind, Scope
+from ports_common.base.errors import Refusal
+from ports_common.base.paging import decode_cursor, encode_cursor
+from ports_common.base.text import load_json
+from ports_common.database.pool import Database, Row
+from ports_common.evals.golden import Check
+from ports_common.evals.store.evals import no_such_eval, read_eval, summarise
+from ports_common.runs.messages import usd
+from ports_common.runs.requests import NewFeedback
+from ports_common.runs.steps import no_such_run
+from ports_common.service.rpc import Context, caller_of, metadata_of, parse_id, rpc
 from ports_protos.v1 import evals_pb2, runs_pb2, streamer_pb2
 from ports_protos.v1 import reports_pb2 as pb
 from ports_streamer.list_requests import id_filter, page_limit, require_known, text_filter, time_cursor, time_key

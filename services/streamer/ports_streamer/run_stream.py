@@ -2,8 +2,8 @@
 
 from collections.abc import AsyncIterator
 
-from ports_common.callers import Caller
-from ports_common.runs import ACTIVE, RunStatus
+from ports_common.auth.callers import Caller
+from ports_common.runs.steps import ACTIVE, RunStatus
 from ports_protos.v1.streamer_pb2 import DeltaFrame, Frame
 from ports_streamer.messages import closing_frame
 from ports_streamer.run_tail import RunTail

@@ -8,11 +8,11 @@ from uuid import UUID
 
 from nats.aio.msg import Msg
 
-from ports_common.bus import Bus, run_subject
-from ports_common.database import Database, Row
-from ports_common.errors import Refusal, Unavailable
-from ports_common.lifecycle import wait_for_event
-from ports_common.runs import IN_PROGRESS, Delta, RunStatus, no_such_run
+from ports_common.base.errors import Refusal, Unavailable
+from ports_common.database.pool import Database, Row
+from ports_common.runs.steps import IN_PROGRESS, Delta, RunStatus, no_such_run
+from ports_common.service.bus import Bus, run_subject
+from ports_common.service.lifecycle import wait_for_event
 from ports_streamer.step_window import WINDOW_STEPS, SharedStep, StepWindow
 from ports_streamer.store import runs
 
@@ -107,7 +107,7 @@ class RunTail:
         while not self._closed:
             self._wake.clear()
             self._reads_begun += 1
-            before = self._landmark()
+            before = self._visible_state()
             try:
                 await self._read()
                 self._read_failed = False
@@ -117,12 +117,12 @@ class RunTail:
                 self._read_failed = True
             self._reads_ended += 1
             self._read_ended = _fire(self._read_ended)
-            if self._landmark() != before:
+            if self._visible_state() != before:
                 self.changed = _fire(self.changed)
             if not await wait_for_event(self._wake, self._row_due - time.monotonic()):
                 self._row_due = 0
 
-    def _landmark(self) -> object:
+    def _visible_state(self) -> object:
         return self._run and (self._run["status"], self._run["gate_id"], self.step_count)
 
     async def _read(self) -> None:

@@ -8,17 +8,17 @@ from uuid import UUID
 
 from pydantic import Field
 
-from ports_common.callers import Authenticator, Caller
-from ports_common.database import Database, Row
-from ports_common.errors import Refusal, Unavailable
-from ports_common.fair_share import FairShare
-from ports_common.keys import Scope
-from ports_common.paging import MAX_PAGE_SIZE, decode_cursor, encode_cursor
-from ports_common.rpc import ATTACHED_KEY, Context, caller_of, metadata_of, parse_id, rpc
-from ports_common.run_messages import run_message
-from ports_common.run_requests import MAX_INT32, MAX_WAIT_SECONDS
-from ports_common.runs import EFFECT_STATUSES, IN_PROGRESS, RunStatus, no_such_run
-from ports_common.stream_limit import StreamLimit
+from ports_common.auth.callers import Authenticator, Caller
+from ports_common.auth.keys import Scope
+from ports_common.base.errors import Refusal, Unavailable
+from ports_common.base.fair_share import FairShare
+from ports_common.base.paging import MAX_PAGE_SIZE, decode_cursor, encode_cursor
+from ports_common.database.pool import Database, Row
+from ports_common.runs.messages import run_message
+from ports_common.runs.requests import MAX_INT32, MAX_WAIT_SECONDS
+from ports_common.runs.steps import EFFECT_STATUSES, IN_PROGRESS, RunStatus, no_such_run
+from ports_common.service.rpc import ATTACHED_KEY, Context, caller_of, metadata_of, parse_id, rpc
+from ports_common.service.stream_limit import StreamLimit
 from ports_protos.v1 import streamer_pb2 as pb
 from ports_protos.v1 import streamer_pb2_grpc
 from ports_streamer.key_watch import KeyWatch

@@ -1,7 +1,7 @@
 """The streamer's settings."""
 
-from ports_common.settings import Address, GrpcServerSettings, ListenAddress
-from ports_common.stream_limit import StreamSettings
+from ports_common.base.settings import Address, GrpcServerSettings, ListenAddress
+from ports_common.service.stream_limit import StreamSettings
 
 
 class StreamerSettings(GrpcServerSettings, StreamSettings):

@@ -4,8 +4,8 @@ from collections import deque
 from collections.abc import Sequence
 from itertools import islice
 
-from ports_common.callers import Caller
-from ports_common.database import Row
+from ports_common.auth.callers import Caller
+from ports_common.database.pool import Row
 from ports_protos.v1.streamer_pb2 import Frame
 from ports_streamer.messages import step_frame
 

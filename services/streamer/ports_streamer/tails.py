@@ -7,9 +7,9 @@ from uuid import UUID
 
 from nats.aio.msg import Msg
 
-from ports_common.bus import EVERY_STATUS_SUBJECT, Bus, run_subject
-from ports_common.database import Database
-from ports_common.errors import Unavailable
+from ports_common.base.errors import Unavailable
+from ports_common.database.pool import Database
+from ports_common.service.bus import EVERY_STATUS_SUBJECT, Bus, run_subject
 from ports_streamer.run_tail import RunTail
 
 

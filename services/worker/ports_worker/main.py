@@ -6,25 +6,25 @@ from uuid import UUID
 
 from nats.aio.msg import Msg
 
-from ports_common.bus import CANCEL_SUBJECT, Bus
-from ports_common.lifecycle import Service, in_background, repeat, run_service
+from ports_common.service.bus import CANCEL_SUBJECT, Bus
+from ports_common.service.lifecycle import Service, in_background, repeat, run_service
 from ports_models.catalog import open_models
 from ports_tools.registry import load_registry
 from ports_tools.toolbox import open_toolbox
-from ports_worker.dispatcher import Dispatcher
-from ports_worker.driver import Workshop
-from ports_worker.grading.grader import grading_queue
-from ports_worker.leases import Leases, open_lease_database
-from ports_worker.model_calls import ModelCaller
+from ports_worker.execution.driver import RunExecutor
+from ports_worker.execution.model_calls import ModelCaller
+from ports_worker.execution.setup_loader import SetupLoader
+from ports_worker.execution.tool_calls import ToolCaller
+from ports_worker.leasing.backup_renewer import BackupRenewer
+from ports_worker.leasing.dispatcher import Dispatcher
+from ports_worker.leasing.leases import Leases, open_lease_database
+from ports_worker.leasing.rescuer import LOOKS_PER_LEASE, Rescuer
+from ports_worker.leasing.tickets import Tickets
 from ports_worker.observations import RUNS_IN_HAND, SLOTS
-from ports_worker.outfitter import Outfitter
-from ports_worker.rescuer import LOOKS_PER_LEASE, Rescuer
 from ports_worker.settings import WorkerSettings
-from ports_worker.stand_in import StandIn
-from ports_worker.task_runner import TaskRunner
-from ports_worker.tickets import Tickets
-from ports_worker.tool_calls import ToolCaller
-from ports_worker.webhook_sender import delivery_queue
+from ports_worker.tasks.grading.grader import grading_queue
+from ports_worker.tasks.runner import TaskRunner
+from ports_worker.tasks.webhook_sender import delivery_queue
 
 # Tasks are in less of a hurry than runs, and each is renewed in a statement of its own.
 RUN_LEASES_PER_TASK_LEASE = 3
@@ -44,21 +44,21 @@ async def _serve(service: Service, settings: WorkerSettings) -> None:
 
         leases = Leases(for_leases, bus, settings.lease_seconds)
         await stack.enter_async_context(bus.listen(CANCEL_SUBJECT, partial(_on_cancel_hint, leases)))
-        workshop = Workshop(
+        executor = RunExecutor(
             database,
             bus,
-            Outfitter(models, toolbox),
+            SetupLoader(models, toolbox),
             ModelCaller(database, bus, settings),
             ToolCaller(database, toolbox),
             settings.trace_content,
         )
-        dispatcher = Dispatcher(database, leases, settings, workshop.drive)
+        dispatcher = Dispatcher(database, leases, settings, executor.drive)
         rescuer = Rescuer(for_leases, bus, settings.lease_seconds)
         queues = {**registry.tasks, **delivery_queue(), **grading_queue(models)}
         tasks = TaskRunner(database, queues, settings, lease_seconds=settings.lease_seconds * RUN_LEASES_PER_TASK_LEASE)
         async with in_background(
             leases.keep_renewed(),
-            StandIn(settings, leases).keep_ready(),
+            BackupRenewer(settings, leases).keep_ready(),
             repeat(rescuer.rescue, settings.lease_seconds / LOOKS_PER_LEASE),
             Tickets(bus, dispatcher.free_slots, dispatcher.on_ticket).keep_pulling(),
             tasks.run(),

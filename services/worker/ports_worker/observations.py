@@ -5,9 +5,9 @@ from contextlib import AbstractContextManager, contextmanager
 
 from opentelemetry.trace import Span, SpanKind, StatusCode
 
-from ports_common.runs import Step, StepKind, StepStatus
-from ports_common.telemetry import Tally, meter, span
-from ports_common.text import JsonObject, dump_json, shorten
+from ports_common.base.telemetry import Tally, meter, span
+from ports_common.base.text import JsonObject, dump_json, shorten
+from ports_common.runs.steps import Step, StepKind, StepStatus
 from ports_worker.loop.actions import CallModel
 from ports_worker.loop.state import OpenCall
 from ports_worker.store.claims import Claim

@@ -4,7 +4,7 @@ import asyncio
 from collections.abc import Awaitable, Callable
 from typing import TypeVar
 
-from ports_common.errors import StatementTimeout, Unavailable
+from ports_common.base.errors import StatementTimeout, Unavailable
 
 Result = TypeVar("Result")
 

@@ -2,7 +2,7 @@
 
 from pydantic import Field
 
-from ports_common.settings import ModelSettings, OutboundSettings, ServiceSettings
+from ports_common.base.settings import ModelSettings, OutboundSettings, ServiceSettings
 
 
 class WorkerSettings(ServiceSettings, ModelSettings, OutboundSettings):

@@ -8,9 +8,9 @@ import tempfile
 from collections.abc import Awaitable, Callable
 from pathlib import Path
 
-from ports_cli.stack.data_folder import try_lock
-from ports_common.errors import StartupError
-from ports_common.text import shorten
+from ports_cli.data_folder import try_lock
+from ports_common.base.errors import StartupError
+from ports_common.base.text import shorten
 
 POSTGRES_MAJOR = 18
 CHANNEL = "conda-forge"

@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import IO
 
 from ports_cli.stack import launcher
-from ports_common.errors import StartupError
+from ports_common.base.errors import StartupError
 
 POLL_SECONDS = 0.05
 READY_SECONDS = 120.0
@@ -21,7 +21,7 @@ STOP_SECONDS = 30.0
 LOG_TAIL_BYTES = 16 * 1024
 
 
-def tethered(command: Sequence[str | Path], orphan_signal: signal.Signals, user: str | None = None) -> list[str]:
+def bound_to_parent(command: Sequence[str | Path], orphan_signal: signal.Signals, user: str | None = None) -> list[str]:
     """The command that runs `command`, and has it sent `orphan_signal` when this process dies."""
     launch = [sys.executable, "-I", "-S", launcher.__file__, str(os.getpid()), str(orphan_signal.value), user or ""]
     return [*launch, *map(str, command)]
@@ -64,7 +64,7 @@ class Child:
             self._log_start = log.tell()
             # In a session of its own it misses the terminal's Ctrl-C, so the parent chooses the order of stopping.
             self._process = subprocess.Popen(
-                tethered(self.command, self.orphan_signal, self.user),
+                bound_to_parent(self.command, self.orphan_signal, self.user),
                 stdin=stdin or subprocess.DEVNULL,
                 stdout=log,
                 stderr=log,
@@ -84,7 +84,7 @@ class Child:
         deadline = time.monotonic() + seconds
         while not await self.is_ready():
             if not self.running:
-                raise StartupError(f"{self.name} did not start: {self.last_words()}")
+                raise StartupError(f"{self.name} did not start: {self.exit_reason()}")
             if time.monotonic() > deadline:
                 raise StartupError(f"{self.name} was not ready within {seconds:g} s; see {self.log_file}")
             await asyncio.sleep(POLL_SECONDS)
@@ -114,7 +114,7 @@ class Child:
             log.seek(max(self._log_start, log.seek(0, os.SEEK_END) - LOG_TAIL_BYTES))
             return [line for line in log.read().decode(errors="replace").splitlines() if line.strip()]
 
-    def last_words(self) -> str:
+    def exit_reason(self) -> str:
         """One line on why it ended."""
         code, lines = self.exit_code or 0, self.log_tail()
         if code == os.EX_CONFIG and lines:

@@ -11,20 +11,20 @@ from uuid import UUID
 
 from pydantic import SecretStr
 
-from ports_cli.operating import open_checked
+from ports_cli.data_folder import DataFolder, RunningStack, StackProcess
+from ports_cli.loopback import HOST, Reservations
+from ports_cli.operator.operating import open_checked
 from ports_cli.stack import binaries
 from ports_cli.stack.child import Child
-from ports_cli.stack.data_folder import DataFolder, RunningStack, StackProcess
-from ports_cli.stack.loopback import HOST, Reservations
 from ports_cli.stack.nats import nats_url, prepare_nats
 from ports_cli.stack.postgres import admin_url, prepare_postgres
 from ports_cli.stack.services import listen_settings, peer_settings, says_ready, serve_command
 from ports_cli.stack.supervisor import Supervisor
-from ports_common import schema
-from ports_common.errors import StartupError
-from ports_common.keys import Scope, hash_key
-from ports_common.settings import Settings
-from ports_common.store import api_keys, credentials, users, workspaces
+from ports_common.auth.keys import Scope, hash_key
+from ports_common.auth.store import api_keys, credentials, users, workspaces
+from ports_common.base.errors import StartupError
+from ports_common.base.settings import Settings
+from ports_common.database import schema
 
 DATABASE = "ports"
 WORKSPACE = "local"

@@ -5,8 +5,8 @@ import json
 from contextlib import closing
 from pathlib import Path
 
+from ports_cli.loopback import HOST
 from ports_cli.stack.child import Child
-from ports_cli.stack.loopback import HOST
 
 PROBE_SECONDS = 2
 

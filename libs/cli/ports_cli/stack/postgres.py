@@ -12,9 +12,9 @@ from pathlib import Path
 import asyncpg
 import psutil
 
+from ports_cli.loopback import HOST
 from ports_cli.stack.child import Child
-from ports_cli.stack.loopback import HOST
-from ports_common.errors import StartupError
+from ports_common.base.errors import StartupError
 
 # Postgres refuses to run as root.
 UNPRIVILEGED_USER = "nobody"
@@ -92,7 +92,7 @@ async def _initialise(programs: Path, data: Path, log_file: Path, password: str,
         initdb.start(stdin=password_file)
     try:
         if await initdb.wait():
-            raise StartupError(f"cannot create the database: {initdb.last_words()}")
+            raise StartupError(f"cannot create the database: {initdb.exit_reason()}")
     finally:
         await initdb.stop()
     draft.rename(data)

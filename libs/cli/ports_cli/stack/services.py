@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from contextlib import closing
 from pathlib import Path
 
-from ports_cli.stack.loopback import HOST
+from ports_cli.loopback import HOST
 
 PROBE_SECONDS = 3
 

@@ -8,10 +8,10 @@ from typing import NoReturn
 
 import psutil
 
+from ports_cli.data_folder import DataFolder
 from ports_cli.stack.child import POLL_SECONDS, Child
-from ports_cli.stack.data_folder import DataFolder
-from ports_common.errors import StartupError
-from ports_common.shapes import Shape
+from ports_common.base.errors import StartupError
+from ports_common.base.shapes import Shape
 
 FIRST_RETRY_SECONDS = 0.25
 MAX_RETRY_SECONDS = 10.0
@@ -19,7 +19,7 @@ LEFTOVER_SECONDS = 15.0
 # Start times are derived from the time of boot, which moves a little when the clock is adjusted.
 START_TIME_TOLERANCE_SECONDS = 2.0
 MAX_LOG_BYTES = 20 * 1024 * 1024
-ROSTER = "children.json"
+CHILDREN_FILE = "children.json"
 
 
 class _Started(Shape):
@@ -29,7 +29,7 @@ class _Started(Shape):
     orphan_signal: int
 
 
-class _Roster(Shape):
+class _RunningChildren(Shape):
     children: list[_Started]
 
 
@@ -45,8 +45,8 @@ class Supervisor:
 
     async def end_leftovers(self) -> None:
         """End what a killed supervisor left. On Linux the kernel has told them already, so this mostly waits."""
-        roster = self._folder.read(ROSTER, _Roster)
-        for started in roster.children if roster else []:
+        recorded = self._folder.read(CHILDREN_FILE, _RunningChildren)
+        for started in recorded.children if recorded else []:
             with suppress(psutil.Error):
                 process = psutil.Process(started.pid)
                 if abs(process.create_time() - started.started_at) < START_TIME_TOLERANCE_SECONDS:
@@ -70,7 +70,7 @@ class Supervisor:
         delay = 0.0
         while True:
             await child.wait()
-            self._report(f"{child.name} ended ({child.last_words()}); starting it again")
+            self._report(f"{child.name} ended ({child.exit_reason()}); starting it again")
             await asyncio.sleep(delay)
             self._launch(child)
             on_restart()
@@ -83,7 +83,7 @@ class Supervisor:
     async def stop(self, seconds: float) -> None:
         for tier in reversed(self._tiers):
             await asyncio.gather(*(child.stop(seconds) for child in tier))
-        (self._folder.path / ROSTER).unlink(missing_ok=True)
+        (self._folder.path / CHILDREN_FILE).unlink(missing_ok=True)
 
     def hurry(self) -> None:
         """Give up on draining."""
@@ -99,7 +99,7 @@ class Supervisor:
             for each in self.children
             if each.running
         ]
-        self._folder.write(ROSTER, _Roster(children=running))
+        self._folder.write(CHILDREN_FILE, _RunningChildren(children=running))
 
 
 async def _wait_until_ended(process: psutil.Process) -> None:

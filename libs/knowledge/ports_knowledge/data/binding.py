@@ -6,9 +6,9 @@ from typing import Annotated, Any
 
 from pydantic import AwareDatetime, Field, FiniteFloat, JsonValue, TypeAdapter, ValidationError
 
-from ports_common.database import Connection
-from ports_common.errors import Refusal
-from ports_common.text import JsonObject, dump_json
+from ports_common.base.errors import Refusal
+from ports_common.base.text import JsonObject, dump_json
+from ports_common.database.pool import Connection
 from ports_knowledge.data.queries import NamedQuery, Parameter
 from ports_knowledge.fields import Prefixes
 from ports_knowledge.lookup import of_type, only_one

@@ -12,11 +12,11 @@ import asyncpg
 from asyncpg.connect_utils import SessionAttribute
 from pydantic import Field
 
-from ports_common.database_url import SslMode, UrlOptions
-from ports_common.egress import EgressGuard
-from ports_common.errors import Refusal
-from ports_common.shapes import InputShape
-from ports_common.text import clean_text, shorten
+from ports_common.base.egress import EgressGuard
+from ports_common.base.errors import Refusal
+from ports_common.base.shapes import InputShape
+from ports_common.base.text import clean_text, shorten
+from ports_common.database.url_options import SslMode, UrlOptions
 from ports_knowledge.data.screen import ScreeningLoop
 
 if TYPE_CHECKING:

@@ -4,8 +4,8 @@ from typing import Annotated, Literal, Self
 
 from pydantic import Field, model_validator
 
-from ports_common.shapes import InputShape, Name, Shape
-from ports_common.text import JsonObject
+from ports_common.base.shapes import InputShape, Name, Shape
+from ports_common.base.text import JsonObject
 from ports_knowledge.entities import TypeName
 from ports_knowledge.fields import KnowledgePath
 

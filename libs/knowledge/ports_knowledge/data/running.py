@@ -3,22 +3,22 @@
 from dataclasses import dataclass
 from uuid import UUID
 
-from ports_common.database import Database
-from ports_common.egress import EgressGuard
-from ports_common.errors import Refusal
-from ports_common.secret_box import SecretBox
-from ports_common.text import JsonObject
+from ports_common.base.egress import EgressGuard
+from ports_common.base.errors import Refusal
+from ports_common.base.secret_box import SecretBox
+from ports_common.base.text import JsonObject
+from ports_common.database.pool import Database
 from ports_knowledge.data.binding import bind
 from ports_knowledge.data.connectors import connect
 from ports_knowledge.data.queries import QueryResult
 from ports_knowledge.fields import Prefixes
 from ports_knowledge.store import connectors, named_queries, tenant_database
-from ports_knowledge.turns import Turns
+from ports_knowledge.workspace_limit import WorkspaceLimit
 
 # For one workspace, from one process.
 MAX_CONNECTIONS = 8
 
-_connection_turns = Turns(at_once=MAX_CONNECTIONS)
+_connection_turns = WorkspaceLimit(at_once=MAX_CONNECTIONS)
 
 
 @dataclass(frozen=True)

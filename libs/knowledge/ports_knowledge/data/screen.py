@@ -8,7 +8,7 @@ import struct
 from collections.abc import Callable
 from typing import Any
 
-from ports_common.channel_binding import BoundLogin
+from ports_common.database.channel_binding import BoundLogin
 
 # All that a server may send in one session. A fetch of the longest rows fits.
 MAX_RECEIVED_BYTES = 10 * 1024 * 1024

@@ -7,7 +7,7 @@ from contextlib import suppress
 from dataclasses import asdict
 from typing import cast
 
-from ports_common.errors import Refusal
+from ports_common.base.errors import Refusal
 from ports_knowledge.parsing.formats import parse
 from ports_knowledge.parsing.parsed import MAX_PARSE_MEMORY_BYTES, MAX_PARSE_SECONDS, Format
 

@@ -6,8 +6,8 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
-from ports_common.errors import Refusal
-from ports_common.text import clean_text
+from ports_common.base.errors import Refusal
+from ports_common.base.text import clean_text
 from ports_knowledge.decoding import decode
 from ports_knowledge.parsing.chunking import HEADING_SEPARATOR, Section, declared_title, pieces_of, sections_of
 from ports_knowledge.parsing.parsed import (

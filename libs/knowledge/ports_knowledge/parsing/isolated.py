@@ -7,8 +7,8 @@ from asyncio.subprocess import DEVNULL, PIPE
 from collections.abc import Mapping
 from pathlib import PurePosixPath
 
-from ports_common.errors import Refusal
-from ports_common.text import load_json
+from ports_common.base.errors import Refusal
+from ports_common.base.text import load_json
 from ports_knowledge.parsing.parsed import MAX_FILE_BYTES, MAX_PARSE_SECONDS, Format, ParsedChunk, ParsedDocument
 
 MAX_THREAD_BYTES = 64 * 1024

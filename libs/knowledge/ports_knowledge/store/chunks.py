@@ -4,9 +4,9 @@ from collections.abc import Collection
 from dataclasses import dataclass
 from uuid import UUID
 
-from ports_common.database import Connection, Database
-from ports_common.errors import Refusal
-from ports_common.paging import decode_cursor, encode_cursor
+from ports_common.base.errors import Refusal
+from ports_common.base.paging import decode_cursor, encode_cursor
+from ports_common.database.pool import Connection, Database
 from ports_knowledge.documents import Chunk, StoredChunk
 from ports_knowledge.fields import Prefixes
 from ports_knowledge.store.documents import no_such_document

@@ -3,10 +3,10 @@
 from datetime import datetime
 from uuid import UUID
 
-from ports_common.database import Connection
-from ports_common.errors import Refusal
-from ports_common.secret_box import SecretBox
-from ports_common.shapes import Shape
+from ports_common.base.errors import Refusal
+from ports_common.base.secret_box import SecretBox
+from ports_common.base.shapes import Shape
+from ports_common.database.pool import Connection
 from ports_knowledge.data.connectors import Target
 
 

@@ -3,8 +3,8 @@
 from datetime import datetime
 from uuid import UUID, uuid4
 
-from ports_common.database import Connection
-from ports_common.errors import Refusal
+from ports_common.base.errors import Refusal
+from ports_common.database.pool import Connection
 from ports_knowledge.documents import Document, DocumentDetails, DocumentLabels, Revision
 from ports_knowledge.fields import Prefixes
 from ports_knowledge.parsing.parsed import Format, ParsedDocument

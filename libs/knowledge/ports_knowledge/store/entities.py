@@ -4,9 +4,9 @@ from collections import defaultdict
 from collections.abc import Collection, Sequence
 from uuid import UUID
 
-from ports_common.database import Connection, Row
-from ports_common.errors import Refusal
-from ports_common.text import dump_json, load_json
+from ports_common.base.errors import Refusal
+from ports_common.base.text import dump_json, load_json
+from ports_common.database.pool import Connection, Row
 from ports_knowledge.entities import Entity, EntityInput, EntitySummary, key_of
 from ports_knowledge.fields import Prefixes
 from ports_knowledge.words import words_of

@@ -1,8 +1,8 @@
 """The definitions of named queries."""
 
-from ports_common.database import Connection, Row
-from ports_common.errors import Refusal
-from ports_common.text import load_json
+from ports_common.base.errors import Refusal
+from ports_common.base.text import load_json
+from ports_common.database.pool import Connection, Row
 from ports_knowledge.data.queries import NamedQuery, QueryDefinition
 from ports_knowledge.fields import Prefixes
 from ports_knowledge.store.connectors import hold_connector

@@ -4,9 +4,9 @@ from collections.abc import Sequence
 from typing import Literal, NamedTuple
 from uuid import UUID
 
-from ports_common.database import Connection, Row
-from ports_common.errors import Refusal
-from ports_common.text import JsonObject, dump_json, load_json
+from ports_common.base.errors import Refusal
+from ports_common.base.text import JsonObject, dump_json, load_json
+from ports_common.database.pool import Connection, Row
 from ports_knowledge.entities import Relation, relation_key_of
 from ports_knowledge.fields import Prefixes
 

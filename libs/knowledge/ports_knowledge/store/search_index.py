@@ -1,8 +1,8 @@
 """A workspace's search index as a whole: its lock and its language."""
 
-from ports_common.database import Connection, allow_long_statements
-from ports_common.errors import Refusal
-from ports_common.shapes import Shape
+from ports_common.base.errors import Refusal
+from ports_common.base.shapes import Shape
+from ports_common.database.pool import Connection, allow_long_statements
 
 DEFAULT_LANGUAGE = "english"
 # For indexing the largest document, and for waiting on another writer who is doing so.

@@ -10,8 +10,8 @@ from typing import TYPE_CHECKING
 
 import asyncpg
 
-from ports_common.errors import Refusal
-from ports_common.text import JsonObject, clean_json
+from ports_common.base.errors import Refusal
+from ports_common.base.text import JsonObject, clean_json
 from ports_knowledge.data.queries import QueryDefinition, QueryResult
 
 if TYPE_CHECKING:

@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
-from ports_common.text import JsonObject, clean_json, clean_text, load_json
+from ports_common.base.text import JsonObject, clean_json, clean_text, load_json
 from ports_models.bills import Progress
 from ports_models.calls import Message, ModelReply, ModelRequest, RequestedCall, TextListener, Usage
 from ports_models.drivers.endings import ReportedError, finish_of, reasons_of_choice

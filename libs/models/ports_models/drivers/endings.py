@@ -10,7 +10,7 @@ from collections.abc import Iterator, Mapping, Set
 from contextlib import suppress
 from typing import Any
 
-from ports_common.text import shorten
+from ports_common.base.text import shorten
 from ports_models.calls import Finish, Usage
 
 # Stands for the reason of a reply that arrived in one piece, in a format where some servers give none.

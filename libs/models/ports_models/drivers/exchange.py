@@ -20,15 +20,15 @@ from ports_models.calls import ModelFailure
 from ports_models.drivers import endings, failures
 from ports_models.drivers.connections import NEVER_CONNECTED, proxy_for, read_blocks, read_error
 
-Sign: TypeAlias = Literal["counted", "refusal"]
+Marker: TypeAlias = Literal["counted", "refusal"]
 
 # What litellm loses in translation: whether the token counts are the provider's or its own, and that the model
 # itself refused.
-_SIGNS: Mapping[Sign, re.Pattern[bytes]] = {
+_MARKERS: Mapping[Marker, re.Pattern[bytes]] = {
     "counted": re.compile(rb'"(?:(?:prompt|input)_?(?:text)?tokens?_?(?:count)?|prompt_eval_count)"\s*:\s*\d', re.I),
     "refusal": re.compile(rb'"delta"\s*:\s*\{[^{}]{0,60}"refusal"\s*:\s*"[^"]'),
 }
-_LONGEST_SIGN_BYTES = 100
+_LONGEST_MARKER_BYTES = 100
 # aiohttp frames and compresses for itself.
 _FRAMING_HEADERS = frozenset({"accept-encoding", "content-encoding", "content-length", "transfer-encoding"})
 
@@ -43,7 +43,7 @@ class Exchange:
     ) -> None:
         self._progress = progress
         self.failure: ModelFailure | None = None
-        self.signs: set[Sign] = set()
+        self.markers: set[Marker] = set()
         self._session = session
         self._secrets = secrets
         self._streamed = streamed
@@ -90,21 +90,21 @@ class Exchange:
             body = await read_error(response)
             raise self._fail(failures.refused(response.status, response.headers, body, self._secrets))
         if "x-amzn-bedrock-input-token-count" in response.headers:
-            self.signs.add("counted")
+            self.markers.add("counted")
         headers = [pair for pair in response.raw_headers if pair[0].decode("latin-1").lower() not in _FRAMING_HEADERS]
         blocks = self._body(response)
         content: bytes | AsyncIterator[bytes] = blocks
         if response.content_type == "application/json" and not self._streamed:
             content = b"".join([block async for block in blocks])
-            content = content if "counted" in self.signs else _with_zero_usage(content)
+            content = content if "counted" in self.markers else _with_zero_usage(content)
         return httpx.Response(response.status, headers=headers, content=content, request=request)
 
     async def _body(self, response: aiohttp.ClientResponse) -> AsyncIterator[bytes]:
         self._last_body = body = bytearray()
         try:
             async for block in read_blocks(response):
-                seen = bytes(body[-_LONGEST_SIGN_BYTES:]) + block
-                self.signs.update(sign for sign, pattern in _SIGNS.items() if pattern.search(seen))
+                seen = bytes(body[-_LONGEST_MARKER_BYTES:]) + block
+                self.markers.update(marker for marker, pattern in _MARKERS.items() if pattern.search(seen))
                 body += block
                 yield block
         except (aiohttp.ClientError, OSError) as error:

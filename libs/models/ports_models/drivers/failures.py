@@ -6,7 +6,7 @@ from collections.abc import Iterable, Mapping
 from datetime import UTC, datetime
 from email.utils import parsedate_to_datetime
 
-from ports_common.text import clean_text, load_json, shorten
+from ports_common.base.text import clean_text, load_json, shorten
 from ports_models.calls import FailureKind, ModelFailure
 
 MAX_DETAIL_CHARACTERS = 500

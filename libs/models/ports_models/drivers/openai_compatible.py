@@ -8,7 +8,7 @@ from typing import Any
 import aiohttp
 from yarl import URL
 
-from ports_common.text import JsonObject, dump_json
+from ports_common.base.text import JsonObject, dump_json
 from ports_models.bills import Progress
 from ports_models.calls import ModelReply, ModelRequest, TextListener
 from ports_models.drivers import failures

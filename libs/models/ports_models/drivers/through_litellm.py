@@ -6,8 +6,8 @@ from typing import Any
 
 import aiohttp
 
-from ports_common.errors import StartupError
-from ports_common.text import dump_json, load_json
+from ports_common.base.errors import StartupError
+from ports_common.base.text import dump_json, load_json
 from ports_models.bills import Progress
 from ports_models.calls import ModelFailure, ModelReply, ModelRequest, TextListener
 from ports_models.drivers import failures
@@ -82,13 +82,13 @@ class LitellmDriver:
                 if on_text is None:
                     response = await litellm.acompletion(**self._call_arguments(request))
                     _add(reply, response.choices[0], response.choices[0].message, "message")
-                    usage = getattr(response, "usage", None) if "counted" in exchange.signs else None
+                    usage = getattr(response, "usage", None) if "counted" in exchange.markers else None
                 else:
                     usage = await self._stream(request, reply)
                 reply.usage = read_usage(usage and usage.model_dump(warnings=False))
                 if (reasons := exchange.finish_reasons()) is not None:
                     reply.finish_reasons = reasons
-                if "refusal" in exchange.signs:
+                if "refusal" in exchange.markers:
                     reply.finish_reasons.add("refusal")
                 if exchange.failure is None:
                     return reply.build()

@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from ports_common.text import shorten
+from ports_common.base.text import shorten
 from ports_models.extractive.excerpts import Excerpt, split_passage
 
 MAX_PASSAGES_READ = 8

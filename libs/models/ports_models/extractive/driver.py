@@ -6,7 +6,7 @@ from typing import Any
 
 import pydantic_core
 
-from ports_common.text import clean_text, dump_json, shorten
+from ports_common.base.text import clean_text, dump_json, shorten
 from ports_models.bills import Progress
 from ports_models.calls import (
     EARLIER_CALL_PREFIX,

@@ -14,9 +14,9 @@ from mcp.client.streamable_http import streamable_http_client
 from mcp.shared.inbound import find_invalid_x_mcp_header, mcp_param_headers, x_mcp_header_map
 from pydantic import JsonValue
 
-from ports_common.egress import EgressGuard
-from ports_common.secret_box import SecretBox
-from ports_common.text import JsonObject, clean_json, clean_text, shorten
+from ports_common.base.egress import EgressGuard
+from ports_common.base.secret_box import SecretBox
+from ports_common.base.text import JsonObject, clean_json, clean_text, shorten
 from ports_tools.external.headers import headers_of
 from ports_tools.external.intake import Clock, Intake
 from ports_tools.external.results import output_of, text_of

@@ -2,8 +2,8 @@
 
 from uuid import UUID
 
-from ports_common.secret_box import SecretBox, UnreadableSecret
-from ports_common.text import load_json
+from ports_common.base.secret_box import SecretBox, UnreadableSecret
+from ports_common.base.text import load_json
 from ports_tools.store.mcp_servers import McpServer
 from ports_tools.tool import ToolError
 

@@ -10,7 +10,7 @@ from collections.abc import AsyncIterator, Callable
 from contextlib import AbstractAsyncContextManager, AsyncExitStack, asynccontextmanager
 from uuid import UUID
 
-from ports_common.fair_share import FairShare
+from ports_common.base.fair_share import FairShare
 
 # A message up to this size never waits.
 SMALL_MESSAGE_BYTES = 64 * 1024

@@ -3,8 +3,8 @@
 import asyncio
 from typing import TYPE_CHECKING
 
-from ports_common.egress import EgressGuard
-from ports_common.secret_box import SecretBox
+from ports_common.base.egress import EgressGuard
+from ports_common.base.secret_box import SecretBox
 
 if TYPE_CHECKING:
     from ports_tools.external.client import ExternalClient

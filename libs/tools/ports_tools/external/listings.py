@@ -6,7 +6,7 @@ from datetime import datetime
 from typing import TYPE_CHECKING
 from uuid import UUID
 
-from ports_common.text import JsonObject, clean_json, clean_text, shorten
+from ports_common.base.text import JsonObject, clean_json, clean_text, shorten
 from ports_tools.external.lazy_client import LazyClient
 from ports_tools.store.mcp_servers import McpServer
 from ports_tools.tool import ToolError

@@ -7,9 +7,9 @@ from typing import TYPE_CHECKING
 
 from pydantic import JsonValue
 
-from ports_common.agent_config import SERVER_SEPARATOR, Area
-from ports_common.json_schema import quick_problems_with
-from ports_common.text import JsonObject
+from ports_common.agents.config import SERVER_SEPARATOR, Area
+from ports_common.base.text import JsonObject
+from ports_common.validation.json_schema import quick_problems_with
 from ports_tools.store.mcp_servers import McpServer
 from ports_tools.tool import Effect, ToolContext
 

@@ -2,7 +2,7 @@
 
 from mcp import types
 
-from ports_common.text import dump_json, load_json
+from ports_common.base.text import dump_json, load_json
 from ports_tools.tool import MAX_RESULT_CHARACTERS
 
 # For the note and the JSON around a result that was cut.

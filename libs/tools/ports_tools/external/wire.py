@@ -18,8 +18,8 @@ import httpx2
 from mcp import types
 from pydantic import ValidationError
 
-from ports_common.egress import EgressGuard, EgressRefused
-from ports_common.text import load_json
+from ports_common.base.egress import EgressGuard, EgressRefused
+from ports_common.base.text import load_json
 from ports_tools.external.intake import Clock, Intake
 from ports_tools.external.messages import Messages, data_of, with_data
 from ports_tools.external.results import condense

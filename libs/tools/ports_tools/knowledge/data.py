@@ -2,11 +2,11 @@
 
 from pydantic import Field
 
-from ports_common.agent_config import Area
-from ports_common.keys import Scope
-from ports_common.paging import decode_cursor, split_page
-from ports_common.shapes import InputShape, Name, Shape
-from ports_common.text import JsonObject
+from ports_common.agents.config import Area
+from ports_common.auth.keys import Scope
+from ports_common.base.paging import decode_cursor, split_page
+from ports_common.base.shapes import InputShape, Name, Shape
+from ports_common.base.text import JsonObject
 from ports_knowledge.data.queries import OfferedQuery
 from ports_knowledge.data.running import QueryRunner
 from ports_knowledge.entities import TypeName, key_of

@@ -5,10 +5,10 @@ from uuid import UUID
 
 from pydantic import Field
 
-from ports_common.agent_config import Area
-from ports_common.keys import Scope
-from ports_common.paging import decode_cursor, split_page
-from ports_common.shapes import InputShape, Shape
+from ports_common.agents.config import Area
+from ports_common.auth.keys import Scope
+from ports_common.base.paging import decode_cursor, split_page
+from ports_common.base.shapes import InputShape, Shape
 from ports_knowledge.documents import Chunk
 from ports_knowledge.store import chunks, documents
 from ports_tools.declared import tool

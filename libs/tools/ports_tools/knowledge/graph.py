@@ -4,9 +4,9 @@ from uuid import UUID
 
 from pydantic import Field
 
-from ports_common.agent_config import Area
-from ports_common.keys import Scope
-from ports_common.shapes import InputShape, Shape
+from ports_common.agents.config import Area
+from ports_common.auth.keys import Scope
+from ports_common.base.shapes import InputShape, Shape
 from ports_knowledge.entities import MAX_KEY_CHARACTERS, Entity, TypeName
 from ports_knowledge.graph import GraphQuery, Subgraph, query_graph
 from ports_knowledge.lookup import look_up

@@ -4,9 +4,9 @@ from uuid import UUID
 
 from pydantic import Field
 
-from ports_common.agent_config import Area
-from ports_common.keys import Scope
-from ports_common.shapes import InputShape
+from ports_common.agents.config import Area
+from ports_common.auth.keys import Scope
+from ports_common.base.shapes import InputShape
 from ports_knowledge.lineage import Lineage, trace
 from ports_tools.declared import tool
 from ports_tools.tool import Effect, ToolContext

@@ -5,9 +5,9 @@ from datetime import datetime
 
 from pydantic import Field
 
-from ports_common.database import Connection
-from ports_common.errors import Refusal
-from ports_common.shapes import Shape
+from ports_common.base.errors import Refusal
+from ports_common.base.shapes import Shape
+from ports_common.database.pool import Connection
 
 
 class McpServer(Shape):

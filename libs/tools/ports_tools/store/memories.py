@@ -6,9 +6,9 @@ from uuid import UUID
 
 import regex
 
-from ports_common.database import Connection
-from ports_common.errors import Refusal
-from ports_common.shapes import Shape
+from ports_common.base.errors import Refusal
+from ports_common.base.shapes import Shape
+from ports_common.database.pool import Connection
 
 _ACCENTS = regex.compile(r"(?<=\p{Latin}|\p{Greek})\p{Mn}+")
 # These scripts put no spaces between words, so each character counts as one.

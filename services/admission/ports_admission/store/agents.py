@@ -1,7 +1,7 @@
 """What admission reads and changes of an agent."""
 
-from ports_common.database import Connection
-from ports_common.errors import Refusal
+from ports_common.base.errors import Refusal
+from ports_common.database.pool import Connection
 
 
 async def current_version(connection: Connection, slug: str) -> int | None:

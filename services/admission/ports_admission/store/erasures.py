@@ -2,7 +2,7 @@
 
 from uuid import UUID
 
-from ports_common.database import Connection, Database, allow_long_statements
+from ports_common.database.pool import Connection, Database, allow_long_statements
 
 DELETE_WORKSPACE_SECONDS = 600
 

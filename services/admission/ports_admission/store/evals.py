@@ -4,9 +4,9 @@ from decimal import Decimal
 from uuid import UUID
 
 from ports_admission.idempotency import Replay
-from ports_common.database import Connection, Database, Row
-from ports_common.errors import Refusal
-from ports_common.golden import NewEval
+from ports_common.base.errors import Refusal
+from ports_common.database.pool import Connection, Database, Row
+from ports_common.evals.golden import NewEval
 
 
 async def find_by_key(connection: Connection, idempotency_key: str) -> Row | None:

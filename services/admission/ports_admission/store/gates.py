@@ -2,9 +2,9 @@
 
 from uuid import UUID
 
-from ports_common.database import Connection, Database, Row
-from ports_common.runs import ApprovalOutput, json_or_null
-from ports_common.text import JsonObject, dump_json
+from ports_common.base.text import JsonObject, dump_json
+from ports_common.database.pool import Connection, Database, Row
+from ports_common.runs.steps import ApprovalOutput, json_or_null
 
 
 async def find(connection: Connection, run_id: UUID, gate_id: UUID) -> Row | None:

@@ -9,12 +9,12 @@ from decimal import Decimal
 from uuid import UUID
 
 from ports_admission.idempotency import Replay
-from ports_common.callers import Caller
-from ports_common.database import Connection, Database, Row
-from ports_common.run_requests import NewFeedback, NewRun
-from ports_common.runs import Step, no_such_run, step_row
-from ports_common.telemetry import current_traceparent
-from ports_common.text import dump_json
+from ports_common.auth.callers import Caller
+from ports_common.base.telemetry import current_traceparent
+from ports_common.base.text import dump_json
+from ports_common.database.pool import Connection, Database, Row
+from ports_common.runs.requests import NewFeedback, NewRun
+from ports_common.runs.steps import Step, no_such_run, step_row
 
 _ADMIT = "SELECT (request -> 'tag')::bigint AS tag, run.* FROM jsonb_array_elements($1) request, admit_run(request) run"
 

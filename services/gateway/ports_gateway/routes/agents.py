@@ -5,17 +5,17 @@ from typing import Annotated
 
 from fastapi import APIRouter, Query, Security
 
-from ports_common.errors import Refusal
-from ports_common.keys import Scope
-from ports_common.paging import DEFAULT_PAGE_SIZE, Page, decode_cursor, page_of
-from ports_common.store import tags
+from ports_common.auth.keys import Scope
+from ports_common.base.errors import Refusal
+from ports_common.base.paging import DEFAULT_PAGE_SIZE, Page, decode_cursor, page_of
+from ports_common.editing.store import tags
 from ports_gateway.access import Access, CanWriteAgents, workspace_key
 from ports_gateway.agent_shapes import Agent, AgentChanges, AgentDefinition, AgentVersion
 from ports_gateway.json_bodies import JsonBody
 from ports_gateway.parameters import Cursor, Limit, PathName
 from ports_gateway.store import agents
 from ports_gateway.tagging import Tagged, tagged_as
-from ports_knowledge.turns import Turns
+from ports_knowledge.workspace_limit import WorkspaceLimit
 from ports_protos.v1.admission_pb2 import ArchiveAgentRequest
 from ports_tools.lock import check_tools
 
@@ -24,7 +24,7 @@ router = APIRouter(prefix="/agents", tags=["agents"])
 TaggedAgent = Annotated[Tagged, tagged_as(tags.AGENT)]
 CanSeeAgents = Annotated[Access, Security(workspace_key, scopes=[Scope.AGENTS_RUN, Scope.AGENTS_WRITE])]
 
-_checking_turns = Turns()
+_checking_turns = WorkspaceLimit()
 
 
 @router.put("/{slug}")

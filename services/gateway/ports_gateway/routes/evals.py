@@ -5,9 +5,9 @@ from uuid import UUID
 
 from fastapi import APIRouter, Query, Response
 
-from ports_common.errors import Refusal
-from ports_common.golden import NewEval
-from ports_common.paging import DEFAULT_PAGE_SIZE, Page
+from ports_common.base.errors import Refusal
+from ports_common.base.paging import DEFAULT_PAGE_SIZE, Page
+from ports_common.evals.golden import NewEval
 from ports_gateway.access import Access, CanReadReports, CanWriteAgents
 from ports_gateway.eval_shapes import Eval, EvalCase
 from ports_gateway.json_bodies import JsonBody

@@ -5,9 +5,9 @@ from uuid import UUID
 
 from fastapi import APIRouter, Query
 
-from ports_common.golden import Promotion
-from ports_common.paging import DEFAULT_PAGE_SIZE, Page
-from ports_common.run_requests import MAX_INT32
+from ports_common.base.paging import DEFAULT_PAGE_SIZE, Page
+from ports_common.evals.golden import Promotion
+from ports_common.runs.requests import MAX_INT32
 from ports_gateway.access import Access, CanReadReports, CanWriteAgents
 from ports_gateway.eval_shapes import FeedbackEntry, FeedbackSum, GoldenCase
 from ports_gateway.json_bodies import JsonBody

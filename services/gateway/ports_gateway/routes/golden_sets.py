@@ -5,10 +5,10 @@ from typing import Annotated
 
 from fastapi import APIRouter, Query, Request, Security
 
-from ports_common.golden import NewGoldenSet
-from ports_common.keys import Scope
-from ports_common.paging import DEFAULT_PAGE_SIZE, Page, decode_cursor, page_of
-from ports_common.store import tags
+from ports_common.auth.keys import Scope
+from ports_common.base.paging import DEFAULT_PAGE_SIZE, Page, decode_cursor, page_of
+from ports_common.editing.store import tags
+from ports_common.evals.golden import NewGoldenSet
 from ports_gateway.access import Access, CanWriteAgents, workspace_key
 from ports_gateway.eval_shapes import GoldenSet, GoldenSetWithCases
 from ports_gateway.golden_files import read_golden_file
@@ -17,7 +17,7 @@ from ports_gateway.parameters import Cursor, Limit, PathName
 from ports_gateway.store import golden_sets
 from ports_gateway.tagging import Tagged, tagged_as
 from ports_gateway.uploads import media_type_of, read_upload
-from ports_knowledge.turns import Turns
+from ports_knowledge.workspace_limit import WorkspaceLimit
 
 router = APIRouter(prefix="/golden-sets", tags=["evals"])
 
@@ -33,7 +33,7 @@ _BODY = request_body(
     }
 )
 
-_parsing_turns = Turns()
+_parsing_turns = WorkspaceLimit()
 
 
 @router.put("/{name}", openapi_extra=_BODY)

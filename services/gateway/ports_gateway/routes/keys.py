@@ -7,11 +7,11 @@ from uuid import UUID
 from fastapi import APIRouter, Security
 from pydantic import Field
 
-from ports_common.keys import DEFAULT_SCOPES, Scope
-from ports_common.paging import DEFAULT_PAGE_SIZE, Page, decode_cursor, page_of
-from ports_common.shapes import InputShape, Shape
-from ports_common.store import api_keys, workspaces
-from ports_common.store.api_keys import ApiKey, CreatedApiKey
+from ports_common.auth.keys import DEFAULT_SCOPES, Scope
+from ports_common.auth.store import api_keys, workspaces
+from ports_common.auth.store.api_keys import ApiKey, CreatedApiKey
+from ports_common.base.paging import DEFAULT_PAGE_SIZE, Page, decode_cursor, page_of
+from ports_common.base.shapes import InputShape, Shape
 from ports_gateway.access import Access, IsAdmin, workspace_key
 from ports_gateway.json_bodies import JsonBody
 from ports_gateway.parameters import Cursor, Limit

@@ -5,7 +5,7 @@ import time
 import aiohttp
 from fastapi import APIRouter, Request, Response
 
-from ports_common.errors import Unavailable
+from ports_common.base.errors import Unavailable
 from ports_gateway.backend import backend_of
 from ports_gateway.in_flight import WORKSPACE_KEY
 from ports_gateway.parameters import PathName

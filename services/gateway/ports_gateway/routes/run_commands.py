@@ -6,10 +6,10 @@ from uuid import UUID
 
 from fastapi import APIRouter, Path, Response, Security
 
-from ports_common.errors import Refusal
-from ports_common.keys import Scope
-from ports_common.run_requests import Decision, Fork, NewFeedback, NewRun
-from ports_common.runs import json_or_null
+from ports_common.auth.keys import Scope
+from ports_common.base.errors import Refusal
+from ports_common.runs.requests import Decision, Fork, NewFeedback, NewRun
+from ports_common.runs.steps import json_or_null
 from ports_gateway.access import Access, CanRun, IsAdmin, workspace_key
 from ports_gateway.json_bodies import JsonBody
 from ports_gateway.parameters import ACCEPTED, API_PREFIX, ERASURE_SECONDS, IdempotencyKey, PathName, Wait

@@ -9,8 +9,8 @@ from uuid import UUID
 from fastapi import APIRouter, Depends, Header, Query, Request
 from google.protobuf.timestamp_pb2 import Timestamp
 
-from ports_common.paging import DEFAULT_PAGE_SIZE, MAX_PAGE_SIZE, Page
-from ports_common.run_requests import MAX_INT32
+from ports_common.base.paging import DEFAULT_PAGE_SIZE, MAX_PAGE_SIZE, Page
+from ports_common.runs.requests import MAX_INT32
 from ports_gateway.access import Access, CanReadReports, CanReadRuns
 from ports_gateway.event_stream import EventStream
 from ports_gateway.frames import EVENT, Frame

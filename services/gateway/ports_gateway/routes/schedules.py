@@ -4,9 +4,9 @@ from typing import Annotated
 
 from fastapi import APIRouter, Security
 
-from ports_common.keys import Scope
-from ports_common.paging import DEFAULT_PAGE_SIZE, Page, decode_cursor, page_of
-from ports_common.store import tags
+from ports_common.auth.keys import Scope
+from ports_common.base.paging import DEFAULT_PAGE_SIZE, Page, decode_cursor, page_of
+from ports_common.editing.store import tags
 from ports_gateway.access import Access, CanWriteAgents, workspace_key
 from ports_gateway.json_bodies import JsonBody
 from ports_gateway.parameters import Cursor, Filter, Limit, PathName

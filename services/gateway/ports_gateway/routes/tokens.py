@@ -5,11 +5,11 @@ from datetime import datetime
 from fastapi import APIRouter
 from pydantic import Field
 
-from ports_common.callers import Allowance
-from ports_common.errors import Refusal
-from ports_common.keys import KeyKind, NewKey, Scope
-from ports_common.run_requests import Label, Metadata
-from ports_common.shapes import InputShape, Name, Shape
+from ports_common.auth.callers import Allowance
+from ports_common.auth.keys import KeyKind, NewKey, Scope
+from ports_common.base.errors import Refusal
+from ports_common.base.shapes import InputShape, Name, Shape
+from ports_common.runs.requests import Label, Metadata
 from ports_gateway.access import CanRun
 from ports_gateway.json_bodies import JsonBody
 from ports_gateway.store import tokens

@@ -6,8 +6,8 @@ from uuid import UUID
 
 from fastapi import APIRouter, Query
 
-from ports_common.paging import DEFAULT_PAGE_SIZE, Page, decode_cursor, page_of
-from ports_common.store import tags
+from ports_common.base.paging import DEFAULT_PAGE_SIZE, Page, decode_cursor, page_of
+from ports_common.editing.store import tags
 from ports_gateway.access import IsAdmin
 from ports_gateway.json_bodies import JsonBody
 from ports_gateway.parameters import Cursor, Limit, PathName

@@ -4,11 +4,12 @@ from typing import Annotated
 
 from fastapi import APIRouter, Path, Request
 
-from ports_common.paging import DEFAULT_PAGE_SIZE, Page, decode_cursor, page_of
-from ports_common.rpc import forwarded_metadata
-from ports_common.store import api_keys, tags, workspaces
-from ports_common.store.api_keys import CreatedApiKey
-from ports_common.store.workspaces import Workspace, WorkspaceChanges
+from ports_common.auth.store import api_keys, workspaces
+from ports_common.auth.store.api_keys import CreatedApiKey
+from ports_common.auth.store.workspaces import Workspace, WorkspaceChanges
+from ports_common.base.paging import DEFAULT_PAGE_SIZE, Page, decode_cursor, page_of
+from ports_common.editing.store import tags
+from ports_common.service.rpc import forwarded_metadata
 from ports_gateway.access import IsOperator, forwarded_authorization
 from ports_gateway.json_bodies import JsonBody
 from ports_gateway.parameters import ERASURE_SECONDS, Cursor, Limit

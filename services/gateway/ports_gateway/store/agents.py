@@ -2,9 +2,9 @@
 
 from collections.abc import Collection
 
-from ports_common.agent_config import AgentConfig
-from ports_common.database import Connection
-from ports_common.errors import Refusal
+from ports_common.agents.config import AgentConfig
+from ports_common.base.errors import Refusal
+from ports_common.database.pool import Connection
 from ports_gateway.agent_shapes import Agent, AgentDetails, AgentVersion
 
 

@@ -1,10 +1,10 @@
 """Golden sets and their cases."""
 
-from ports_common.database import Connection
-from ports_common.errors import Refusal
-from ports_common.golden import NewGoldenSet
-from ports_common.store.golden_sets import create_or_lock, no_such_set, refuse_if_overfull
-from ports_common.text import dump_json, load_json
+from ports_common.base.errors import Refusal
+from ports_common.base.text import dump_json, load_json
+from ports_common.database.pool import Connection
+from ports_common.evals.golden import NewGoldenSet
+from ports_common.evals.store.golden_sets import create_or_lock, no_such_set, refuse_if_overfull
 from ports_gateway.eval_shapes import GoldenCase, GoldenSet, GoldenSetWithCases
 
 

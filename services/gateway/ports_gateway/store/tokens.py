@@ -4,8 +4,8 @@ from collections.abc import Mapping, Sequence
 from datetime import datetime
 from uuid import UUID
 
-from ports_common.database import Connection
-from ports_common.text import dump_json
+from ports_common.base.text import dump_json
+from ports_common.database.pool import Connection
 
 
 async def unknown_agents(connection: Connection, slugs: Sequence[str]) -> list[str]:

@@ -3,9 +3,9 @@
 from datetime import datetime
 from uuid import UUID
 
-from ports_common.database import Connection, Row
-from ports_common.errors import Refusal
-from ports_common.text import load_json
+from ports_common.base.errors import Refusal
+from ports_common.base.text import load_json
+from ports_common.database.pool import Connection, Row
 from ports_gateway.webhook_shapes import Delivery, DeliveryStatus, DeliveryWithBody, Webhook, WebhookRequest
 
 _SHOWN_STATUS = {"queued": "pending", "running": "pending", "succeeded": "delivered", "failed": "failed"}

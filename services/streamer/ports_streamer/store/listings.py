@@ -5,9 +5,9 @@ from dataclasses import dataclass
 from datetime import datetime
 from uuid import UUID
 
-from ports_common.callers import EndUser
-from ports_common.database import Connection, Row
-from ports_common.text import dump_json
+from ports_common.auth.callers import EndUser
+from ports_common.base.text import dump_json
+from ports_common.database.pool import Connection, Row
 from ports_streamer.store.runs import PAGE_BYTES
 
 # The best index depends on which filters are set, so a plan made for one request must not serve the next.

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from datetime import datetime
 from uuid import UUID
 
-from ports_common.database import Connection, Row
+from ports_common.database.pool import Connection, Row
 
 EXCERPT_CHARACTERS = 2000
 

@@ -2,7 +2,7 @@
 
 from uuid import UUID
 
-from ports_common.database import Database, Row
+from ports_common.database.pool import Database, Row
 
 # Leaves room in a 4 MiB gRPC message for the run itself.
 PAGE_BYTES = 2_000_000

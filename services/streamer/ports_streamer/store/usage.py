@@ -1,7 +1,7 @@
 """A workspace's standing against its caps."""
 
-from ports_common.database import Connection, Database, Row
-from ports_common.errors import Refusal
+from ports_common.base.errors import Refusal
+from ports_common.database.pool import Connection, Database, Row
 
 
 async def read_usage(connection: Connection) -> Row:

@@ -6,13 +6,13 @@ from typing import TypeAlias
 
 from pydantic import JsonValue
 
-from ports_common.citations import Citation
-from ports_common.runs import GateReason, Purpose, RunStatus, Step
+from ports_common.runs.citations import Citation
+from ports_common.runs.steps import GateReason, Purpose, RunStatus, Step
 from ports_models.bills import WorstCase
 from ports_models.bounds import BYTES_PER_TOKEN
 from ports_models.calls import ModelRequest
 from ports_models.model import Model
-from ports_worker.guardrails.guardrail import AnswerGuardrail
+from ports_worker.loop.guardrails.guardrail import AnswerGuardrail
 from ports_worker.loop.records import Budget
 from ports_worker.loop.state import Failure, OpenCall
 

@@ -4,13 +4,13 @@ from dataclasses import dataclass, replace
 from decimal import Decimal
 from typing import Self
 
-from ports_common.runs import Purpose
+from ports_common.runs.steps import Purpose
 from ports_models.bounds import input_bound
 from ports_models.calls import ModelRequest
 from ports_models.model import Model
 from ports_worker.loop.actions import CallModel
+from ports_worker.loop.context import RunContext
 from ports_worker.loop.records import Budget
-from ports_worker.loop.situation import Situation
 from ports_worker.loop.state import RunState
 
 # With less room than this a reply is likely to be cut off, and with less than the minimum it is certain to be.
@@ -25,8 +25,8 @@ class Left:
     usd: Decimal
 
     @classmethod
-    def of(cls, state: RunState, situation: Situation) -> Self:
-        budgets = situation.budgets
+    def of(cls, state: RunState, context: RunContext) -> Self:
+        budgets = context.budgets
         return cls(
             budgets.max_steps - state.model_calls,
             budgets.max_tokens - state.tokens,

@@ -7,8 +7,8 @@ conversation itself no longer fits, and it disturbs neither tool-call pairs nor 
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from ports_common.citations import Source
-from ports_common.text import shorten
+from ports_common.base.text import shorten
+from ports_common.runs.citations import Source
 from ports_models.bounds import BYTES_PER_TOKEN
 from ports_models.calls import Message, ModelRequest
 from ports_models.model import Model

@@ -1,17 +1,17 @@
 """The one function that says what a run does next."""
 
-from ports_common.runs import RunStatus, Step, StepKind
+from ports_common.runs.steps import RunStatus, Step, StepKind
 from ports_models.bounds import message_bound
 from ports_models.calls import Message, ModelRequest
 from ports_models.model import Model
-from ports_worker.guardrails import ANSWER_GUARDRAILS, check_task, groundedness
-from ports_worker.guardrails.citations import resolve_citations
-from ports_worker.guardrails.guardrail import AnswerGuardrail, verdict_step
-from ports_worker.guardrails.output_schema import parsed_output
 from ports_worker.loop import budget, compaction, tool_turn
 from ports_worker.loop.actions import Action, Append, CallModel, CheckAnswer, Finish
+from ports_worker.loop.context import RunContext
+from ports_worker.loop.guardrails import ANSWER_GUARDRAILS, check_task, groundedness
+from ports_worker.loop.guardrails.citations import resolve_citations
+from ports_worker.loop.guardrails.guardrail import AnswerGuardrail, verdict_step
+from ports_worker.loop.guardrails.output_schema import parsed_output
 from ports_worker.loop.records import Budget, RetryOutput, Verdict
-from ports_worker.loop.situation import Situation
 from ports_worker.loop.state import Draft, Failure, RunState
 
 MAX_CRASHES = 3
@@ -38,50 +38,50 @@ _LOST_TO_SILENCE = Failure(
 _TOO_LONG = Failure("context_window_exceeded", "The task, system prompt and tools do not fit the model's window.")
 
 
-def decide(state: RunState, situation: Situation) -> Action:
-    if situation.cancel_requested:
+def decide(state: RunState, context: RunContext) -> Action:
+    if context.cancel_requested:
         return CANCELLED
     first = state.open_calls[0] if state.open_calls else None
-    if first and first.id == situation.intent_call_id:
-        return tool_turn.after_unknown_outcome(first, situation)
-    if situation.given_up:
+    if first and first.id == context.intent_call_id:
+        return tool_turn.after_unknown_outcome(first, context)
+    if context.given_up:
         return INTERRUPTED
     if failure := state.input_rejected or state.failure:
         return Finish(RunStatus.FAILED, failure)
-    if state.next_index == state.inherited_steps and (verdicts := check_task(state.task, situation.config)):
+    if state.next_index == state.inherited_steps and (verdicts := check_task(state.task, context.config)):
         return Append(verdicts)
     if state.draft:
-        return _review(state, state.draft, situation)
+        return _review(state, state.draft, context)
     # The end of the run's time overrules neither a person's decision nor the need to find out what became of a call.
-    if _out_of_time(state, situation) and not (first and (first.approval or first.attempts)):
-        return _answered(state, situation, "maxWallClockMs")
+    if _out_of_time(state, context) and not (first and (first.approval or first.attempts)):
+        return _answered(state, context, "maxWallClockMs")
     if first:
-        return tool_turn.next_action(state, situation)
-    model = situation.equipment.model
-    return Finish(RunStatus.FAILED, model) if isinstance(model, Failure) else _next_model_call(state, situation, model)
+        return tool_turn.next_action(state, context)
+    model = context.setup.model
+    return Finish(RunStatus.FAILED, model) if isinstance(model, Failure) else _next_model_call(state, context, model)
 
 
-def _out_of_time(state: RunState, situation: Situation) -> bool:
+def _out_of_time(state: RunState, context: RunContext) -> bool:
     """The timer that aborted a call may run a moment ahead of the run's clock, and that moment buys no more calls."""
-    return situation.ms_left <= 0 or state.aborted
+    return context.ms_left <= 0 or state.aborted
 
 
-def _next_model_call(state: RunState, situation: Situation, model: Model) -> Action:
-    prompt, left = situation.equipment.prompt, budget.Left.of(state, situation)
+def _next_model_call(state: RunState, context: RunContext, model: Model) -> Action:
+    prompt, left = context.setup.prompt, budget.Left.of(state, context)
     messages, size = state.transcript.messages(prompt), state.transcript.size(prompt)
     can_compact = len(messages) > 1
     if state.overflows > MAX_OVERFLOWS or (state.overflows and not can_compact):
         return Finish(RunStatus.FAILED, _TOO_LONG)
     # A compaction is never worth the run's last step, since no call could follow to read it.
     if state.overflows and left.steps <= 1:
-        return _answered(state, situation, "maxSteps")
+        return _answered(state, context, "maxSteps")
     if state.overflows or (can_compact and left.steps > 1 and compaction.is_due(size, model)):
         request = compaction.request(state.task, messages, model, state.overflows, shorter=bool(state.cut_off_notes))
         call = budget.fit_request("compaction", model, request, left)
         if isinstance(call, CallModel):
             return call
         if state.overflows:
-            return _answered(state, situation, call)
+            return _answered(state, context, call)
 
     messages = [prompt.system_message, *messages]
     running_out = left.too_little_for_two_calls(model, size.bound) if prompt.tools else None
@@ -89,49 +89,49 @@ def _next_model_call(state: RunState, situation: Situation, model: Model) -> Act
         messages, size = [*messages, WRAP_UP], size.plus(message_bound(WRAP_UP))
     request = ModelRequest(messages, compaction.room_for_output(size, model), prompt.specs, allow_tools=not running_out)
     call = budget.fit("wrap_up" if running_out else "turn", model, request, size.bound, left, running_out)
-    return call if isinstance(call, CallModel) else _answered(state, situation, call)
+    return call if isinstance(call, CallModel) else _answered(state, context, call)
 
 
-def _review(state: RunState, draft: Draft, situation: Situation) -> Action:
+def _review(state: RunState, draft: Draft, context: RunContext) -> Action:
     """Take the draft through each guardrail in turn."""
     for guardrail in ANSWER_GUARDRAILS:
         verdict = draft.verdicts.get(guardrail.name)
-        if verdict is None and guardrail.applies(draft, state, situation.config):
+        if verdict is None and guardrail.applies(draft, state, context.config):
             return CheckAnswer(guardrail)
         if verdict and verdict.verdict == "fail" and not draft.budget:
-            return _correct(state, draft, situation, guardrail, verdict)
-    if draft.budget or not situation.config.guardrails.groundedness.enabled:
-        return _answered(state, situation, draft.budget)
+            return _correct(state, draft, context, guardrail, verdict)
+    if draft.budget or not context.config.guardrails.groundedness.enabled:
+        return _answered(state, context, draft.budget)
     if groundedness.NAME in draft.verdicts:
-        return _answered(state, situation, None)
+        return _answered(state, context, None)
     if draft.judgment:
         return Append((verdict_step(groundedness.NAME, groundedness.read_judgment(draft.judgment)),))
-    model = situation.equipment.model
+    model = context.setup.model
     if isinstance(model, Failure):
         return Finish(RunStatus.FAILED, model)
-    if _out_of_time(state, situation):
-        return _answered(state, situation, "maxWallClockMs")
-    request = groundedness.request(state, draft, situation.config, model)
-    call = budget.fit_request("groundedness", model, request, budget.Left.of(state, situation))
-    return call if isinstance(call, CallModel) else _answered(state, situation, call)
+    if _out_of_time(state, context):
+        return _answered(state, context, "maxWallClockMs")
+    request = groundedness.request(state, draft, context.config, model)
+    call = budget.fit_request("groundedness", model, request, budget.Left.of(state, context))
+    return call if isinstance(call, CallModel) else _answered(state, context, call)
 
 
 def _correct(
-    state: RunState, draft: Draft, situation: Situation, guardrail: AnswerGuardrail, verdict: Verdict
+    state: RunState, draft: Draft, context: RunContext, guardrail: AnswerGuardrail, verdict: Verdict
 ) -> Action:
     problems, attempt = " ".join(verdict.reasons), state.corrections[guardrail.name] + 1
-    if attempt > guardrail.max_retries(situation.config) and not draft.resumed:
+    if attempt > guardrail.max_retries(context.config) and not draft.resumed:
         return Finish(RunStatus.FAILED, Failure(guardrail.failure_code, problems))
     correction = f"{problems} {guardrail.advice(state)}"
     output = RetryOutput(reason=guardrail.failure_code, message=problems, attempt=attempt, correction=correction)
     return Append((Step(StepKind.RETRY, guardrail.name, output=output.as_json()),))
 
 
-def _answered(state: RunState, situation: Situation, exceeded: Budget | None) -> Finish:
+def _answered(state: RunState, context: RunContext, exceeded: Budget | None) -> Finish:
     """End with the best answer so far, which for a run that succeeds is its draft."""
     # Where there are tools, an aborted reply may have been about to call one.
-    answer = state.best_answer or ("" if situation.equipment.prompt.tools else state.aborted_text)
-    if exceeded == "maxCostUsd" and situation.lowered_by_cap and not answer and not state.draft:
+    answer = state.best_answer or ("" if context.setup.prompt.tools else state.aborted_text)
+    if exceeded == "maxCostUsd" and context.lowered_by_cap and not answer and not state.draft:
         return Finish(RunStatus.FAILED, _CAP_SPENT)
     if exceeded in ("maxCostUsd", "maxTokens") and state.billed_attempts and not answer and not state.draft:
         return Finish(RunStatus.FAILED, _LOST_TO_SILENCE)
@@ -139,6 +139,6 @@ def _answered(state: RunState, situation: Situation, exceeded: Budget | None) ->
         RunStatus.BUDGET_EXCEEDED if exceeded else RunStatus.SUCCEEDED,
         answer=answer,
         output=parsed_output(state.draft),
-        citations=resolve_citations(answer, state, situation.config).citations,
+        citations=resolve_citations(answer, state, context.config).citations,
         budget=exceeded,
     )

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 
 from pydantic import JsonValue
 
-from ports_common.runs import EffectState
-from ports_common.text import dump_json, shorten
+from ports_common.base.text import dump_json, shorten
+from ports_common.runs.steps import EffectState
 
 MAX_ARGUMENT_CHARACTERS = 300
 MAX_RESULT_CHARACTERS = 150

@@ -4,12 +4,13 @@ from typing import Any
 
 from pydantic import JsonValue
 
-from ports_common.runs import EffectState, ModelOutput, ShownCall, Step, StepKind, StepStatus
-from ports_common.text import JsonObject, clean_json, load_json, shorten
+from ports_common.base.text import JsonObject, clean_json, load_json, shorten
+from ports_common.runs.steps import EffectState, ModelOutput, ShownCall, Step, StepKind, StepStatus
 from ports_models.bills import Bill
 from ports_models.calls import ModelFailure, ModelReply
 from ports_worker.loop import compaction
 from ports_worker.loop.actions import CallModel
+from ports_worker.loop.context import RunSetup
 from ports_worker.loop.records import (
     MODEL_RETRY,
     WORKER_LOST,
@@ -19,7 +20,6 @@ from ports_worker.loop.records import (
     ReportedUsage,
     RetryOutput,
 )
-from ports_worker.loop.situation import Equipment
 from ports_worker.loop.state import RunState
 
 MAX_NAME_CHARACTERS = 200
@@ -31,7 +31,7 @@ _DECLINED = {
 }
 
 
-def completed(call: CallModel, reply: ModelReply, state: RunState, equipment: Equipment) -> Step:
+def completed(call: CallModel, reply: ModelReply, state: RunState, setup: RunSetup) -> Step:
     code, error = _DECLINED.get(reply.finish, (None, None))
     usage, index = reply.usage, state.next_index
     said: dict[str, Any]
@@ -48,10 +48,10 @@ def completed(call: CallModel, reply: ModelReply, state: RunState, equipment: Eq
         )
         said = {"text": reply.text, "tool_calls": () if code else shown}
         fate = EffectState.NOT_RUN if call.purpose == "wrap_up" else EffectState.ASKED
-        effects = {asked.call_id: fate for asked in said["tool_calls"] if equipment.changes_something(asked.name)}
+        effects = {asked.call_id: fate for asked in said["tool_calls"] if setup.changes_something(asked.name)}
         record = ReplyRecord(
             message=reply.message,
-            prompt_hash=state.transcript.prompt_hash(equipment.prompt),
+            prompt_hash=state.transcript.prompt_hash(setup.prompt),
             provider_ids=tuple(requested.provider_id for requested in reply.calls),
             usage=ReportedUsage(input_tokens=usage.input_tokens, output_tokens=usage.output_tokens) if usage else None,
             budget=call.budget,

@@ -4,9 +4,9 @@ import hashlib
 from collections.abc import Sequence
 from functools import cached_property
 
-from ports_common.agent_config import AgentConfig, Area
-from ports_common.shapes import Shape
-from ports_common.text import dump_json
+from ports_common.agents.config import AgentConfig, Area
+from ports_common.base.shapes import Shape
+from ports_common.base.text import dump_json
 from ports_models.bounds import input_bound
 from ports_models.calls import Message, ToolSpec
 from ports_tools.toolbox import MAX_OFFERED_TOOLS, ToolOffer

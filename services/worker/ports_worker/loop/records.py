@@ -6,8 +6,8 @@ earlier messages, so a later release that reworded one would break the runs that
 
 from typing import Any, Literal
 
-from ports_common.shapes import Shape
-from ports_common.text import JsonObject
+from ports_common.base.shapes import Shape
+from ports_common.base.text import JsonObject
 
 Budget = Literal["maxSteps", "maxTokens", "maxCostUsd", "maxWallClockMs"]
 

@@ -8,9 +8,9 @@ from typing import Any
 
 from pydantic import JsonValue
 
-from ports_common.citations import Source
-from ports_common.runs import RESUME_STEP, ApprovalOutput, EffectState, ModelOutput, Step, StepKind, StepStatus
-from ports_common.text import comparable, dump_json
+from ports_common.base.text import comparable, dump_json
+from ports_common.runs.citations import Source
+from ports_common.runs.steps import RESUME_STEP, ApprovalOutput, EffectState, ModelOutput, Step, StepKind, StepStatus
 from ports_tools.passages import find_passages
 from ports_worker.loop.effects import PastCall
 from ports_worker.loop.history import Turn

@@ -4,16 +4,16 @@ from bisect import bisect_right
 
 from pydantic import JsonValue
 
-from ports_common.agent_config import Area
-from ports_common.citations import Source
-from ports_common.runs import EffectState, Step, StepKind, StepStatus
-from ports_common.text import JsonObject, dump_json, shorten
+from ports_common.agents.config import Area
+from ports_common.base.text import JsonObject, dump_json, shorten
+from ports_common.runs.citations import Source
+from ports_common.runs.steps import EffectState, Step, StepKind, StepStatus
 from ports_tools.passages import find_passages
 from ports_tools.tool import MAX_RESULT_CHARACTERS
 from ports_worker.loop import budget, compaction
+from ports_worker.loop.context import RunContext
 from ports_worker.loop.prompt import READ_RESULT
 from ports_worker.loop.records import ResultRecord, RetryOutput
-from ports_worker.loop.situation import Situation
 from ports_worker.loop.state import Failure, OpenCall, RunState, result_text, source_of
 
 MAX_SHOWN_BYTES = 100_000
@@ -26,18 +26,18 @@ FIRST_RETRY_DELAY_MS = 1000
 IN_DOUBT = "This call was interrupted and may have taken effect."
 
 
-def not_run(call: OpenCall, situation: Situation, message: str, status: StepStatus = StepStatus.ERROR) -> Step:
-    return failed(call, situation, message, status, EffectState.NOT_RUN)
+def not_run(call: OpenCall, context: RunContext, message: str, status: StepStatus = StepStatus.ERROR) -> Step:
+    return failed(call, context, message, status, EffectState.NOT_RUN)
 
 
 def failed(
-    call: OpenCall, situation: Situation, message: str, status: StepStatus, effect: EffectState = EffectState.FAILED
+    call: OpenCall, context: RunContext, message: str, status: StepStatus, effect: EffectState = EffectState.FAILED
 ) -> Step:
     """A failure now says nothing about an earlier attempt whose outcome is unknown."""
     output: JsonObject = {"error": shorten(message, MAX_ERROR_CHARACTERS)}
     if call.in_doubt:
         output, effect = {"error": f"{IN_DOUBT} {output['error']}", "outcomeUnknown": True}, EffectState.UNKNOWN
-    return _result(call, situation, status, output, effect)
+    return _result(call, context, status, output, effect)
 
 
 def retried(call: OpenCall, message: str) -> Step:
@@ -52,54 +52,54 @@ def retried(call: OpenCall, message: str) -> Step:
     return Step(StepKind.RETRY, call.name, StepStatus.ERROR, call.id, output=output.as_json(), effects=effects)
 
 
-def resolved(call: OpenCall, situation: Situation, output: JsonValue) -> Step:
+def resolved(call: OpenCall, context: RunContext, output: JsonValue) -> Step:
     """A person gave the result, and so says that it is done. If the call repeats one that was, they mean that one."""
     repeats = (call.approval and call.approval.repeats) or {}
     done_before = repeats.get("status") == EffectState.DONE and not call.in_doubt
-    return _result(call, situation, StepStatus.OK, output, EffectState.NOT_RUN if done_before else EffectState.DONE)
+    return _result(call, context, StepStatus.OK, output, EffectState.NOT_RUN if done_before else EffectState.DONE)
 
 
-def page(call: OpenCall, state: RunState, situation: Situation) -> Step:
+def page(call: OpenCall, state: RunState, context: RunContext) -> Step:
     """Answers a call of READ_RESULT with as much as a result may hold."""
     arguments = call.arguments if isinstance(call.arguments, dict) else {}
     call_id, start = str(arguments.get("callId")), arguments.get("offset")
     if (whole := state.cut_results.get(call_id)) is None:
         cut = ", ".join(state.cut_results) or "none"
-        return not_run(call, situation, f"callId must be that of a result that was cut short in this turn: {cut}.")
+        return not_run(call, context, f"callId must be that of a result that was cut short in this turn: {cut}.")
     if not isinstance(start, int) or not 0 <= start < len(whole):
-        return not_run(call, situation, f"offset must be a whole number from 0 to {len(whole) - 1}.")
-    end = start + _characters_within(whole[start:], _room(situation, _affordable(state, situation)))
+        return not_run(call, context, f"offset must be a whole number from 0 to {len(whole) - 1}.")
+    end = start + _characters_within(whole[start:], _room(context, _affordable(state, context)))
     note = _read_on(call_id, end, len(whole)) if end < len(whole) else "\n[That is the end of the result.]"
     replay = ResultRecord(note=note).as_json()
     return Step(StepKind.TOOL_CALL, call.name, StepStatus.OK, call.id, call.arguments, whole[start:end], replay)
 
 
-def succeeded(call: OpenCall, state: RunState, situation: Situation, output: JsonValue) -> Step:
+def succeeded(call: OpenCall, state: RunState, context: RunContext, output: JsonValue) -> Step:
     """Refs are assigned here, as results are taken in call order. A passage seen before keeps its number."""
     output, whole = _storable(output)
-    cites = whole and situation.equipment.tools[call.name].cites
+    cites = whole and context.setup.tools[call.name].cites
     new_refs: dict[Source, int] = {}
     for passage in find_passages(output) if cites else ():
         source = source_of(passage)
         if source not in state.refs:
             new_refs.setdefault(source, len(state.sources) + len(new_refs) + 1)
         passage["ref"] = state.refs.get(source) or new_refs[source]
-    affordable = _affordable(state, situation)
-    return _result(call, situation, StepStatus.OK, output, EffectState.DONE, cites=cites, affordable=affordable)
+    affordable = _affordable(state, context)
+    return _result(call, context, StepStatus.OK, output, EffectState.DONE, cites=cites, affordable=affordable)
 
 
-def _affordable(state: RunState, situation: Situation) -> int:
+def _affordable(state: RunState, context: RunContext) -> int:
     """The bytes of one result that the budgets can pay to read. Any more would leave the run without a wrap-up."""
-    model = situation.equipment.model
+    model = context.setup.model
     if isinstance(model, Failure):
         return MAX_SHOWN_BYTES
-    room = budget.Left.of(state, situation).input_room(model) - state.transcript.size(situation.equipment.prompt).bound
+    room = budget.Left.of(state, context).input_room(model) - state.transcript.size(context.setup.prompt).bound
     kept_for_later_calls = (len(state.open_calls) - 1) * (MIN_SHOWN_BYTES + RESULT_MARGIN_BYTES)
     return max(room - kept_for_later_calls - RESULT_MARGIN_BYTES, MIN_SHOWN_BYTES)
 
 
-def _room(situation: Situation, affordable: int) -> int:
-    model = situation.equipment.model
+def _room(context: RunContext, affordable: int) -> int:
+    model = context.setup.model
     return min(
         MAX_SHOWN_BYTES, affordable, MAX_SHOWN_BYTES if isinstance(model, Failure) else compaction.result_bytes(model)
     )
@@ -132,7 +132,7 @@ def _storable(output: JsonValue) -> tuple[JsonValue, bool]:
 
 def _result(
     call: OpenCall,
-    situation: Situation,
+    context: RunContext,
     status: StepStatus,
     output: JsonValue,
     effect: EffectState,
@@ -140,12 +140,12 @@ def _result(
     cites: bool = False,
     affordable: int = MAX_SHOWN_BYTES,
 ) -> Step:
-    equipment = situation.equipment
-    offer = equipment.prompt.offers.get(call.name)
+    setup = context.setup
+    offer = setup.prompt.offers.get(call.name)
     kind = StepKind.MCP_CALL if offer and offer.area is Area.EXTERNAL else StepKind.TOOL_CALL
     text, note = result_text(output), ""
-    shown = _characters_within(text, _room(situation, affordable))
-    if shown < len(text) and equipment.prompt.pages_results:
+    shown = _characters_within(text, _room(context, affordable))
+    if shown < len(text) and setup.prompt.pages_results:
         note += _read_on(call.id, shown, len(text))
     elif shown < len(text):
         note += f"\n[This result was cut to its first {shown} characters. Ask for less at a time to see the rest.]"
@@ -154,5 +154,5 @@ def _result(
         arguments = shorten(dump_json(call.arguments), MAX_ERROR_CHARACTERS)
         note += f"\n[A reviewer changed the arguments of this call to {arguments}]"
     record = ResultRecord(cites=cites or None, shown_characters=shown if shown < len(text) else None, note=note or None)
-    effects = {call.id: effect} if call.is_effect or call.in_doubt or equipment.changes_something(call.name) else None
+    effects = {call.id: effect} if call.is_effect or call.in_doubt or setup.changes_something(call.name) else None
     return Step(kind, call.name, status, call.id, call.arguments, output, record.as_json() or None, effects=effects)

@@ -3,14 +3,14 @@
 from itertools import islice, takewhile
 from typing import cast
 
-from ports_common.runs import ApprovalOutput, RunStatus, Step, StepStatus
-from ports_common.text import JsonObject
+from ports_common.base.text import JsonObject
+from ports_common.runs.steps import ApprovalOutput, RunStatus, Step, StepStatus
 from ports_tools.lock import allows
 from ports_tools.tool import Effect
 from ports_worker.loop import tool_steps
 from ports_worker.loop.actions import Action, Append, Finish, RunTools, Suspend
+from ports_worker.loop.context import RunContext
 from ports_worker.loop.prompt import READ_RESULT
-from ports_worker.loop.situation import Situation
 from ports_worker.loop.state import Failure, OpenCall, RunState
 from ports_worker.loop.tool_steps import not_run
 
@@ -25,73 +25,73 @@ WITHHELD = (
 )
 
 
-def after_unknown_outcome(call: OpenCall, situation: Situation) -> Action:
+def after_unknown_outcome(call: OpenCall, context: RunContext) -> Action:
     """The call was started, and nothing says how it ended."""
-    if situation.equipment.effect_of(call.name) is Effect.IDEMPOTENT:
+    if context.setup.effect_of(call.name) is Effect.IDEMPOTENT:
         return Append((tool_steps.retried(call, "The call was interrupted."),))
     return Suspend(call, "outcome_unknown")
 
 
-def next_action(state: RunState, situation: Situation) -> Action:
-    first, equipment = state.open_calls[0], situation.equipment
-    if first.attempts >= MAX_ATTEMPTS or (first.attempts and equipment.effect_of(first.name) is not Effect.IDEMPOTENT):
+def next_action(state: RunState, context: RunContext) -> Action:
+    first, setup = state.open_calls[0], context.setup
+    if first.attempts >= MAX_ATTEMPTS or (first.attempts and setup.effect_of(first.name) is not Effect.IDEMPOTENT):
         return Suspend(first, "outcome_unknown")
-    if first.name == READ_RESULT.name and equipment.prompt.pages_results and first.place < MAX_CALLS_PER_REPLY:
-        return Append((tool_steps.page(first, state, situation),))
-    if step := _result_without_running(first, situation):
+    if first.name == READ_RESULT.name and setup.prompt.pages_results and first.place < MAX_CALLS_PER_REPLY:
+        return Append((tool_steps.page(first, state, context),))
+    if step := _result_without_running(first, context):
         return Append((step,))
-    gated, changes_something = _is_gated(first, situation), equipment.changes_something(first.name)
-    if equipment.withholds_effects and (gated or changes_something):
-        return Append((not_run(first, situation, WITHHELD, StepStatus.DENIED),))
+    gated, changes_something = _is_gated(first, context), setup.changes_something(first.name)
+    if setup.withholds_effects and (gated or changes_something):
+        return Append((not_run(first, context, WITHHELD, StepStatus.DENIED),))
     if gated:
         return Suspend(first, "review")
-    if fault := equipment.tools[first.name].unusable:
+    if fault := setup.tools[first.name].unusable:
         # No result stands in for the call, so a resume makes it, on the approval that it has.
         return Finish(RunStatus.FAILED, Failure("tool_server_unavailable", fault))
-    if changes_something or situation.ms_left <= 0:
+    if changes_something or context.ms_left <= 0:
         return RunTools((first,))
 
     def can_overlap(call: OpenCall) -> bool:
         return (
-            not _result_without_running(call, situation)
-            and situation.equipment.tools[call.name].effect is Effect.READ_ONLY
-            and not situation.equipment.tools[call.name].unusable
-            and not _is_gated(call, situation)
+            not _result_without_running(call, context)
+            and context.setup.tools[call.name].effect is Effect.READ_ONLY
+            and not context.setup.tools[call.name].unusable
+            and not _is_gated(call, context)
         )
 
     return RunTools((first, *takewhile(can_overlap, islice(state.open_calls, 1, MAX_PARALLEL_CALLS))))
 
 
-def _result_without_running(call: OpenCall, situation: Situation) -> Step | None:
-    offers, tool = situation.equipment.prompt.offers, situation.equipment.tools.get(call.name)
+def _result_without_running(call: OpenCall, context: RunContext) -> Step | None:
+    offers, tool = context.setup.prompt.offers, context.setup.tools.get(call.name)
     if call.approval and call.approval.decision == "resolve":
-        return tool_steps.resolved(call, situation, call.approval.output)
+        return tool_steps.resolved(call, context, call.approval.output)
     if call.approval and call.approval.decision != "allow":
-        return not_run(call, situation, _denial(call.approval), StepStatus.DENIED)
+        return not_run(call, context, _denial(call.approval), StepStatus.DENIED)
     if call.cut_off:
-        return not_run(call, situation, "Your reply was cut off, so this call was not run. Send shorter arguments.")
-    if call.duplicate and not call.approval and situation.equipment.changes_something(call.name):
-        return not_run(call, situation, DUPLICATE)
+        return not_run(call, context, "Your reply was cut off, so this call was not run. Send shorter arguments.")
+    if call.duplicate and not call.approval and context.setup.changes_something(call.name):
+        return not_run(call, context, DUPLICATE)
     if call.place >= MAX_CALLS_PER_REPLY and not call.approval:
-        return not_run(call, situation, f"This call was not run: one reply may make {MAX_CALLS_PER_REPLY} calls.")
+        return not_run(call, context, f"This call was not run: one reply may make {MAX_CALLS_PER_REPLY} calls.")
     if call.name not in offers:
-        return not_run(call, situation, f"There is no such tool. The tools are: {', '.join(offers) or 'none'}.")
-    if not allows(situation.capability_lock, offers[call.name].area):
-        return not_run(call, situation, "The agent's capability lock no longer allows this tool.", StepStatus.DENIED)
+        return not_run(call, context, f"There is no such tool. The tools are: {', '.join(offers) or 'none'}.")
+    if not allows(context.capability_lock, offers[call.name].area):
+        return not_run(call, context, "The agent's capability lock no longer allows this tool.", StepStatus.DENIED)
     if tool is None:
-        return not_run(call, situation, "This tool is no longer available.")
+        return not_run(call, context, "This tool is no longer available.")
     if not isinstance(call.arguments, dict):
-        return not_run(call, situation, "The arguments are not a valid JSON object.")
+        return not_run(call, context, "The arguments are not a valid JSON object.")
     if problem := tool.problem_with(call.arguments):
-        return not_run(call, situation, f"Invalid arguments: {problem}")
+        return not_run(call, context, f"Invalid arguments: {problem}")
     return None
 
 
-def _is_gated(call: OpenCall, situation: Situation) -> bool:
+def _is_gated(call: OpenCall, context: RunContext) -> bool:
     return call.approval is None and (
-        situation.config.gates(call.name)
-        or situation.config.gates(situation.equipment.prompt.offers[call.name].config_name)
-        or situation.equipment.tools[call.name].needs_approval(cast(JsonObject, call.arguments))
+        context.config.gates(call.name)
+        or context.config.gates(context.setup.prompt.offers[call.name].config_name)
+        or context.setup.tools[call.name].needs_approval(cast(JsonObject, call.arguments))
     )
 
 

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from itertools import count
 from typing import Any, NamedTuple
 
-from ports_common.text import dump_json
+from ports_common.base.text import dump_json
 from ports_models.bounds import BYTES_PER_TOKEN, REQUEST_MARGIN_TOKENS, message_bound
 from ports_models.calls import Message
 from ports_worker.loop import history

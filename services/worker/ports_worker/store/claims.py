@@ -8,11 +8,11 @@ from uuid import UUID
 
 from pydantic import Field
 
-from ports_common.agent_config import AgentConfig, Budgets
-from ports_common.database import Database, Row
-from ports_common.runs import EffectState, RunStatus
-from ports_common.shapes import Shape
-from ports_common.text import dump_json, load_json
+from ports_common.agents.config import AgentConfig, Budgets
+from ports_common.base.shapes import Shape
+from ports_common.base.text import dump_json, load_json
+from ports_common.database.pool import Database, Row
+from ports_common.runs.steps import EffectState, RunStatus
 
 
 class PinnedTurn(Shape):

@@ -4,8 +4,8 @@ from dataclasses import dataclass
 from datetime import datetime
 from uuid import UUID
 
-from ports_common.database import Connection, Database
-from ports_common.text import dump_json
+from ports_common.base.text import dump_json
+from ports_common.database.pool import Connection, Database
 
 ATTEMPTS_LOGGED = 50
 

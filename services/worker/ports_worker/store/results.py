@@ -1,14 +1,26 @@
 """What the grader reads and records. Only the task that a result names can give it a verdict."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 from decimal import Decimal
 from uuid import UUID
 
-from ports_common.database import Connection, Row
-from ports_common.golden import Check
-from ports_common.text import dump_json, load_json
-from ports_worker.grading.checks import Evidence
+from ports_common.base.text import dump_json, load_json
+from ports_common.database.pool import Connection, Row
+from ports_common.evals.golden import Check
 from ports_worker.loop.prompt import Prompt
+
+
+@dataclass(frozen=True)
+class Evidence:
+    answer: str
+    # The paths of the documents that it cites, by id.
+    cited: Mapping[str, str]
+    # Every tool that the model asked for, and those of them whose call was valid and did not fail.
+    tried: Sequence[str]
+    called: Sequence[str]
+    # How an agent's config spells a tool, by the name that the model was shown, which providers restrict.
+    config_names: Mapping[str, str]
 
 
 async def read_for_grading(connection: Connection, run_id: UUID, task_id: UUID) -> tuple[Row, Evidence] | None:

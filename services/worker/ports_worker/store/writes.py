@@ -4,9 +4,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from decimal import Decimal
 
-from ports_common.database import Database, Row
-from ports_common.runs import GateReason, Step, json_or_null, step_row
-from ports_common.text import JsonObject, dump_json
+from ports_common.base.text import JsonObject, dump_json
+from ports_common.database.pool import Database, Row
+from ports_common.runs.steps import GateReason, Step, json_or_null, step_row
 from ports_worker.loop.actions import Finish, Suspend
 from ports_worker.loop.prompt import Prompt
 from ports_worker.loop.state import OpenCall

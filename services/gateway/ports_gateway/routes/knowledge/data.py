@@ -5,10 +5,10 @@ from typing import Annotated
 from fastapi import APIRouter
 from pydantic import Field
 
-from ports_common.paging import DEFAULT_PAGE_SIZE, Page, decode_cursor, page_of, split_page
-from ports_common.shapes import InputShape
-from ports_common.store import tags
-from ports_common.text import JsonObject
+from ports_common.base.paging import DEFAULT_PAGE_SIZE, Page, decode_cursor, page_of, split_page
+from ports_common.base.shapes import InputShape
+from ports_common.base.text import JsonObject
+from ports_common.editing.store import tags
 from ports_gateway.access import CanReadData, IsAdmin
 from ports_gateway.json_bodies import JsonBody
 from ports_gateway.parameters import Cursor, Limit, PathName

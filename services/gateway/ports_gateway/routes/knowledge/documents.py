@@ -7,10 +7,10 @@ from uuid import UUID
 
 from fastapi import APIRouter, Path, Query, Request, Response
 
-from ports_common.errors import Refusal
-from ports_common.paging import DEFAULT_PAGE_SIZE, Page, decode_cursor, page_of
-from ports_common.run_requests import MAX_INT32
-from ports_common.text import MAX_JSON_DEPTH, MAX_JSON_VALUES, holds_more_values
+from ports_common.base.errors import Refusal
+from ports_common.base.paging import DEFAULT_PAGE_SIZE, Page, decode_cursor, page_of
+from ports_common.base.text import MAX_JSON_DEPTH, MAX_JSON_VALUES, holds_more_values
+from ports_common.runs.requests import MAX_INT32
 from ports_gateway.access import CanReadKnowledge, CanWriteKnowledge
 from ports_gateway.json_bodies import JsonBody
 from ports_gateway.openapi import form_with_file, request_body

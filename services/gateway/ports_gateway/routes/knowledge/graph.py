@@ -6,8 +6,8 @@ from uuid import UUID
 
 from fastapi import APIRouter, Query, Request
 
-from ports_common.paging import DEFAULT_PAGE_SIZE, Page, decode_cursor, page_of, split_page
-from ports_common.shapes import InputShape, Shape
+from ports_common.base.paging import DEFAULT_PAGE_SIZE, Page, decode_cursor, page_of, split_page
+from ports_common.base.shapes import InputShape, Shape
 from ports_gateway.access import CanReadKnowledge, CanWriteKnowledge
 from ports_gateway.json_bodies import JsonBody
 from ports_gateway.openapi import FILE, form_with_file, request_body

@@ -4,8 +4,8 @@ from typing import Annotated
 
 from fastapi import APIRouter, Query
 
-from ports_common.shapes import InputShape
-from ports_common.store import tags
+from ports_common.base.shapes import InputShape
+from ports_common.editing.store import tags
 from ports_gateway.access import CanReadKnowledge, CanWriteKnowledge
 from ports_gateway.json_bodies import JsonBody
 from ports_gateway.tagging import Tagged, tagged_as

@@ -4,11 +4,11 @@ from typing import Annotated
 
 from fastapi import APIRouter, Security
 
-from ports_common.agent_config import Area
-from ports_common.keys import Scope
-from ports_common.paging import DEFAULT_PAGE_SIZE, Page, decode_cursor, split_page
-from ports_common.shapes import Shape
-from ports_common.text import JsonObject
+from ports_common.agents.config import Area
+from ports_common.auth.keys import Scope
+from ports_common.base.paging import DEFAULT_PAGE_SIZE, Page, decode_cursor, split_page
+from ports_common.base.shapes import Shape
+from ports_common.base.text import JsonObject
 from ports_gateway.access import Access, workspace_key
 from ports_gateway.parameters import Cursor, Limit
 from ports_tools.tool import Effect

@@ -6,11 +6,11 @@ from typing import Annotated
 from fastapi import APIRouter
 from pydantic import Field, HttpUrl, field_validator
 
-from ports_common.errors import Refusal
-from ports_common.paging import DEFAULT_PAGE_SIZE, Page, decode_cursor, page_of
-from ports_common.shapes import InputShape, WebUrl
-from ports_common.store import tags
-from ports_common.text import dump_json
+from ports_common.base.errors import Refusal
+from ports_common.base.paging import DEFAULT_PAGE_SIZE, Page, decode_cursor, page_of
+from ports_common.base.shapes import InputShape, WebUrl
+from ports_common.base.text import dump_json
+from ports_common.editing.store import tags
 from ports_gateway.access import IsAdmin
 from ports_gateway.json_bodies import JsonBody
 from ports_gateway.parameters import Cursor, Limit, PathName

@@ -6,9 +6,9 @@ from uuid import UUID
 
 from fastapi import APIRouter, Query
 
-from ports_common.errors import Refusal
-from ports_common.paging import DEFAULT_PAGE_SIZE, Page, decode_cursor, page_of
-from ports_common.shapes import Shape
+from ports_common.base.errors import Refusal
+from ports_common.base.paging import DEFAULT_PAGE_SIZE, Page, decode_cursor, page_of
+from ports_common.base.shapes import Shape
 from ports_gateway.access import IsAdmin
 from ports_gateway.parameters import Cursor, Limit
 from ports_tools.store import memories

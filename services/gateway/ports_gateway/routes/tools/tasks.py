@@ -5,9 +5,9 @@ from uuid import UUID
 
 from fastapi import APIRouter
 
-from ports_common.paging import DEFAULT_PAGE_SIZE, Page, decode_cursor, page_of
-from ports_common.store import tasks
-from ports_common.store.tasks import Task, TaskStatus
+from ports_common.base.paging import DEFAULT_PAGE_SIZE, Page, decode_cursor, page_of
+from ports_common.tasks import store as tasks
+from ports_common.tasks.store import Task, TaskStatus
 from ports_gateway.access import IsAdmin
 from ports_gateway.parameters import Cursor, Filter, Limit
 

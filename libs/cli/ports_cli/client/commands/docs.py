@@ -1,0 +1,149 @@
+"""`ports docs`"""
+
+import os
+import unicodedata
+from collections import Counter
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Annotated, NoReturn
+from uuid import UUID
+
+import typer
+from rich.progress import BarColumn, MofNCompleteColumn, Progress, TimeRemainingColumn
+
+from ports_cli.client.connection import connect
+from ports_cli.client.uploading import Upload, Uploader
+from ports_cli.errors import CommandError
+from ports_cli.options import AsJson, Limit, new_app
+from ports_cli.output.safe_text import one_line
+from ports_cli.output.terminal import console, counted, first, note, print_json, print_table, say, styled
+from ports_client import Document, Ports
+from ports_common.base.paging import MAX_PAGE_SIZE
+from ports_common.base.text import clean_text
+from ports_knowledge.parsing.isolated import FORMAT_BY_SUFFIX
+
+app = new_app("Add, list and remove the workspace's documents.")
+
+# Hidden files, and the lock files that Word and the folders that npm leave beside real documents.
+IGNORED_PREFIXES = (".", "~$", "node_modules")
+
+
+@app.command()
+def add(
+    sources: Annotated[list[Path], typer.Argument(metavar="FOLDER_OR_FILE", exists=True)],
+    prefix: Annotated[str, typer.Option(help="A folder to put before each document's path, such as handbook.")] = "",
+    authority: Annotated[str | None, typer.Option(help="How far to trust them, such as official.")] = None,
+    lifecycle: Annotated[str | None, typer.Option(help="Whether they are in force, such as draft.")] = None,
+    as_json: AsJson = False,
+) -> None:
+    """Add Markdown, text, HTML, PDF and DOCX files. A document's path is the file's, within its folder.
+
+    Unchanged files are skipped, and a changed one becomes a new revision. A file that is refused is reported, the
+    others are still added, and the exit code is 1.
+    """
+    prefix = prefix.rstrip("/") + "/" if prefix else ""
+    files, other_kinds = _choose_files(sources, prefix)
+    uploads = []
+    with connect() as ports, _progress() as progress:
+        uploader = Uploader(ports, prefix, authority=authority, lifecycle=lifecycle)
+        for path, file in progress.track(files.items()):
+            uploads.append(upload := uploader.upload(path, file))
+            if upload.outcome != "unchanged" and not as_json:
+                _report(progress, upload)
+    counts = Counter(upload.outcome for upload in uploads)
+    if as_json:
+        print_json({"items": uploads, "skipped": other_kinds})
+    else:
+        say(", ".join(f"{counts[outcome]:,} {outcome}" for outcome in ("added", "updated", "unchanged", "failed")))
+        if other_kinds:
+            kinds = ", ".join(sorted({Path(path).suffix.lower() or "no extension" for path in other_kinds}))
+            note(f"Skipped {counted(len(other_kinds), 'file')} of other kinds: {one_line(kinds, 200)}")
+    raise typer.Exit(1 if counts["failed"] else 0)
+
+
+@app.command("list")
+def list_documents(
+    prefix: Annotated[str | None, typer.Argument(help="Only paths that start with this.")] = None,
+    limit: Limit = 1000,
+    as_json: AsJson = False,
+) -> None:
+    """List documents, in order of path."""
+    with connect() as ports:
+        found = first(ports.list_documents(path_prefix=prefix, page_size=MAX_PAGE_SIZE), limit)
+    if as_json:
+        print_json({"items": found})
+    else:
+        rows = ((d.path, d.title, d.revision, d.updated_at) for d in found)
+        print_table(
+            ("path", "title", "revision", "updated"), rows, empty="There are none. Try `ports docs add FOLDER`."
+        )
+
+
+@app.command("rm")
+def remove(
+    names: Annotated[list[str], typer.Argument(metavar="PATH_OR_ID")],
+    recursive: Annotated[
+        bool, typer.Option("--recursive", "-r", help="Remove all documents in these folders.")
+    ] = False,
+    as_json: AsJson = False,
+) -> None:
+    """Delete documents with all their revisions. Nothing is deleted unless every name is found."""
+    with connect() as ports:
+        documents = {document.id: document for name in names for document in _named(ports, name, recursive)}
+        for document in documents.values():
+            ports.delete_document(document.id)
+            if not as_json:
+                say(f"removed  {one_line(document.path)}")
+    if as_json:
+        print_json({"items": list(documents.values())})
+
+
+def _named(ports: Ports, name: str, recursive: bool) -> list[Document]:
+    folder = name.rstrip("/") + "/"
+    near = ports.list_documents(path_prefix=name, page_size=MAX_PAGE_SIZE)
+    if found := [each for each in near if each.path == name or (recursive and each.path.startswith(folder))]:
+        return found
+    try:
+        return [ports.get_document(UUID(name))]
+    except ValueError:
+        raise CommandError(f"there is no document {name}" + ("" if recursive else "; for a folder, add -r")) from None
+
+
+def _choose_files(sources: list[Path], prefix: str) -> tuple[dict[str, Path], list[str]]:
+    """The files to upload by document path, and the paths of those in folders that are not documents."""
+    files: dict[str, Path] = {}
+    other_kinds = []
+    for source in sources:
+        in_folder = source.is_dir()
+        for file in _walk(source) if in_folder else [source]:
+            name = file.relative_to(source).as_posix() if in_folder else file.name
+            path = unicodedata.normalize("NFC", clean_text(prefix + name)).strip()
+            if in_folder and file.suffix.lower() not in FORMAT_BY_SUFFIX:
+                other_kinds.append(path)
+            elif files.setdefault(path, file) != file:
+                raise CommandError(f"{files[path]} and {file} would both be {path}; add each with its own --prefix")
+    if not files:
+        raise CommandError(f"found no file that ends in {', '.join(FORMAT_BY_SUFFIX)}")
+    return files, other_kinds
+
+
+def _walk(folder: Path) -> Iterator[Path]:
+    def fail(error: OSError) -> NoReturn:
+        raise error
+
+    for parent, folders, names in os.walk(folder, onerror=fail):
+        folders[:] = sorted(name for name in folders if not name.startswith(IGNORED_PREFIXES))
+        files = (Path(parent, name) for name in sorted(names) if not name.startswith(IGNORED_PREFIXES))
+        yield from (file for file in files if not file.is_fifo())
+
+
+def _progress() -> Progress:
+    screen = console(stderr=True)
+    columns = BarColumn(), MofNCompleteColumn(), TimeRemainingColumn()
+    return Progress(*columns, console=screen, transient=True, disable=not screen.is_interactive, redirect_stdout=False)
+
+
+def _report(progress: Progress, upload: Upload) -> None:
+    cause = f": {one_line(upload.error)}" if upload.error else ""
+    line = styled((f"{upload.outcome:<8}", "red" if upload.error else "green"), one_line(upload.path), cause)
+    progress.console.print(line, soft_wrap=True)

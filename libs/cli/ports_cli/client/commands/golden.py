@@ -1,0 +1,73 @@
+"""`ports golden`"""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from ports_cli.client.connection import connect
+from ports_cli.client.files import read_at_most
+from ports_cli.errors import CommandError
+from ports_cli.options import AsJson, new_app
+from ports_cli.output.terminal import counted, print_json, print_table, say
+from ports_cli.output.yaml_output import as_yaml
+from ports_client import GoldenSet, Ports, PortsError
+
+app = new_app("Import, list, show and delete golden sets, which evals run.")
+
+MAX_FILE_BYTES = 3 * 1024 * 1024
+
+
+def import_file(ports: Ports, file: Path, name: str | None = None) -> GoldenSet:
+    content = read_at_most(file, MAX_FILE_BYTES)
+    try:
+        return ports.import_golden_set(name or "-".join(file.stem.split()), file.name, content)
+    except PortsError as error:
+        if error.code != "invalid_request":
+            raise
+        raise CommandError(f"{file}: {error.detail}") from None
+
+
+@app.command("import")
+def import_set(
+    file: Annotated[Path, typer.Argument(help="A .yaml, .jsonl or .json file.")],
+    name: Annotated[str | None, typer.Option(help="The set's name. Default: the file's.")] = None,
+    as_json: AsJson = False,
+) -> None:
+    """Create a set or replace its cases: all of them, or none. Cases from corrections stay."""
+    with connect() as ports:
+        saved = import_file(ports, file, name)
+    print_json(saved) if as_json else say(f"The set {saved.name} has {counted(saved.case_count, 'case')}.")
+
+
+@app.command("list")
+def list_sets(as_json: AsJson = False) -> None:
+    """List golden sets, by name."""
+    with connect() as ports:
+        sets = list(ports.list_golden_sets())
+    if as_json:
+        return print_json({"items": sets})
+    rows = ((one.name, one.case_count, one.updated_at, one.description or None) for one in sets)
+    return print_table(("name", "cases", "updated", "description"), rows, empty="There are no golden sets.")
+
+
+@app.command()
+def show(name: str, as_json: AsJson = False) -> None:
+    """Print a set as YAML that `import` takes."""
+    with connect() as ports:
+        found = ports.get_golden_set(name)
+    if as_json:
+        return print_json(found)
+    cases = [case.model_dump(exclude_defaults=True) for case in found.cases or ()]
+    return say(as_yaml({"description": found.description, "cases": cases}).removesuffix("\n"))
+
+
+@app.command()
+def delete(
+    name: str, case: Annotated[str | None, typer.Option(help="Only this case.")] = None, as_json: AsJson = False
+) -> None:
+    """Delete a set, or one of its cases. Its evals stay."""
+    with connect() as ports:
+        ports.delete_golden_set(name) if case is None else ports.delete_golden_case(name, case)
+    what = f"the set {name}" if case is None else f"the case {case}"
+    print_json({"name": name, "case": case, "deleted": True}) if as_json else say(f"Deleted {what}.")

@@ -1,0 +1,79 @@
+"""`ports mcp-servers`"""
+
+from typing import Annotated
+
+import typer
+
+from ports_cli.client.connection import connect
+from ports_cli.options import AsJson, new_app
+from ports_cli.output.terminal import print_fields, print_json, print_table, say
+
+app = new_app("Register the MCP servers whose tools agents may call. Needs an admin key.")
+
+
+@app.command("set")
+def set_server(
+    name: str,
+    url: str,
+    header: Annotated[
+        list[str] | None,
+        typer.Option(metavar="'NAME: VALUE'", help="Sent with each request. Default: those it has, at the same URL."),
+    ] = None,
+    read_only: Annotated[list[str] | None, typer.Option(metavar="TOOL", help="A tool that changes nothing.")] = None,
+    idempotent: Annotated[
+        list[str] | None, typer.Option(metavar="TOOL", help="A tool that honours its idempotency key.")
+    ] = None,
+    timeout_seconds: Annotated[int | None, typer.Option(help="For each call. Default: 60.")] = None,
+    as_json: AsJson = False,
+) -> None:
+    """Register a Streamable HTTP server, or replace it. Agents name its tools NAME__TOOL.
+
+    Repeat an option for several values. A TOOL may be a wildcard, and one that is not named has side effects.
+    """
+    headers = dict(map(_parse_header, header)) if header else None
+    with connect() as ports:
+        server = ports.put_mcp_server(
+            name,
+            url,
+            headers=headers,
+            read_only_tools=read_only or (),
+            idempotent_tools=idempotent or (),
+            timeout_seconds=timeout_seconds,
+        )
+    if as_json:
+        return print_json(server)
+    return print_fields(
+        {
+            "Server": server.name,
+            "URL": server.url,
+            "Headers": server.header_names,
+            "Read-only": server.read_only_tools,
+            "Idempotent": server.idempotent_tools,
+        }
+    )
+
+
+@app.command("list")
+def list_servers(as_json: AsJson = False) -> None:
+    """List the servers, by name."""
+    with connect() as ports:
+        servers = list(ports.list_mcp_servers())
+    if as_json:
+        return print_json({"items": servers})
+    rows = ((one.name, one.read_only_tools, one.idempotent_tools, one.url) for one in servers)
+    return print_table(("name", "read-only", "idempotent", "url"), rows, empty="There are no MCP servers.")
+
+
+@app.command()
+def delete(name: str, as_json: AsJson = False) -> None:
+    """Delete a registration. New runs of the agents that use its tools then fail."""
+    with connect() as ports:
+        ports.delete_mcp_server(name)
+    print_json({"name": name, "deleted": True}) if as_json else say(f"Deleted the MCP server {name}.")
+
+
+def _parse_header(header: str) -> tuple[str, str]:
+    name, colon, value = header.partition(":")
+    if not colon:
+        raise typer.BadParameter("write it as 'NAME: VALUE'", param_hint="--header")
+    return name.strip(), value.strip()

@@ -1,0 +1,54 @@
+"""An ended eval as JUnit XML: a suite for each version, with a test for each case."""
+
+from collections.abc import Sequence
+from xml.etree.ElementTree import Element, SubElement, indent, tostring
+
+from ports_cli.client.eval_report import reasons
+from ports_cli.output.safe_text import one_line, printable
+from ports_client import Eval, EvalCase, EvalResult
+
+_TAGS = {"failed": "failure", "error": "error", "skipped": "skipped"}
+# XML cannot hold these two, even escaped. `printable` sees to the rest of that kind.
+_NOT_XML = str.maketrans(dict.fromkeys("\ufffe\uffff", "\ufffd"))
+
+
+def as_junit(found: Eval, cases: Sequence[EvalCase]) -> bytes:
+    root = Element("testsuites", name=found.set)
+    for version in found.versions:
+        name = f"{found.set}.{found.agent}.v{version.version}"
+        results = [(case, result) for case in cases for result in case.results if result.version == version.version]
+        statuses = [result.status for _, result in results]
+        suite = SubElement(
+            root,
+            "testsuite",
+            name=name,
+            tests=str(len(results)),
+            failures=str(statuses.count("failed")),
+            errors=str(statuses.count("error")),
+            skipped=str(statuses.count("skipped")),
+            time=_seconds(sum(result.latency_ms or 0 for _, result in results)),
+            timestamp=f"{found.created_at:%Y-%m-%dT%H:%M:%S}",
+        )
+        for case, result in results:
+            _add_test(suite, name, case, result)
+    indent(root)
+    return tostring(root, "unicode", xml_declaration=True).translate(_NOT_XML).encode() + b"\n"
+
+
+def _add_test(suite: Element, suite_name: str, case: EvalCase, result: EvalResult) -> None:
+    test = SubElement(
+        suite, "testcase", classname=suite_name, name=one_line(case.name), time=_seconds(result.latency_ms)
+    )
+    if tag := _TAGS.get(result.status):
+        why = reasons(result) or ["The eval was stopped first."]
+        outcome = SubElement(test, tag, message=one_line(why[0]))
+        if result.status != "skipped":
+            outcome.set("type", result.change or result.status)
+            outcome.text = printable("\n".join(why))
+    if result.run_id:
+        judged = " (model-judged)" if result.model_judged else ""
+        SubElement(test, "system-out").text = printable(f"Run {result.run_id}{judged}\n{result.answer or ''}")
+
+
+def _seconds(milliseconds: int | None) -> str:
+    return f"{(milliseconds or 0) / 1000:.3f}"

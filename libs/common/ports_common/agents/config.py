@@ -1,0 +1,138 @@
+"""An agent version's configuration: immutable once stored, and addressed by the hash of its content."""
+
+import hashlib
+from decimal import Decimal
+from enum import StrEnum
+from fnmatch import fnmatchcase
+from functools import lru_cache
+from typing import Annotated, Literal, Self
+
+from pydantic import Field, ValidationInfo, model_validator
+
+from ports_common.base.errors import Refusal
+from ports_common.base.shapes import NOT_BLANK, InputShape, Name, UsdLimit
+from ports_common.base.text import JsonObject
+from ports_common.validation.json_schema import check_schema
+
+DEFAULT_TOOLS = ("kb_search", "kb_doc_read", "kb_list_docs", "kb_entity_lookup", "kb_graph_query")
+DATA_TOOL = "kb_data"
+# Joins a workspace's MCP server and one of its tools into a tool name.
+SERVER_SEPARATOR = "__"
+DAY_MS = 86_400_000
+# A stored config has passed the checks of its day, and must stay readable when they become stricter.
+_STORED = "stored"
+
+ToolPattern = Annotated[str, Field(pattern=r"^[a-zA-Z0-9_.*-]{1,200}$")]
+
+
+class Area(StrEnum):
+    """What a capability lock is made of. Every tool belongs to one."""
+
+    KNOWLEDGE = "knowledge"
+    GRAPH = "graph"
+    LINEAGE = "lineage"
+    DATA = "data"
+    MEMORY = "memory"
+    EXTERNAL = "external"
+    PLUGINS = "plugins"
+
+
+class KbScope(InputShape):
+    path_prefixes: Annotated[tuple[Annotated[str, Field(max_length=1000)], ...], Field(max_length=100)] = ()
+    """The agent reaches only documents whose path starts with one of these. Empty is the whole workspace."""
+
+
+class Budgets(InputShape):
+    max_steps: int = Field(default=20, ge=1, le=1_000_000)
+    """Completed model calls, the harness's own included."""
+    max_tokens: int = Field(default=500_000, ge=1, le=10**12)
+    max_cost_usd: Annotated[UsdLimit, Field(gt=0)] = Field(
+        default=Decimal(1), json_schema_extra={"default": 1, "exclusiveMinimum": 0}
+    )
+    max_wall_clock_ms: int = Field(default=600_000, ge=1, le=30 * DAY_MS)
+    """Time spent running, not time queued or suspended."""
+
+
+class CitationRules(InputShape):
+    required: bool = False
+    max_retries: int = Field(default=2, ge=0, le=10)
+
+
+class OutputRules(InputShape):
+    max_retries: int = Field(default=2, ge=0, le=10)
+
+
+class GroundednessRules(InputShape):
+    enabled: bool = False
+
+
+class InputRules(InputShape):
+    max_characters: int | None = Field(default=None, ge=1, le=10**9)
+    """A longer task fails its run with `input_invalid` before any model call."""
+
+
+class Guardrails(InputShape):
+    input: InputRules = InputRules()
+    output_schema: OutputRules = OutputRules()
+    citations: CitationRules = CitationRules()
+    groundedness: GroundednessRules = GroundednessRules()
+
+
+class AgentConfig(InputShape):
+    system_prompt: Annotated[str, Field(min_length=1, max_length=200_000), NOT_BLANK]
+    runtime_tier: Literal["portable"] = "portable"
+    model_slot: Name = "default"
+    tools: tuple[ToolPattern, ...] = Field(default=DEFAULT_TOOLS, max_length=128)
+    """Tool names; `{server}__{tool}` or `{server}__*` for the workspace's MCP servers."""
+    data_enabled: bool = False
+    """True adds `kb_data`."""
+    require_approval: tuple[ToolPattern, ...] = Field(default=(), max_length=128)
+    """Names or wildcards of the tools that wait for a person."""
+    approver_scope: Literal["agents:run", "approvals:decide"] = "agents:run"
+    approval_ttl_ms: int = Field(default=7 * DAY_MS, ge=1, le=365 * DAY_MS)
+    kb_scope: KbScope = KbScope()
+    budgets: Budgets = Budgets()
+    output_schema: JsonObject | None = None
+    guardrails: Guardrails = Guardrails()
+
+    @model_validator(mode="after")
+    def _gates_guard_something(self, info: ValidationInfo) -> Self:
+        for gate in self.require_approval if info.context != _STORED else ():
+            if not any(_may_overlap(gate, tool) for tool in self.allowed_tools):
+                raise ValueError(f"requireApproval: {gate!r} matches nothing in tools")
+        return self
+
+    def check_output_schema(self) -> None:
+        """Apart from the other checks, because it can take seconds. A service calls it in a thread."""
+        try:
+            check_schema(self.output_schema or {})
+        except ValueError as error:
+            raise Refusal("invalid_request", f"config.outputSchema: {error}") from None
+
+    @property
+    def allowed_tools(self) -> tuple[str, ...]:
+        return tuple(dict.fromkeys((*self.tools, DATA_TOOL) if self.data_enabled else self.tools))
+
+    def gates(self, tool_name: str) -> bool:
+        return any(fnmatchcase(tool_name, gate) for gate in self.require_approval)
+
+    def canonical_json(self) -> str:
+        """The form that is stored. Defaults are written out, so that changing one never changes a stored version."""
+        return self.model_dump_json()
+
+    @staticmethod
+    @lru_cache(maxsize=256)
+    def from_stored(canonical_json: str) -> "AgentConfig":
+        """Fields that a later release has added are ignored, so that it can run beside this one."""
+        return AgentConfig.model_validate_json(canonical_json, extra="ignore", context=_STORED)
+
+    def content_hash(self) -> str:
+        return hashlib.sha256(self.canonical_json().encode()).hexdigest()
+
+
+def _may_overlap(gate: str, tool: str) -> bool:
+    """Whether some tool name could match both. Under `{server}__*` only the server's own list can tell more."""
+    if not tool.endswith("*"):
+        return fnmatchcase(tool, gate)
+    prefix, (gate_prefix, wildcard, _) = tool[:-1], gate.partition("*")
+    return gate_prefix.startswith(prefix) or bool(wildcard and prefix.startswith(gate_prefix))

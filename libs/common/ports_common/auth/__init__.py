@@ -1,0 +1,1 @@
+"""Workspaces, users and keys, and who is calling."""

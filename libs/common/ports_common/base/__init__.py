@@ -1,0 +1,1 @@
+"""What any part of Ports may use. It knows nothing of runs, and reaches no database."""

@@ -1,0 +1,1060 @@
+-- Written by `make migration` from ports_common/database/routines, where these can be read and changed.
+
+DROP ROUTINE run_as_json(run_summaries);
+
+DROP ROUTINE hand_back_run(write_result,uuid);
+
+DROP ROUTINE suspend_run(write_result,uuid,text,text,text,text,text,text,bigint);
+
+DROP ROUTINE open_intent(write_result,uuid,text);
+
+DROP ROUTINE record_progress(jsonb);
+
+DROP TYPE write_result;
+
+DROP ROUTINE take_runs(integer,double precision);
+
+DROP ROUTINE claim_runs(integer,double precision);
+
+DROP ROUTINE admit_run(uuid,uuid,text,integer,boolean,text,text,jsonb,text,text,boolean,text,bytea,text,integer,numeric);
+
+DROP ROUTINE count_active_runs();
+
+DROP ROUTINE read_steps(uuid,uuid,integer,integer,integer);
+
+DROP ROUTINE read_run(uuid,uuid);
+
+DROP VIEW run_summaries;
+
+DROP ROUTINE check_caps(workspaces,agents,text,text,numeric);
+
+DROP ROUTINE settle_hold(uuid,uuid,numeric);
+
+DROP ROUTINE add_spend(numeric);
+
+CREATE FUNCTION add_spend(_usd numeric, _estimated_usd numeric) RETURNS void LANGUAGE plpgsql AS $$
+BEGIN
+    IF _usd > 0 THEN
+        INSERT INTO spend (month, spent_usd, estimated_usd) VALUES (spend_month(), _usd, _estimated_usd)
+        ON CONFLICT (workspace_id, month) DO UPDATE
+        SET spent_usd = spend.spent_usd + _usd, estimated_usd = spend.estimated_usd + _estimated_usd;
+    END IF;
+END $$;
+
+CREATE OR REPLACE FUNCTION grant_spend(_workspace workspaces, _usage workspace_usage, _wanted numeric)
+RETURNS numeric LANGUAGE plpgsql AS $$
+DECLARE
+    lapsed numeric;
+    held numeric;
+    remaining numeric;
+BEGIN
+    -- Nobody will report the bill of a hold that is past its deadline, so it is charged in full.
+    WITH gone AS (DELETE FROM spend_holds WHERE expires_at < now() RETURNING usd)
+    SELECT coalesce(sum(usd), 0) INTO lapsed FROM gone;
+    IF lapsed > 0 THEN
+        PERFORM add_spend(lapsed, lapsed);
+    END IF;
+    held := _usage.held_usd - lapsed;
+    remaining := _workspace.monthly_spend_usd - _usage.spent_usd - lapsed;
+    IF remaining <= 0 THEN
+        PERFORM refuse('spend_cap_exceeded', format(
+            'This workspace has spent its monthly cap of $%s. An operator can raise monthlySpendUsd.',
+            trim_scale(_workspace.monthly_spend_usd)));
+    ELSIF _wanted + held > remaining AND held > 0 THEN
+        PERFORM refuse('spend_cap_held', format(
+            'Of the $%s left this month, active runs hold $%s, and this needs $%s. Try again when one has ended.',
+            trim_scale(remaining), trim_scale(held), trim_scale(_wanted)));
+    END IF;
+    RETURN least(_wanted, remaining);
+END $$;
+
+CREATE FUNCTION settle_hold(_workspace uuid, _hold uuid, _cost_usd numeric, _estimated boolean)
+RETURNS void LANGUAGE plpgsql AS $$
+BEGIN
+    PERFORM enter_workspace(_workspace);
+    PERFORM lock_workspace();
+    DELETE FROM spend_holds WHERE id = _hold;
+    IF FOUND THEN
+        PERFORM add_spend(_cost_usd, _cost_usd * _estimated::integer);
+    END IF;
+END $$;
+
+CREATE FUNCTION check_caps(_workspace workspaces, _agent agents, _run agent_runs, _wanted_usd numeric)
+RETURNS numeric LANGUAGE plpgsql AS $$
+DECLARE
+    usage workspace_usage;
+    active record;
+    crossed text;
+    -- Unless somebody has chosen a cap for each subject, no end user can take more than this.
+    token_cap integer := CASE
+        WHEN _run.started_by_token AND num_nonnulls(_agent.max_active_runs_per_subject,
+                                                    _workspace.max_active_runs_per_subject) = 0
+        THEN greatest(least(10, _workspace.max_active_runs / 2, _agent.max_active_runs / 2), 1) END;
+BEGIN
+    SELECT * INTO usage FROM workspace_usage;
+    IF usage.active_runs >= _workspace.max_active_runs THEN
+        crossed := format('This workspace may have %s active runs.', _workspace.max_active_runs);
+    END IF;
+    IF num_nonnulls(_run.thread_id, token_cap, _agent.max_active_runs, _agent.max_active_runs_per_subject,
+                    _workspace.max_active_runs_per_subject) > 0 THEN
+        SELECT count(*) FILTER (WHERE agent = _agent.slug) AS of_agent,
+               count(*) FILTER (WHERE subject = _run.subject) AS of_subject,
+               count(*) FILTER (WHERE subject = _run.subject AND started_by_token) AS of_tokens,
+               count(*) FILTER (WHERE agent = _agent.slug AND subject = _run.subject) AS of_both,
+               count(*) FILTER (WHERE agent = _agent.slug AND subject IS NOT DISTINCT FROM _run.subject
+                                  AND thread_id = _run.thread_id AND status <> 'suspended'
+                                  AND (visible_to_subject OR NOT _run.visible_to_subject)) AS in_thread
+        INTO active FROM agent_runs WHERE status IN ('queued', 'running', 'suspended') AND finished_at IS NULL;
+        IF active.in_thread > 0 THEN
+            PERFORM refuse('thread_busy', 'A run of this thread is queued or running. Wait for it, or cancel it.');
+        END IF;
+        crossed := coalesce(crossed, CASE
+            WHEN active.of_agent >= _agent.max_active_runs
+                THEN format('This agent may have %s active runs.', _agent.max_active_runs)
+            WHEN _run.subject IS NOT NULL AND active.of_both >= _agent.max_active_runs_per_subject
+                THEN format('A subject may have %s active runs of this agent.', _agent.max_active_runs_per_subject)
+            WHEN _run.subject IS NOT NULL AND active.of_subject >= _workspace.max_active_runs_per_subject
+                THEN format('A subject may have %s active runs.', _workspace.max_active_runs_per_subject)
+            WHEN active.of_tokens >= token_cap
+                THEN format('An end user may have %s active runs.', token_cap)
+        END);
+    END IF;
+    IF crossed IS NOT NULL THEN
+        PERFORM refuse('too_many_active_runs', crossed || ' Try again when one has ended.');
+    END IF;
+    RETURN grant_spend(_workspace, usage, _wanted_usd);
+END $$;
+
+SET LOCAL ROLE ports_system;
+CREATE FUNCTION book_model_rate(_slot text, _requests float8, _tokens float8) RETURNS float8
+LANGUAGE sql SECURITY DEFINER SET search_path = pg_catalog, public, pg_temp AS $$
+    INSERT INTO model_rates AS booked
+    VALUES (_slot, now() + _requests * interval '65 s', now() + _tokens * interval '65 s')
+    ON CONFLICT (slot) DO UPDATE
+    SET requests_until = greatest(booked.requests_until, now()) + _requests * interval '65 s',
+        tokens_until = greatest(booked.tokens_until, now()) + _tokens * interval '65 s'
+    -- A call that is larger than the burst waits only until the ones before it have been paid off.
+    RETURNING greatest(
+        extract(epoch FROM requests_until - clock_timestamp()) - greatest(_requests * 65, 5),
+        extract(epoch FROM tokens_until - clock_timestamp()) - greatest(_tokens * 65, 5), 0)
+$$;
+RESET ROLE;
+
+CREATE FUNCTION thread_key(_agent text, _subject text, _thread text) RETURNS bytea LANGUAGE sql STABLE
+RETURN CASE WHEN _thread IS NOT NULL THEN sha256(convert_to(jsonb_build_array(_agent, _subject, _thread)::text, 'UTF8')) END;
+
+CREATE FUNCTION effect_status(_state text) RETURNS text LANGUAGE sql IMMUTABLE
+RETURN CASE WHEN _state IN ('asked', 'waiting') THEN 'not_run' WHEN _state IN ('started', 'in_doubt') THEN 'unknown'
+            ELSE _state END;
+
+CREATE FUNCTION set_effect(_run uuid, _call_id text, _tool_name text, _input jsonb, _state text, _step_index integer)
+RETURNS void LANGUAGE plpgsql SET enable_seqscan = off AS $$
+BEGIN
+    INSERT INTO run_effects AS old (run_id, call_id, family_id, thread_key, tool_name, input, state, step_index)
+    SELECT _run, _call_id, coalesce(family_id, id), thread_key(agent, subject, thread_id), _tool_name, _input, _state,
+           coalesce(_step_index, next_index)
+    FROM agent_runs WHERE id = _run
+    ON CONFLICT (run_id, call_id, workspace_id) DO UPDATE
+    SET state = CASE WHEN old.state <> 'in_doubt' OR _state = 'done' THEN _state
+                     WHEN _state IN ('failed', 'not_run', 'unknown') THEN 'unknown' ELSE 'in_doubt' END,
+        edited_input = CASE WHEN _input IS NULL THEN old.edited_input ELSE nullif(_input, old.input) END,
+        step_index = excluded.step_index, changed_at = clock_timestamp();
+END $$;
+
+CREATE FUNCTION record_effects() RETURNS trigger LANGUAGE plpgsql AS $$
+BEGIN
+    IF NEW.kind = 'model_call' THEN
+        PERFORM set_effect(NEW.run_id, c."callId", c.name, c.input, NEW.effects ->> c."callId", NEW.index)
+        FROM jsonb_to_recordset(NEW.output::jsonb -> 'toolCalls') c ("callId" text, name text, input jsonb)
+        WHERE NEW.effects ? c."callId";
+    ELSE
+        PERFORM set_effect(NEW.run_id, NEW.call_id, NEW.name, NEW.input::jsonb, NEW.effects ->> NEW.call_id, NEW.index);
+    END IF;
+    RETURN NULL;
+END $$;
+
+CREATE TRIGGER step_has_effects AFTER INSERT ON run_steps
+FOR EACH ROW WHEN (NEW.effects IS NOT NULL AND NOT NEW.inherited) EXECUTE FUNCTION record_effects();
+
+CREATE FUNCTION effects_of(_run uuid, _in_hand boolean) RETURNS json LANGUAGE plpgsql STABLE AS $$
+BEGIN
+    RETURN (
+        SELECT json_agg(json_build_object('callId', call_id, 'toolName', tool_name, 'status', effect_status(state))
+                        ORDER BY string_to_array(call_id, '-')::integer[])
+        FROM run_effects WHERE run_id = _run AND NOT (_in_hand AND state IN ('asked', 'waiting', 'started')));
+END $$;
+
+CREATE FUNCTION find_repeated(_run uuid, _call_id text) RETURNS TABLE (repeats jsonb, unknown_to_model boolean)
+LANGUAGE plpgsql STABLE SET enable_seqscan = off AS $$
+DECLARE
+    this run_effects;
+    seen record;
+BEGIN
+    SELECT * INTO this FROM run_effects WHERE run_id = _run AND call_id = _call_id;
+    SELECT history, coalesce(history_at, created_at) AS until INTO seen FROM agent_runs WHERE id = _run;
+    RETURN QUERY
+    WITH others AS (
+        SELECT e.run_id, e.state, e.step_index, e.changed_at,
+               e.family_id = this.family_id AND e.run_id <> _run AS in_family,
+               e.run_id <> _run AND e.state IN ('started', 'done') AND e.changed_at > seen.until AS since_history,
+               ARRAY[e.input, e.edited_input] && ARRAY[this.input, this.edited_input] AS same
+        FROM (
+            SELECT * FROM run_effects WHERE family_id = this.family_id AND tool_name = this.tool_name
+            UNION ALL
+            (SELECT * FROM run_effects
+             WHERE thread_key = this.thread_key AND tool_name = this.tool_name AND family_id <> this.family_id
+             ORDER BY changed_at DESC LIMIT 1000)
+        ) e
+        WHERE (e.run_id, e.call_id) <> (_run, _call_id) AND e.state NOT IN ('asked', 'not_run')
+          -- Of two calls that both still wait for a person, only the later repeats the other.
+          AND NOT (e.state = 'waiting' AND this.state <> 'asked' AND e.changed_at > this.changed_at
+                   AND EXISTS (SELECT FROM run_approvals WHERE run_id = e.run_id AND status = 'pending'))
+    ), compared AS (
+        SELECT *, max(changed_at) FILTER (WHERE same AND state IN ('started', 'done')) OVER () AS last_same_at,
+               state IN ('in_doubt', 'unknown') AND (run_id = _run OR (changed_at < CASE
+                   WHEN same THEN max(changed_at) FILTER (WHERE same AND state = 'done') OVER ()
+                   ELSE max(changed_at) FILTER (WHERE state = 'done') OVER () END) IS NOT TRUE) AS unsettled
+        FROM others
+    )
+    SELECT jsonb_build_object('runId', c.run_id, 'status', effect_status(c.state)),
+           bool_or(c.in_family OR c.since_history OR c.unsettled
+                   OR c.run_id <> _run AND c.same AND c.changed_at = c.last_same_at AND NOT EXISTS (
+                       SELECT FROM jsonb_to_recordset(seen.history) turn ("runId" uuid, steps integer)
+                       WHERE turn."runId" = c.run_id AND turn.steps > c.step_index)
+           ) OVER () IS TRUE
+    FROM compared c WHERE c.in_family OR c.since_history OR c.unsettled OR c.same
+    ORDER BY c.state IN ('waiting', 'failed'), NOT c.same, NOT c.unsettled, c.changed_at DESC LIMIT 1;
+END $$;
+
+CREATE FUNCTION follows_restored_turn(_run uuid, _tool_name text) RETURNS boolean LANGUAGE plpgsql STABLE
+SET enable_seqscan = off AS $$
+BEGIN
+    RETURN EXISTS (
+        SELECT FROM agent_runs r, jsonb_to_recordset(r.history) turn ("restoredAt" timestamptz)
+        WHERE r.id = _run AND turn."restoredAt" IS NOT NULL AND NOT EXISTS (
+            SELECT FROM run_effects
+            WHERE thread_key = thread_key(r.agent, r.subject, r.thread_id) AND changed_at > turn."restoredAt"
+              AND tool_name = _tool_name AND state = 'done'));
+END $$;
+
+CREATE FUNCTION repeats_of(_run uuid, _call_id text) RETURNS jsonb LANGUAGE plpgsql STABLE AS $$
+BEGIN
+    RETURN (SELECT repeats FROM find_repeated(_run, _call_id));
+END $$;
+
+CREATE FUNCTION close_effects(_run uuid) RETURNS void LANGUAGE plpgsql SET enable_seqscan = off AS $$
+DECLARE
+    added integer;
+BEGIN
+    UPDATE run_effects SET state = 'asked' WHERE run_id = _run AND state = 'waiting';
+    INSERT INTO run_steps (run_id, index, kind, name, call_id, status, input, output, effects,
+                           latency_ms, tokens_in, tokens_out, cost_usd, cost_estimated)
+    SELECT _run, r.next_index - 1 + row_number() OVER (ORDER BY string_to_array(e.call_id, '-')::integer[]),
+           CASE WHEN strpos(e.tool_name, '__') > 0 THEN 'mcp_call' ELSE 'tool_call' END, e.tool_name, e.call_id, 'error',
+           coalesce(e.edited_input, e.input)::text,
+           '{"error":"The run was cancelled, and whether this call took effect is unknown.","outcomeUnknown":true}',
+           jsonb_build_object(e.call_id, 'unknown'), 0, 0, 0, 0, false
+    FROM agent_runs r, run_effects e
+    WHERE r.id = _run AND r.finished_at IS NULL AND e.run_id = _run AND (e.state IN ('started', 'in_doubt')) IS TRUE;
+    GET DIAGNOSTICS added = ROW_COUNT;
+    IF added > 0 THEN
+        UPDATE agent_runs SET next_index = next_index + added, intent_call_id = NULL WHERE id = _run;
+    END IF;
+END $$;
+
+CREATE FUNCTION put_in_doubt(_workspace uuid) RETURNS integer LANGUAGE plpgsql AS $$
+DECLARE
+    runs uuid[];
+    active integer;
+BEGIN
+    PERFORM enter_workspace(_workspace);
+    PERFORM lock_workspace();
+    UPDATE schedules SET restored_at = clock_timestamp();
+    WITH marked AS (
+        UPDATE agent_runs SET restored_at = clock_timestamp()
+        WHERE status IN ('queued', 'running', 'suspended', 'failed', 'interrupted') RETURNING id, finished_at
+    )
+    SELECT array_agg(id), count(*) FILTER (WHERE finished_at IS NULL) INTO runs, active FROM marked;
+    UPDATE run_effects SET state = 'in_doubt' WHERE run_id = ANY (runs) AND state IN ('asked', 'waiting', 'started');
+    -- Under a new id, so that a decision which is sent again cannot pay again.
+    WITH withdrawn AS (
+        UPDATE run_approvals a SET status = 'cancelled', decided_at = clock_timestamp()
+        WHERE status = 'pending' AND EXISTS (SELECT FROM run_effects WHERE (run_id, call_id) = (a.run_id, a.call_id))
+        RETURNING a.*
+    )
+    INSERT INTO run_approvals (run_id, call_id, tool_name, input, input_schema, reason, approver_scope, expires_at)
+    SELECT run_id, call_id, tool_name, input, input_schema, 'outcome_unknown', approver_scope,
+           clock_timestamp() + (expires_at - created_at)
+    FROM withdrawn;
+    -- Their webhook events must be written before the transaction enters another workspace.
+    SET CONSTRAINTS ALL IMMEDIATE;
+    RETURN active;
+END $$;
+
+CREATE VIEW stored_kinds (kind, source, amount, within, default_cap, adjustable, noun, advice) WITH (security_invoker) AS
+VALUES
+    ('agents', 'agents', '(archived_at IS NULL)::integer', NULL, 10000, true, 'agents', 'Archive one first.'),
+    ('agentVersions', 'agent_versions', '1', NULL, 100000, true, 'versions of agents', NULL),
+    ('agentConfigBytes', 'agent_configs', 'octet_length(config)', NULL, 1000000000, true,
+     'bytes of config in all versions of its agents', NULL),
+    ('keys', 'api_keys', '(revoked_at IS NULL)::integer', NULL, 10000, true, 'keys', 'Revoke one first.'),
+    ('tokens', 'end_user_tokens', '1', NULL, 1000000, true, 'live end-user tokens', 'Mint them for less time.'),
+    ('documents', 'documents', '1', NULL, 1000000, true, 'documents', 'Delete one first.'),
+    ('documentChunks', 'document_revisions', 'chunk_count', NULL, 5000000, true,
+     'chunks in all revisions of its documents', 'Deleting a document frees all its revisions.'),
+    ('documentCharacters', 'document_revisions', 'characters', NULL, 2000000000, true,
+     'characters in all revisions of its documents', 'Deleting a document frees all its revisions.'),
+    ('entities', 'entities', '1', NULL, 1000000, true, 'entities', 'Delete some first.'),
+    ('relations', 'relations', '1', NULL, 5000000, true, 'relations', 'Delete some first.'),
+    ('mcpServers', 'mcp_servers', '1', NULL, 1000, true, 'MCP servers', 'Delete one first.'),
+    ('connectors', 'connectors', '1', NULL, 1000, true, 'connectors', 'Delete one first.'),
+    ('queries', 'named_queries', '1', NULL, 10000, true, 'named queries', 'Delete one first.'),
+    ('memories', 'memories', '1', NULL, 1000000, true, 'notes in memory', 'Replace or delete one.'),
+    ('schedules', 'schedules', '1', NULL, 10000, true, 'schedules', 'Delete one first.'),
+    ('webhooks', 'webhooks', '1', NULL, 30, false, 'webhooks', 'Delete one first.'),
+    ('goldenSets', 'golden_sets', '1', NULL, 1000, true, 'golden sets', 'Delete one first.'),
+    ('feedbackPerRun', 'feedback', '1', 'run_id::text', 1000, true, 'pieces of feedback on one run', NULL);
+GRANT SELECT ON stored_kinds TO ports_service;
+
+CREATE FUNCTION note_stored_changes() RETURNS trigger LANGUAGE plpgsql AS $$
+DECLARE
+    counted record;
+BEGIN
+    FOR counted IN SELECT * FROM stored_kinds, unnest(TG_ARGV) side WHERE source = TG_TABLE_NAME LOOP
+        EXECUTE format(
+            'INSERT INTO stored_changes (workspace_id, kind, within, amount)
+             SELECT workspace_id, $1, %s, $2 * sum(%s) FROM %I
+             WHERE EXISTS (SELECT FROM workspaces w WHERE w.id = workspace_id) GROUP BY 1, 3',
+            coalesce(counted.within, $empty$''$empty$), counted.amount, counted.side
+        ) USING counted.kind, CASE counted.side WHEN 'added' THEN 1 ELSE -1 END;
+    END LOOP;
+    RETURN NULL;
+END $$;
+
+CREATE FUNCTION settle_stored_changes() RETURNS trigger LANGUAGE plpgsql AS $$
+DECLARE
+    change record;
+    caps jsonb;
+    total bigint;
+BEGIN
+    -- The first of a transaction's rows settles them all.
+    IF NOT EXISTS (SELECT FROM stored_changes WHERE ctid = NEW.ctid) THEN
+        RETURN NULL;
+    END IF;
+    -- Only a workspace that is being deleted is skipped. Waiting for that would deadlock with its cascade.
+    SELECT max_stored INTO caps FROM workspaces WHERE id = NEW.workspace_id FOR KEY SHARE SKIP LOCKED;
+    FOR change IN
+        WITH settled AS (
+            DELETE FROM stored_changes WHERE transaction_id = NEW.transaction_id AND workspace_id = NEW.workspace_id
+            RETURNING *
+        )
+        SELECT net.*, coalesce((caps ->> kind)::bigint, k.default_cap) AS cap, k.noun, k.advice, k.adjustable
+        FROM (SELECT kind, within, sum(amount) AS amount FROM settled GROUP BY 1, 2) net JOIN stored_kinds k USING (kind)
+        WHERE net.amount <> 0 AND caps IS NOT NULL ORDER BY net.kind, net.within
+    LOOP
+        INSERT INTO stored_amounts AS s (workspace_id, kind, within, amount)
+        VALUES (NEW.workspace_id, change.kind, change.within, change.amount)
+        ON CONFLICT (workspace_id, within, kind) DO UPDATE SET amount = s.amount + excluded.amount
+        RETURNING s.amount INTO total;
+        IF change.amount > 0 AND total > change.cap THEN
+            PERFORM refuse('invalid_state', concat_ws(
+                ' ', format('This workspace may have %s %s.', change.cap, change.noun), change.advice,
+                CASE WHEN change.adjustable THEN format('An operator can raise `maxStored.%s`.', change.kind) END));
+        ELSIF total = 0 THEN
+            DELETE FROM stored_amounts
+            WHERE (workspace_id, within, kind) = (NEW.workspace_id, change.within, change.kind);
+        END IF;
+    END LOOP;
+    RETURN NULL;
+END $$;
+
+CREATE CONSTRAINT TRIGGER stored_changes_settled AFTER INSERT ON stored_changes INITIALLY DEFERRED
+FOR EACH ROW EXECUTE FUNCTION settle_stored_changes();
+
+CREATE TRIGGER agents_added AFTER INSERT ON agents REFERENCING NEW TABLE added
+EXECUTE FUNCTION note_stored_changes('added');
+
+CREATE TRIGGER agents_changed AFTER UPDATE ON agents REFERENCING NEW TABLE added OLD TABLE removed
+EXECUTE FUNCTION note_stored_changes('added', 'removed');
+
+CREATE TRIGGER agent_versions_added AFTER INSERT ON agent_versions REFERENCING NEW TABLE added
+EXECUTE FUNCTION note_stored_changes('added');
+
+CREATE TRIGGER agent_configs_added AFTER INSERT ON agent_configs REFERENCING NEW TABLE added
+EXECUTE FUNCTION note_stored_changes('added');
+
+CREATE TRIGGER api_keys_added AFTER INSERT ON api_keys REFERENCING NEW TABLE added
+EXECUTE FUNCTION note_stored_changes('added');
+
+CREATE TRIGGER api_keys_changed AFTER UPDATE ON api_keys REFERENCING NEW TABLE added OLD TABLE removed
+EXECUTE FUNCTION note_stored_changes('added', 'removed');
+
+CREATE TRIGGER api_keys_removed AFTER DELETE ON api_keys REFERENCING OLD TABLE removed
+EXECUTE FUNCTION note_stored_changes('removed');
+
+CREATE TRIGGER end_user_tokens_added AFTER INSERT ON end_user_tokens REFERENCING NEW TABLE added
+EXECUTE FUNCTION note_stored_changes('added');
+
+CREATE TRIGGER end_user_tokens_removed AFTER DELETE ON end_user_tokens REFERENCING OLD TABLE removed
+EXECUTE FUNCTION note_stored_changes('removed');
+
+CREATE TRIGGER documents_added AFTER INSERT ON documents REFERENCING NEW TABLE added
+EXECUTE FUNCTION note_stored_changes('added');
+
+CREATE TRIGGER documents_removed AFTER DELETE ON documents REFERENCING OLD TABLE removed
+EXECUTE FUNCTION note_stored_changes('removed');
+
+CREATE TRIGGER document_revisions_added AFTER INSERT ON document_revisions REFERENCING NEW TABLE added
+EXECUTE FUNCTION note_stored_changes('added');
+
+CREATE TRIGGER document_revisions_removed AFTER DELETE ON document_revisions REFERENCING OLD TABLE removed
+EXECUTE FUNCTION note_stored_changes('removed');
+
+CREATE TRIGGER entities_added AFTER INSERT ON entities REFERENCING NEW TABLE added
+EXECUTE FUNCTION note_stored_changes('added');
+
+CREATE TRIGGER entities_removed AFTER DELETE ON entities REFERENCING OLD TABLE removed
+EXECUTE FUNCTION note_stored_changes('removed');
+
+CREATE TRIGGER relations_added AFTER INSERT ON relations REFERENCING NEW TABLE added
+EXECUTE FUNCTION note_stored_changes('added');
+
+CREATE TRIGGER relations_removed AFTER DELETE ON relations REFERENCING OLD TABLE removed
+EXECUTE FUNCTION note_stored_changes('removed');
+
+CREATE TRIGGER mcp_servers_added AFTER INSERT ON mcp_servers REFERENCING NEW TABLE added
+EXECUTE FUNCTION note_stored_changes('added');
+
+CREATE TRIGGER mcp_servers_removed AFTER DELETE ON mcp_servers REFERENCING OLD TABLE removed
+EXECUTE FUNCTION note_stored_changes('removed');
+
+CREATE TRIGGER connectors_added AFTER INSERT ON connectors REFERENCING NEW TABLE added
+EXECUTE FUNCTION note_stored_changes('added');
+
+CREATE TRIGGER connectors_removed AFTER DELETE ON connectors REFERENCING OLD TABLE removed
+EXECUTE FUNCTION note_stored_changes('removed');
+
+CREATE TRIGGER named_queries_added AFTER INSERT ON named_queries REFERENCING NEW TABLE added
+EXECUTE FUNCTION note_stored_changes('added');
+
+CREATE TRIGGER named_queries_removed AFTER DELETE ON named_queries REFERENCING OLD TABLE removed
+EXECUTE FUNCTION note_stored_changes('removed');
+
+CREATE TRIGGER memories_added AFTER INSERT ON memories REFERENCING NEW TABLE added
+EXECUTE FUNCTION note_stored_changes('added');
+
+CREATE TRIGGER memories_removed AFTER DELETE ON memories REFERENCING OLD TABLE removed
+EXECUTE FUNCTION note_stored_changes('removed');
+
+CREATE TRIGGER schedules_added AFTER INSERT ON schedules REFERENCING NEW TABLE added
+EXECUTE FUNCTION note_stored_changes('added');
+
+CREATE TRIGGER schedules_removed AFTER DELETE ON schedules REFERENCING OLD TABLE removed
+EXECUTE FUNCTION note_stored_changes('removed');
+
+CREATE TRIGGER webhooks_added AFTER INSERT ON webhooks REFERENCING NEW TABLE added
+EXECUTE FUNCTION note_stored_changes('added');
+
+CREATE TRIGGER webhooks_removed AFTER DELETE ON webhooks REFERENCING OLD TABLE removed
+EXECUTE FUNCTION note_stored_changes('removed');
+
+CREATE TRIGGER golden_sets_added AFTER INSERT ON golden_sets REFERENCING NEW TABLE added
+EXECUTE FUNCTION note_stored_changes('added');
+
+CREATE TRIGGER golden_sets_removed AFTER DELETE ON golden_sets REFERENCING OLD TABLE removed
+EXECUTE FUNCTION note_stored_changes('removed');
+
+CREATE TRIGGER feedback_added AFTER INSERT ON feedback REFERENCING NEW TABLE added
+EXECUTE FUNCTION note_stored_changes('added');
+
+CREATE TRIGGER feedback_removed AFTER DELETE ON feedback REFERENCING OLD TABLE removed
+EXECUTE FUNCTION note_stored_changes('removed');
+
+CREATE VIEW run_summaries WITH (security_invoker) AS
+SELECT r.id, r.agent, r.agent_version, r.config_hash, r.model, r.status, r.trigger, r.input, r.metadata, r.subject,
+       r.thread_id, r.forked_from, r.deltas, r.max_steps, r.max_tokens, r.max_cost_usd, r.max_wall_clock_ms,
+       r.next_index, r.tokens_in, r.tokens_out, r.cost_usd, r.cost_estimated, r.answer, r.output, r.citations,
+       r.error_code, r.error_message, r.budget_exceeded, r.created_at, r.started_at, r.finished_at,
+       r.client_metadata, r.visible_to_subject, r.restored_at,
+       CASE WHEN r.next_index > 0 THEN effects_of(r.id, (r.lease_expires_at >= statement_timestamp()) IS TRUE) END AS effects,
+       coalesce(r.lease_expires_at < statement_timestamp(), false) AS stalled,
+       gate.id AS gate_id, gate.call_id AS gate_call_id, gate.tool_name AS gate_tool_name, gate.input AS gate_input,
+       gate.reason AS gate_reason, gate.approver_scope AS gate_approver_scope, gate.expires_at AS gate_expires_at,
+       CASE WHEN gate.id IS NOT NULL THEN repeats_of(r.id, gate.call_id) END AS gate_repeats
+FROM agent_runs r
+LEFT JOIN LATERAL (
+    SELECT * FROM run_approvals a WHERE r.status = 'suspended' AND a.run_id = r.id AND a.status = 'pending' LIMIT 1
+) gate ON true;
+GRANT SELECT ON run_summaries TO ports_service;
+
+CREATE VIEW approval_summaries WITH (security_invoker) AS
+SELECT a.id, a.run_id, r.agent, r.subject, r.visible_to_subject, a.call_id, a.tool_name, a.input, a.reason, a.status,
+       a.approver_scope, a.decided_by, a.actor, a.note, a.created_at, a.expires_at, a.decided_at,
+       CASE WHEN a.status = 'allowed' THEN coalesce(a.edited_input, a.input) END AS decided_input,
+       CASE WHEN a.status = 'pending' THEN repeats_of(a.run_id, a.call_id) ELSE a.repeats END AS repeats
+FROM run_approvals a JOIN agent_runs r ON r.id = a.run_id;
+GRANT SELECT ON approval_summaries TO ports_service;
+
+CREATE FUNCTION read_run(_workspace uuid, _run uuid) RETURNS SETOF run_summaries LANGUAGE plpgsql AS $$
+BEGIN
+    PERFORM enter_workspace(_workspace), set_config('transaction_read_only', 'on', true);
+    RETURN QUERY SELECT * FROM run_summaries WHERE id = _run;
+END $$;
+
+CREATE FUNCTION read_steps(_workspace uuid, _run uuid, _first integer, _count integer, _max_bytes integer)
+RETURNS TABLE (
+    index integer, kind text, name text, call_id text, status text, input text, output text, tokens_in bigint,
+    tokens_out bigint, cost_usd numeric, cost_estimated boolean, latency_ms integer, inherited boolean,
+    created_at timestamptz, truncated boolean
+) LANGUAGE plpgsql AS $$
+BEGIN
+    PERFORM enter_workspace(_workspace), set_config('transaction_read_only', 'on', true);
+    RETURN QUERY
+    SELECT s.index, s.kind, s.name, s.call_id, s.status, s.input, s.output, s.tokens_in, s.tokens_out, s.cost_usd,
+           s.cost_estimated, s.latency_ms, s.inherited, s.created_at,
+           CASE WHEN s.kind IN ('tool_call', 'mcp_call') THEN s.replay::json -> 'shownCharacters' END IS NOT NULL
+    FROM (
+        SELECT t.*, sum(coalesce(octet_length(t.input), 0) + coalesce(octet_length(t.output), 0))
+                        OVER (ORDER BY t.index) AS bytes_so_far
+        FROM run_steps t WHERE t.run_id = _run AND t.index >= _first AND t.index < _first::bigint + _count
+    ) s
+    WHERE s.index = _first OR s.bytes_so_far <= _max_bytes
+    ORDER BY s.index;
+END $$;
+
+SET LOCAL ROLE ports_system;
+CREATE FUNCTION count_active_runs() RETURNS TABLE (status text, runs bigint, due bigint, oldest_seconds numeric)
+LANGUAGE sql STABLE SECURITY DEFINER SET search_path = pg_catalog, public, pg_temp AS $$
+    SELECT status, count(*), count(*) FILTER (WHERE queued_at <= now()), greatest(extract(epoch FROM now() - min(queued_at)), 0)
+    FROM agent_runs WHERE status IN ('queued', 'running', 'suspended') GROUP BY status
+$$;
+RESET ROLE;
+
+CREATE FUNCTION require_any_version(_granted boolean) RETURNS void LANGUAGE plpgsql AS $$
+BEGIN
+    IF NOT _granted THEN
+        PERFORM refuse('missing_scope', 'Running a version that is not current needs the scope agents:write.');
+    END IF;
+END $$;
+
+CREATE FUNCTION history_for(_run agent_runs) RETURNS jsonb LANGUAGE plpgsql STABLE SET enable_seqscan = off AS $$
+BEGIN
+    RETURN (
+        SELECT jsonb_agg(jsonb_strip_nulls(jsonb_build_object(
+            'runId', r.id, 'steps', r.next_index, 'status', r.status, 'errorCode', r.error_code,
+            'restoredAt', r.restored_at,
+            'openCalls', (SELECT jsonb_object_agg(call_id, state) FROM run_effects
+                          WHERE run_id = r.id AND state IN ('asked', 'waiting', 'started', 'in_doubt'))
+        )) ORDER BY r.created_at)
+        FROM (
+            (SELECT id FROM agent_runs
+             WHERE thread_id = _run.thread_id AND agent = _run.agent AND subject IS NOT DISTINCT FROM _run.subject
+               AND (visible_to_subject OR NOT _run.visible_to_subject)
+             ORDER BY created_at DESC LIMIT 50)
+            UNION
+            (SELECT run_id FROM run_effects
+             WHERE thread_key = thread_key(_run.agent, _run.subject, _run.thread_id) AND state NOT IN ('asked', 'not_run')
+             ORDER BY changed_at DESC LIMIT 200)
+        ) chosen, LATERAL (SELECT * FROM agent_runs WHERE id = chosen.id LIMIT 1) r
+        WHERE r.visible_to_subject OR NOT _run.visible_to_subject);
+END $$;
+
+CREATE FUNCTION admit_run(_request jsonb) RETURNS SETOF run_summaries LANGUAGE plpgsql AS $$
+DECLARE
+    run agent_runs := jsonb_populate_record(NULL::agent_runs, _request);
+    workspace workspaces;
+    chosen agents;
+    earlier record;
+    budgets record;
+BEGIN
+    PERFORM enter_workspace(run.workspace_id);
+    workspace := lock_workspace();
+    IF run.idempotency_key IS NOT NULL THEN
+        SELECT id, request_hash INTO earlier FROM agent_runs WHERE idempotency_key = run.idempotency_key;
+        IF FOUND AND earlier.request_hash = run.request_hash THEN
+            RETURN QUERY SELECT * FROM run_summaries WHERE id = earlier.id;
+            IF FOUND THEN
+                RETURN;
+            END IF;
+        ELSIF FOUND THEN
+            PERFORM refuse('idempotency_key_reused', 'This idempotency key belongs to a different request.');
+        END IF;
+        PERFORM refuse('idempotency_key_reused', 'This idempotency key has started a run, which has since been deleted.')
+        FROM spent_idempotency_keys WHERE key_hash = sha256(convert_to(run.idempotency_key, 'UTF8'));
+    END IF;
+
+    chosen := find_live_agent(run.agent);
+    run.agent_version := coalesce(run.agent_version, chosen.current_version);
+    IF run.agent_version IS NULL THEN
+        PERFORM refuse('invalid_state', 'Every version of this agent is staged. Promote one first.');
+    END IF;
+    IF run.agent_version IS DISTINCT FROM chosen.current_version THEN
+        PERFORM require_any_version((_request -> 'any_version')::boolean);
+    END IF;
+    SELECT c.hash, c.max_steps, c.max_tokens, c.max_cost_usd, c.max_wall_clock_ms INTO budgets
+    FROM agent_versions v JOIN agent_configs c ON c.hash = v.config_hash
+    WHERE v.agent = run.agent AND v.version = run.agent_version;
+    IF NOT FOUND THEN
+        PERFORM refuse('not_found', format('The agent %L has no version %s.', run.agent, run.agent_version));
+    END IF;
+
+    run.wanted_usd := least(budgets.max_cost_usd, (_request ->> 'cost_ceiling_usd')::numeric);
+    run.max_cost_usd := check_caps(workspace, chosen, run, run.wanted_usd);
+    IF run.thread_id IS NOT NULL THEN
+        run.history := history_for(run);
+    END IF;
+    INSERT INTO agent_runs (
+        id, agent, agent_version, config_hash, trigger, input, metadata, client_metadata, subject, visible_to_subject,
+        started_by_token, thread_id, history, deltas, idempotency_key, request_hash, trace_context, restored_at,
+        max_steps, max_tokens, max_cost_usd, wanted_usd, max_wall_clock_ms
+    ) VALUES (
+        run.id, run.agent, run.agent_version, budgets.hash, run.trigger, run.input, run.metadata, run.client_metadata,
+        run.subject, run.visible_to_subject, run.started_by_token, run.thread_id, run.history, run.deltas,
+        run.idempotency_key, run.request_hash, run.trace_context, run.restored_at,
+        least(budgets.max_steps, (_request -> 'step_ceiling')::integer), budgets.max_tokens, run.max_cost_usd,
+        nullif(run.wanted_usd, run.max_cost_usd), budgets.max_wall_clock_ms
+    );
+    RETURN QUERY SELECT * FROM run_summaries WHERE id = run.id;
+END $$;
+
+CREATE FUNCTION readmit_run(_run uuid, _any_version boolean, _by_token boolean) RETURNS void LANGUAGE plpgsql AS $$
+DECLARE
+    run agent_runs;
+    chosen agents;
+BEGIN
+    SELECT * INTO run FROM agent_runs WHERE id = _run;
+    chosen := find_live_agent(run.agent);
+    IF run.agent_version IS DISTINCT FROM chosen.current_version THEN
+        PERFORM require_any_version(_any_version);
+    END IF;
+    run.started_by_token := _by_token;
+    run.wanted_usd := greatest(coalesce(run.wanted_usd, run.max_cost_usd), run.cost_usd);
+    run.max_cost_usd := run.cost_usd + check_caps(lock_workspace(), chosen, run, run.wanted_usd - run.cost_usd);
+    UPDATE agent_runs
+    SET max_cost_usd = run.max_cost_usd, wanted_usd = nullif(run.wanted_usd, run.max_cost_usd), started_by_token = _by_token
+    WHERE id = _run;
+END $$;
+
+CREATE OR REPLACE FUNCTION end_runs(_endings jsonb) RETURNS integer LANGUAGE plpgsql
+SET enable_seqscan = off SET plan_cache_mode = force_generic_plan AS $$
+DECLARE
+    total record;
+    gated uuid;
+BEGIN
+    IF _endings @> '[{"status": "cancelled"}]' THEN
+        PERFORM close_effects(run_id) FROM jsonb_to_recordset(_endings) e (run_id uuid, status text)
+        WHERE status = 'cancelled';
+    END IF;
+    WITH ended AS (
+        UPDATE agent_runs r
+        SET status = e.status, error_code = e.error_code, error_message = e.error_message, answer = e.answer,
+            output = e.output, citations = e.citations, budget_exceeded = e.budget, settled_usd = r.cost_usd,
+            estimated_usd = 0, lease_expires_at = NULL, finished_at = clock_timestamp()
+        FROM jsonb_to_recordset(_endings) e (
+            run_id uuid, status text, error_code text, error_message text, answer text, output text, citations text,
+            budget text
+        ), LATERAL (
+            SELECT ctid, status, settled_usd, estimated_usd, finished_at FROM agent_runs WHERE id = e.run_id LIMIT 1
+        ) was
+        -- A join by id may be planned as a scan of the workspace.
+        WHERE r.ctid = was.ctid AND was.finished_at IS NULL
+        RETURNING r.id, r.citations, r.cost_usd - was.settled_usd AS unsettled_usd, was.estimated_usd, was.status AS had_status
+    ), cited AS (
+        INSERT INTO run_citations (doc_id, run_id)
+        SELECT (citation ->> 'docId')::uuid, id FROM ended, json_array_elements(citations::json) citation
+        ON CONFLICT DO NOTHING
+    )
+    SELECT count(*) AS runs, sum(unsettled_usd) AS usd, sum(estimated_usd) AS estimated_usd,
+           array_agg(id) FILTER (WHERE had_status = 'suspended') AS gated
+    INTO total FROM ended;
+    PERFORM add_spend(total.usd, total.estimated_usd);
+    FOREACH gated IN ARRAY coalesce(total.gated, '{}') LOOP
+        UPDATE run_approvals SET status = 'cancelled', decided_at = clock_timestamp()
+        WHERE run_id = gated AND status = 'pending';
+    END LOOP;
+    RETURN total.runs;
+END $$;
+
+CREATE FUNCTION cancel_run(_run uuid) RETURNS boolean LANGUAGE plpgsql AS $$
+DECLARE
+    needs_worker boolean;
+BEGIN
+    UPDATE agent_runs SET cancel_requested = true WHERE id = _run AND finished_at IS NULL
+    RETURNING status = 'running' OR bill_in_doubt INTO needs_worker;
+    IF needs_worker IS FALSE THEN
+        RETURN end_cancelled_run(_run);
+    END IF;
+    RETURN false;
+END $$;
+
+CREATE FUNCTION delete_run(_run uuid) RETURNS void LANGUAGE plpgsql SET enable_seqscan = off AS $$
+DECLARE
+    gone record;
+BEGIN
+    DELETE FROM agent_runs WHERE id = _run AND finished_at IS NOT NULL
+    RETURNING idempotency_key, coalesce(family_id, id) AS family_id INTO gone;
+    IF NOT FOUND THEN
+        RETURN;
+    END IF;
+    IF gone.idempotency_key IS NOT NULL THEN
+        INSERT INTO spent_idempotency_keys (key_hash) VALUES (sha256(convert_to(gone.idempotency_key, 'UTF8')));
+    END IF;
+    IF EXISTS (SELECT FROM agent_runs WHERE id = gone.family_id)
+       OR EXISTS (SELECT FROM agent_runs WHERE family_id = gone.family_id) THEN
+        UPDATE run_effects
+        SET input = NULL, edited_input = NULL, thread_key = NULL, state = CASE state WHEN 'waiting' THEN 'asked' ELSE state END
+        WHERE run_id = _run;
+    ELSE
+        DELETE FROM run_effects WHERE family_id = gone.family_id;
+    END IF;
+END $$;
+
+SET LOCAL ROLE ports_system;
+CREATE FUNCTION claim_runs(wanted integer, lease_seconds float8, unreserved integer, little integer, held jsonb)
+RETURNS TABLE (claimed_workspace uuid, claimed_run uuid)
+LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, public, pg_temp AS $$
+DECLARE
+    candidate record;
+    in_hand integer;
+    -- Other workers rank the queue the same way at the same moment, so look further down it than is wanted.
+    depth integer := wanted + 16;
+BEGIN
+    FOR candidate IN
+        -- One index probe for each workspace with a queued run, however long its queue is.
+        WITH RECURSIVE waiting AS (
+            (SELECT workspace_id FROM agent_runs WHERE status = 'queued' ORDER BY workspace_id LIMIT 1)
+            UNION ALL
+            SELECT (SELECT r.workspace_id FROM agent_runs r
+                    WHERE r.status = 'queued' AND r.workspace_id > waiting.workspace_id ORDER BY r.workspace_id LIMIT 1)
+            FROM waiting WHERE waiting.workspace_id IS NOT NULL
+        ), counted AS MATERIALIZED (
+            -- Left to the planner, this may be counted again for each queued run.
+            SELECT workspace_id, (SELECT count(*) FROM agent_runs r
+                                  WHERE r.status = 'running' AND r.workspace_id = waiting.workspace_id) AS running
+            FROM waiting
+        )
+        SELECT w.workspace_id, queued.id
+        FROM counted w,
+             LATERAL (SELECT r.id, r.created_at, row_number() OVER (ORDER BY r.created_at) AS place FROM agent_runs r
+                      WHERE r.status = 'queued' AND r.workspace_id = w.workspace_id AND r.queued_at <= clock_timestamp()
+                      ORDER BY r.created_at LIMIT depth) queued
+        WHERE unreserved > 0 OR queued.place + coalesce((held -> w.workspace_id::text)::integer, 0) <= little
+        ORDER BY w.running + queued.place, queued.created_at
+        LIMIT depth
+    LOOP
+        in_hand := coalesce((held -> candidate.workspace_id::text)::integer, 0);
+        CONTINUE WHEN unreserved <= 0 AND in_hand >= little;
+        PERFORM FROM agent_runs
+        WHERE workspace_id = candidate.workspace_id AND id = candidate.id
+          AND (status = 'queued' AND queued_at <= clock_timestamp()) IS TRUE
+        FOR NO KEY UPDATE SKIP LOCKED;
+        CONTINUE WHEN NOT FOUND;
+        UPDATE agent_runs
+        SET status = 'running', epoch = epoch + 1, started_at = coalesce(started_at, clock_timestamp()),
+            lease_expires_at = clock_timestamp() + make_interval(secs => lease_seconds)
+        WHERE workspace_id = candidate.workspace_id AND id = candidate.id
+        RETURNING workspace_id, id INTO claimed_workspace, claimed_run;
+        RETURN NEXT;
+        held := held || jsonb_build_object(candidate.workspace_id, in_hand + 1);
+        unreserved := unreserved - 1;
+        wanted := wanted - 1;
+        EXIT WHEN wanted = 0;
+    END LOOP;
+END $$;
+RESET ROLE;
+
+SET LOCAL ROLE ports_system;
+CREATE OR REPLACE FUNCTION rescue_runs(as_of timestamptz, at_most integer, lease_seconds float8) RETURNS SETOF uuid
+LANGUAGE sql SECURITY DEFINER SET search_path = pg_catalog, public, pg_temp AS $$
+    WITH lapsed AS (
+        SELECT workspace_id, id FROM agent_runs
+        WHERE status = 'running' AND lease_expires_at < least(as_of, now())
+          -- No worker could renew while Postgres was down. Each gets one lease to come back with its results.
+          AND pg_postmaster_start_time() < as_of - make_interval(secs => lease_seconds)
+        LIMIT at_most FOR NO KEY UPDATE SKIP LOCKED
+    )
+    UPDATE agent_runs r
+    SET status = 'queued', epoch = r.epoch + 1, lease_expires_at = NULL, queued_at = clock_timestamp(),
+        crashes = r.crashes + 1, bill_in_doubt = r.bill_in_doubt OR r.at_risk_usd IS DISTINCT FROM 0
+    FROM lapsed WHERE r.workspace_id = lapsed.workspace_id AND r.id = lapsed.id
+    RETURNING r.id
+$$;
+RESET ROLE;
+
+CREATE FUNCTION take_runs(_wanted integer, _lease_seconds float8, _unreserved integer, _little integer, _held jsonb)
+RETURNS TABLE (
+    workspace_id uuid, id uuid, epoch integer, agent text, config text, capability_lock text[], trigger text,
+    input text, metadata jsonb, client_metadata jsonb, subject text, visible_to_subject boolean, history jsonb,
+    deltas boolean, trace_context text, max_steps integer, max_tokens bigint, max_cost_usd numeric, max_wall_clock_ms bigint,
+    next_index integer, running_ms bigint, prompt_hash text, crashes integer, bill_in_doubt boolean, intent_call_id text,
+    cancel_requested boolean, at_risk_usd numeric, lowered_by_cap boolean
+) LANGUAGE plpgsql AS $$
+DECLARE
+    claim record;
+BEGIN
+    FOR claim IN SELECT * FROM claim_runs(_wanted, _lease_seconds, _unreserved, _little, _held) LOOP
+        PERFORM enter_workspace(claim.claimed_workspace);
+        RETURN QUERY
+        SELECT r.workspace_id, r.id, r.epoch, r.agent,
+               (SELECT c.config FROM agent_configs c WHERE c.hash = r.config_hash),
+               (SELECT a.capability_lock FROM agents a WHERE a.slug = r.agent),
+               r.trigger, r.input, r.metadata, r.client_metadata, r.subject, r.visible_to_subject, r.history,
+               r.deltas, r.trace_context,
+               r.max_steps, r.max_tokens, r.max_cost_usd, r.max_wall_clock_ms, r.next_index, r.running_ms,
+               r.prompt_hash, r.crashes, r.bill_in_doubt, r.intent_call_id, r.cancel_requested, r.at_risk_usd,
+               r.wanted_usd IS NOT NULL
+        FROM agent_runs r WHERE r.id = claim.claimed_run;
+    END LOOP;
+END $$;
+
+CREATE TYPE write_result AS (
+    held boolean, cancel_requested boolean, intent_call_id text, capability_lock text[], must_wait text
+);
+
+CREATE OR REPLACE FUNCTION record_writes(_workspace uuid, _writes jsonb) RETURNS TABLE (
+    tag bigint, held boolean, cancel_requested boolean, intent_call_id text, capability_lock text[]
+) LANGUAGE plpgsql SET enable_seqscan = off SET plan_cache_mode = force_generic_plan AS $$
+BEGIN
+    PERFORM enter_workspace(_workspace);
+    RETURN QUERY
+    WITH fenced AS (
+        SELECT w.tag, w.run_id, w.lease_seconds, w.running_ms, w.at_risk_usd, w.prompt_hash, w.prompt, w.model,
+               r.ctid AS place,
+               CASE WHEN r.next_index = w.first_index THEN w.steps ELSE '[]' END AS steps
+        FROM jsonb_to_recordset(_writes) w (
+            tag bigint, run_id uuid, epoch integer, lease_seconds float8, running_ms bigint, first_index integer,
+            steps jsonb, at_risk_usd numeric, prompt_hash text, prompt text, model text
+        ), LATERAL (
+            SELECT ctid, next_index FROM agent_runs
+            WHERE id = w.run_id AND epoch = w.epoch AND lease_expires_at IS NOT NULL FOR NO KEY UPDATE SKIP LOCKED
+        ) r
+        -- A write that the worker gave up on can still arrive, behind its retry and later ones. It must undo none of them.
+        WHERE r.next_index - w.first_index IN (0, jsonb_array_length(w.steps))
+    ), moved AS (
+        UPDATE agent_runs r
+        SET next_index = r.next_index + added.steps,
+            tokens_in = r.tokens_in + added.tokens_in,
+            tokens_out = r.tokens_out + added.tokens_out,
+            cost_usd = r.cost_usd + added.usd,
+            estimated_usd = r.estimated_usd + added.estimated_usd,
+            -- Each write has a later running_ms than the one before, so one that arrives behind it changes nothing here.
+            at_risk_usd = CASE WHEN w.running_ms >= r.running_ms THEN w.at_risk_usd ELSE r.at_risk_usd END,
+            cost_estimated = r.cost_estimated OR added.any_estimated,
+            crashes = CASE WHEN added.any_completed_call THEN 0 ELSE r.crashes END,
+            bill_in_doubt = r.bill_in_doubt AND added.steps = 0,
+            intent_call_id = CASE WHEN r.intent_call_id = ANY (added.answered_calls) THEN NULL ELSE r.intent_call_id END,
+            prompt_hash = coalesce(r.prompt_hash, w.prompt_hash),
+            model = coalesce(w.model, r.model),
+            running_ms = greatest(r.running_ms, w.running_ms),
+            lease_expires_at = clock_timestamp() + make_interval(secs => w.lease_seconds)
+        FROM fenced w, LATERAL (
+            SELECT count(*) AS steps, coalesce(sum(tokens_in), 0) AS tokens_in,
+                   coalesce(sum(tokens_out), 0) AS tokens_out, coalesce(sum(cost_usd), 0) AS usd,
+                   coalesce(sum(cost_usd) FILTER (WHERE cost_estimated), 0) AS estimated_usd,
+                   bool_or(cost_estimated) IS TRUE AS any_estimated,
+                   bool_or(kind IN ('tool_call', 'mcp_call') OR kind = 'model_call' AND status = 'ok') AS any_completed_call,
+                   array_agg(call_id) FILTER (WHERE kind IN ('tool_call', 'mcp_call', 'retry')) AS answered_calls
+            FROM jsonb_to_recordset(w.steps) s (
+                kind text, status text, call_id text, tokens_in bigint, tokens_out bigint, cost_usd numeric,
+                cost_estimated boolean)
+        ) added
+        -- A join by id may be planned as a scan of the workspace. A row that changed just before it was locked is not
+        -- at this place in the statement's snapshot, and so is left out like a locked one.
+        WHERE r.ctid = w.place
+        RETURNING w.tag, w.run_id, w.steps, w.prompt_hash, w.prompt, r.agent, r.cancel_requested, r.intent_call_id
+    ), logged AS (
+        INSERT INTO run_steps (run_id, index, kind, name, call_id, status, input, output, replay, effects,
+                               tokens_in, tokens_out, cost_usd, cost_estimated, latency_ms)
+        SELECT moved.run_id, index, kind, name, call_id, status, input, output, replay, effects,
+               tokens_in, tokens_out, cost_usd, cost_estimated, latency_ms
+        FROM moved, jsonb_populate_recordset(NULL::run_steps, moved.steps)
+        RETURNING run_id, index, kind, name, CASE WHEN kind = 'guardrail' THEN output::json ->> 'verdict' END AS verdict
+    ), verdicts AS (
+        INSERT INTO guardrail_verdicts (run_id, step_index, guardrail, verdict)
+        SELECT run_id, index, name, verdict FROM logged WHERE kind = 'guardrail'
+    ), frozen AS (
+        -- In order, because an insert waits for another worker's uncommitted insert of the same prompt.
+        INSERT INTO prompts (hash, prompt)
+        SELECT DISTINCT ON (prompt_hash) prompt_hash, prompt FROM moved WHERE prompt IS NOT NULL ORDER BY prompt_hash
+        ON CONFLICT DO NOTHING
+    )
+    SELECT m.tag, true, m.cancel_requested, m.intent_call_id,
+           (SELECT a.capability_lock FROM agents a WHERE a.slug = m.agent)
+    FROM moved m;
+END $$;
+
+CREATE FUNCTION record_progress(_write jsonb) RETURNS write_result LANGUAGE plpgsql AS $$
+DECLARE
+    workspace uuid := _write ->> 'workspace_id';
+    result write_result;
+BEGIN
+    PERFORM enter_workspace(workspace);
+    PERFORM FROM agent_runs WHERE id = (_write ->> 'run_id')::uuid FOR NO KEY UPDATE;
+    SELECT held, cancel_requested, intent_call_id, capability_lock, NULL INTO result
+    FROM record_writes(workspace, jsonb_build_array(_write));
+    result.held := FOUND;
+    RETURN result;
+END $$;
+
+CREATE FUNCTION open_intent(
+    _result write_result, _run uuid, _call_id text, _tool_name text, _input text, _harmless boolean
+) RETURNS write_result LANGUAGE plpgsql AS $$
+DECLARE
+    call record;
+BEGIN
+    IF NOT _result.held OR _result.cancel_requested THEN
+        RETURN _result;
+    END IF;
+    -- The tool may have been read-only when the model asked.
+    PERFORM set_effect(_run, _call_id, _tool_name, _input::jsonb, 'asked', NULL)
+    WHERE NOT EXISTS (SELECT FROM run_effects WHERE run_id = _run AND call_id = _call_id);
+    SELECT e.state, coalesce(encode(e.thread_key, 'hex'), e.family_id::text) AS circle, r.restored_at INTO call
+    FROM run_effects e, agent_runs r WHERE e.run_id = _run AND e.call_id = _call_id AND r.id = _run;
+    -- Runs that could repeat each other take turns, so the second sees the first's intent. No other lock follows this one.
+    PERFORM pg_advisory_xact_lock(hashtextextended(current_workspace() || call.circle, 0));
+    IF _harmless THEN
+        NULL;
+    ELSIF call.restored_at IS NOT NULL AND NOT EXISTS (
+        SELECT FROM run_approvals
+        WHERE run_id = _run AND call_id = _call_id AND status = 'allowed' AND created_at > call.restored_at
+    ) THEN
+        _result.must_wait := 'outcome_unknown';
+    ELSIF call.state = 'asked' AND (
+        (SELECT unknown_to_model FROM find_repeated(_run, _call_id)) OR follows_restored_turn(_run, _tool_name)
+    ) THEN
+        _result.must_wait := 'repeat';
+    END IF;
+    IF _result.must_wait IS NULL THEN
+        PERFORM set_effect(_run, _call_id, _tool_name, _input::jsonb, 'started', NULL);
+        UPDATE agent_runs SET intent_call_id = _call_id WHERE id = _run;
+        _result.intent_call_id := _call_id;
+    END IF;
+    RETURN _result;
+END $$;
+
+CREATE FUNCTION suspend_run(
+    _result write_result, _run uuid, _call_id text, _tool_name text, _input text, _input_schema text, _reason text,
+    _approver_scope text, _ttl_ms bigint
+) RETURNS write_result LANGUAGE plpgsql AS $$
+DECLARE
+    restored boolean;
+BEGIN
+    IF _result.held AND NOT _result.cancel_requested THEN
+        UPDATE agent_runs
+        SET status = 'suspended', lease_expires_at = NULL, intent_call_id = NULL, crashes = 0, bill_in_doubt = false
+        WHERE id = _run RETURNING restored_at IS NOT NULL INTO restored;
+        IF _reason <> 'review' OR EXISTS (SELECT FROM run_effects WHERE run_id = _run AND call_id = _call_id) THEN
+            _reason := CASE WHEN restored THEN 'outcome_unknown' ELSE _reason END;
+            PERFORM set_effect(_run, _call_id, _tool_name, _input::jsonb,
+                               CASE _reason WHEN 'outcome_unknown' THEN 'in_doubt' ELSE 'waiting' END, NULL);
+        END IF;
+        INSERT INTO run_approvals (run_id, call_id, tool_name, input, input_schema, reason, approver_scope, expires_at)
+        VALUES (_run, _call_id, _tool_name, _input, _input_schema, _reason, _approver_scope,
+                clock_timestamp() + make_interval(secs => _ttl_ms / 1000.0));
+        _result.held := false;
+    END IF;
+    RETURN _result;
+END $$;
+
+CREATE FUNCTION hand_back_run(_result write_result, _run uuid, _delay_ms bigint) RETURNS write_result
+LANGUAGE plpgsql AS $$
+BEGIN
+    IF _result.held AND NOT _result.cancel_requested THEN
+        UPDATE agent_runs
+        SET status = 'queued', lease_expires_at = NULL, queued_at = clock_timestamp() + _delay_ms * interval '1 ms'
+        WHERE id = _run;
+        _result.held := false;
+    END IF;
+    RETURN _result;
+END $$;
+
+CREATE OR REPLACE FUNCTION announce(_type text, _run uuid, _subject text, _data json) RETURNS void LANGUAGE plpgsql AS $$
+DECLARE
+    happened_at timestamptz := clock_timestamp();
+BEGIN
+    WITH queued AS (
+        INSERT INTO tasks (queue, lane, payload, subject, due_at)
+        SELECT 'webhooks', id, '{}', _subject, now() FROM webhooks WHERE _type = ANY (events)
+        RETURNING id, lane
+    ), event AS (
+        INSERT INTO webhook_events (run_id, subject, body, created_at)
+        SELECT _run, _subject, json_build_object('type', _type, 'timestamp', rfc3339(happened_at), 'data', _data),
+               happened_at
+        WHERE EXISTS (SELECT FROM queued)
+        RETURNING id
+    )
+    INSERT INTO webhook_deliveries (id, event_id, webhook_id, type, run_id, created_at)
+    SELECT queued.id, event.id, lane::uuid, _type, _run, happened_at FROM queued, event;
+END $$;
+
+SET LOCAL ROLE ports_system;
+CREATE FUNCTION prune_webhook_events(at_most integer) RETURNS bigint
+LANGUAGE sql SECURITY DEFINER SET search_path = pg_catalog, public, pg_temp AS $$
+    WITH pruned AS (
+        DELETE FROM webhook_events WHERE (workspace_id, id) IN (
+            SELECT workspace_id, id FROM webhook_events e
+            WHERE created_at < now() - interval '7 days'
+              AND NOT EXISTS (SELECT FROM webhook_deliveries WHERE event_id = e.id AND workspace_id = e.workspace_id)
+            LIMIT at_most FOR UPDATE SKIP LOCKED
+        ) RETURNING id
+    )
+    SELECT count(*) FROM pruned
+$$;
+RESET ROLE;
+
+CREATE FUNCTION run_as_json(r run_summaries) RETURNS json LANGUAGE sql STABLE AS $$
+    SELECT json_build_object(
+        'id', r.id, 'agent', r.agent, 'agentVersion', r.agent_version, 'configHash', r.config_hash, 'model', r.model,
+        'status', r.status, 'stalled', r.stalled, 'trigger', r.trigger, 'input', r.input, 'metadata', r.metadata,
+        'clientMetadata', r.client_metadata, 'subject', r.subject, 'visibleToSubject', r.visible_to_subject,
+        'threadId', r.thread_id, 'forkedFrom', r.forked_from, 'effects', coalesce(r.effects, '[]'), 'answer', r.answer,
+        'output', r.output::json, 'citations', coalesce(r.citations, '[]')::json,
+        'error', CASE WHEN r.error_code IS NOT NULL THEN
+            json_build_object('code', r.error_code, 'message', r.error_message) END,
+        'budgets', json_build_object(
+            'maxSteps', r.max_steps, 'maxTokens', r.max_tokens, 'maxCostUsd', trim_scale(r.max_cost_usd),
+            'maxWallClockMs', r.max_wall_clock_ms),
+        'budgetExceeded', r.budget_exceeded,
+        'pendingApproval', CASE WHEN r.gate_id IS NOT NULL THEN json_build_object(
+            'id', r.gate_id, 'callId', r.gate_call_id, 'toolName', r.gate_tool_name, 'input', r.gate_input::json,
+            'reason', r.gate_reason, 'repeats', r.gate_repeats, 'expiresAt', rfc3339(r.gate_expires_at)) END,
+        'stepCount', r.next_index, 'tokensIn', r.tokens_in, 'tokensOut', r.tokens_out,
+        'costUsd', trim_scale(r.cost_usd), 'costEstimated', r.cost_estimated, 'createdAt', rfc3339(r.created_at),
+        'startedAt', rfc3339(r.started_at), 'finishedAt', rfc3339(r.finished_at),
+        'restoredAt', rfc3339(r.restored_at))
+$$;
+
+CREATE OR REPLACE FUNCTION announce_run_event() RETURNS trigger LANGUAGE plpgsql AS $$
+DECLARE
+    run run_summaries;
+    approval approval_summaries;
+    data json;
+BEGIN
+    -- All that a workspace without such a webhook pays.
+    PERFORM FROM webhooks WHERE TG_ARGV[0] = ANY (events) LIMIT 1;
+    IF NOT FOUND THEN
+        RETURN NULL;
+    END IF;
+    IF TG_TABLE_NAME = 'agent_runs' THEN
+        SELECT * INTO run FROM run_summaries WHERE id = NEW.id;
+    ELSE
+        SELECT * INTO run FROM run_summaries WHERE id = NEW.run_id;
+    END IF;
+    -- A receiver may act on an answer, and an eval has no effects.
+    IF NOT FOUND OR run.trigger = 'eval' THEN
+        RETURN NULL;
+    END IF;
+    IF TG_ARGV[0] = 'approval.decided' THEN
+        SELECT * INTO approval FROM approval_summaries WHERE id = NEW.id;
+        data := json_build_object('workspaceId', NEW.workspace_id, 'run', run_as_json(run), 'approval', json_build_object(
+            'id', NEW.id, 'runId', run.id, 'agent', run.agent, 'subject', run.subject, 'callId', NEW.call_id,
+            'toolName', NEW.tool_name, 'input', NEW.input::json, 'reason', NEW.reason, 'status', NEW.status,
+            'decidedInput', approval.decided_input::json, 'repeats', approval.repeats,
+            'decidedBy', NEW.decided_by, 'actor', NEW.actor, 'note', NEW.note, 'createdAt', rfc3339(NEW.created_at),
+            'expiresAt', rfc3339(NEW.expires_at), 'decidedAt', rfc3339(NEW.decided_at)));
+    ELSE
+        data := json_build_object('workspaceId', NEW.workspace_id, 'run', run_as_json(run));
+    END IF;
+    PERFORM announce(TG_ARGV[0], run.id, run.subject, data);
+    RETURN NULL;
+END $$;

@@ -1,0 +1,1 @@
+"""Keeps one writer from overwriting another unawares."""

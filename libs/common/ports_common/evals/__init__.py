@@ -1,0 +1,1 @@
+"""Golden sets, and the evals that run them."""

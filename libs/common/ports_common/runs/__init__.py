@@ -1,0 +1,1 @@
+"""What a run is: its request, its steps, and what callers see of both."""

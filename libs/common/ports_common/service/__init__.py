@@ -1,0 +1,1 @@
+"""What makes a process a service: its start and stop, and how it speaks HTTP, gRPC and NATS."""

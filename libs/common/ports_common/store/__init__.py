@@ -1,1 +1,0 @@
-"""The SQL that several services share."""

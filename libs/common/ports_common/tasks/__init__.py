@@ -1,0 +1,1 @@
+"""Work that happens later: background tasks and timetables."""

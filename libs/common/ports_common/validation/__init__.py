@@ -1,0 +1,1 @@
+"""Applies the schemas, patterns and YAML that tenants write, within limits."""

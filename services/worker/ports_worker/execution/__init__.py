@@ -1,0 +1,1 @@
+"""Performs what the loop decides, and commits the steps."""

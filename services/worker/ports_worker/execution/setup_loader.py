@@ -1,0 +1,97 @@
+"""Finds the prompt, the model and the tools for a claimed run."""
+
+import asyncio
+import time
+from collections.abc import Mapping
+from dataclasses import replace
+from functools import lru_cache
+
+from ports_models.model import Model
+from ports_tools.tool import ToolError
+from ports_tools.toolbox import Toolbox
+from ports_worker.execution.clock import RunClock
+from ports_worker.loop import compaction, history
+from ports_worker.loop.budget import Left
+from ports_worker.loop.context import RunSetup
+from ports_worker.loop.prompt import HistoryRoom, Prompt, compose
+from ports_worker.loop.state import Failure
+from ports_worker.outages import outlast_outage
+from ports_worker.store.claims import Claim
+
+LISTING_PAUSES_SECONDS = (0.5, 2.0)
+# Listing may take as long as the run has left, and at least this.
+MIN_LISTING_SECONDS = 3.0
+NO_PROMPT = Prompt(slot="", model="", system="", tools=())
+
+
+def without_model(failure: Failure) -> list[RunSetup]:
+    return [RunSetup(NO_PROMPT, failure, {})]
+
+
+class SetupLoader:
+    def __init__(self, models: Mapping[str, Model], toolbox: Toolbox) -> None:
+        self._models = models
+        self._toolbox = toolbox
+
+    async def load(self, claim: Claim, frozen_prompt: str | None, clock: RunClock) -> list[RunSetup]:
+        """One choice for a run whose prompt is frozen. Otherwise one for its slot, and one for each fallback."""
+        running_ms = clock.running_ms
+        seconds = max((claim.budgets.max_wall_clock_ms - running_ms) / 1000, MIN_LISTING_SECONDS)
+        choices = await self._find(claim, frozen_prompt, time.monotonic() + seconds)
+        clock.turn_back_to(running_ms)  # or else a run that failed here could not be resumed
+        return [replace(choice, withholds_effects=True) for choice in choices] if claim.in_eval else choices
+
+    async def refresh(self, claim: Claim, setup: RunSetup) -> RunSetup:
+        """With the workspace's MCP servers as they are registered now."""
+        tools = await outlast_outage(lambda: self._toolbox.bind(claim.workspace_id, setup.prompt.tools))
+        return replace(setup, tools=tools)
+
+    async def _find(self, claim: Claim, frozen_prompt: str | None, deadline: float) -> list[RunSetup]:
+        if frozen_prompt:
+            return [await outlast_outage(lambda: self._restore(claim, _parse(frozen_prompt)))]
+        slot = claim.config.model_slot
+        if slot not in self._models:
+            return without_model(Failure("model_unavailable", f"The worker's models file has no slot {slot!r}."))
+        for pause in (*LISTING_PAUSES_SECONDS, None):
+            try:
+                return await outlast_outage(lambda: self._choose(claim, self._models[slot], deadline))
+            except ToolError as error:
+                failure = Failure("tool_server_unavailable", str(error))
+                if pause is None or time.monotonic() + pause >= deadline:
+                    break
+                await asyncio.sleep(pause)
+        return without_model(failure)
+
+    async def _choose(self, claim: Claim, first: Model, deadline: float) -> list[RunSetup]:
+        seconds = max(deadline - time.monotonic(), MIN_LISTING_SECONDS)
+        offers = await self._toolbox.offer(claim.workspace_id, claim.config, claim.capability_lock, seconds)
+        tools = await self._toolbox.bind(claim.workspace_id, offers)
+        cites = any(tool.cites for tool in tools.values())
+        models = [first, *(self._models[slot] for slot in first.fallbacks)]
+        prompts = [
+            compose(claim.config, model.slot, model.name, offers, cites=cites, history_room=_history_room(claim, model))
+            for model in models
+        ]
+        # Parsing the stored form shares one Prompt among all the runs that have it.
+        return [RunSetup(_parse(prompt.stored), model, tools) for prompt, model in zip(prompts, models, strict=True)]
+
+    async def _restore(self, claim: Claim, prompt: Prompt) -> RunSetup:
+        """A run keeps its model even if the operator has since given its slot another."""
+        candidates = (self._models.get(prompt.slot), *self._models.values())
+        gone = Failure(
+            "model_unavailable",
+            f"This run began on {prompt.model}, which no slot has any more. Add such a slot and resume, or fork it.",
+        )
+        model = next((model for model in candidates if model and model.name == prompt.model), gone)
+        return RunSetup(prompt, model, await self._toolbox.bind(claim.workspace_id, prompt.tools))
+
+
+def _history_room(claim: Claim, model: Model) -> HistoryRoom | None:
+    budgets = claim.budgets
+    affordable = Left(budgets.max_steps, budgets.max_tokens, budgets.max_cost_usd).input_room(model)
+    return history.room_for(max(affordable, 0), compaction.result_bytes(model)) if claim.history else None
+
+
+@lru_cache(maxsize=256)
+def _parse(stored: str) -> Prompt:
+    return Prompt.model_validate_json(stored)

@@ -1,0 +1,98 @@
+"""Makes one tool call for a run, and says what is known of its outcome."""
+
+import time
+from dataclasses import dataclass
+from typing import cast
+from uuid import UUID, uuid5
+
+from pydantic import JsonValue
+
+from ports_common.agents.config import Area
+from ports_common.base.errors import Unavailable
+from ports_common.base.text import JsonObject
+from ports_common.database.pool import Database
+from ports_common.runs.steps import StepStatus
+from ports_tools.tool import ApprovalGrant, Effect, OutcomeUnknown, Tool, ToolContext, ToolError
+from ports_tools.toolbox import Toolbox
+from ports_worker.leasing.leases import Lease, Signal
+from ports_worker.loop.state import OpenCall
+from ports_worker.store.claims import Claim
+
+
+@dataclass(frozen=True)
+class Outcome:
+    # None when the call may or may not have taken effect.
+    status: StepStatus | None
+    # The result, or what went wrong.
+    output: JsonValue
+    latency_ms: int
+
+
+class ToolCaller:
+    def __init__(self, database: Database, toolbox: Toolbox) -> None:
+        self._database = database
+        self._toolbox = toolbox
+
+    async def call(self, lease: Lease, tool: Tool, call: OpenCall, seconds_left: float) -> Outcome | None:
+        """None when Ports itself got in the way of a read-only call, which is then made again."""
+        started, read_only = time.monotonic(), tool.effect is Effect.READ_ONLY
+        seconds = min(tool.timeout_seconds, seconds_left) if read_only else tool.timeout_seconds
+        unknown = StepStatus.ERROR if read_only else None
+        status: StepStatus | None
+        try:
+            async with lease.until(_aborted_by(tool), seconds):
+                output = await tool.call(self._context(lease.claim, call), cast(JsonObject, call.arguments))
+            status = StepStatus.OK
+        except ToolError as error:
+            # That a retry was refused, or never arrived, says nothing of the attempt before it.
+            status, output = None if call.attempts else StepStatus.ERROR, str(error)
+        except OutcomeUnknown as error:
+            status, output = unknown, str(error)
+        except Unavailable as outage:
+            if read_only:
+                return None
+            status, output = None, str(outage)
+        except TimeoutError:
+            if Signal.EVICTED in lease.signals:
+                if read_only:
+                    return None
+                status, output = None, "The worker had to stop."
+            elif read_only and (Signal.CANCELLED in lease.signals or seconds < tool.timeout_seconds):
+                status, output = StepStatus.CANCELLED, "The run ended before this call did."
+            else:
+                status, output = unknown, f"The tool did not answer within {tool.timeout_seconds:g} s."
+        return Outcome(status, output, round((time.monotonic() - started) * 1000))
+
+    def _context(self, claim: Claim, call: OpenCall) -> ToolContext:
+        grant = None
+        if approval := call.approval:
+            grant = ApprovalGrant(approval.approval_id, approval.decided_by or "", approval.actor, approval.note)
+        return ToolContext(
+            database=self._database,
+            secrets=self._toolbox.secrets,
+            egress=self._toolbox.egress,
+            workspace_id=claim.workspace_id,
+            kb_scope=claim.config.kb_scope,
+            agent=claim.agent,
+            run_id=claim.run_id,
+            subject=claim.subject,
+            metadata=claim.metadata,
+            client_metadata=claim.client_metadata,
+            visible_to_subject=claim.visible_to_subject,
+            in_eval=claim.in_eval,
+            idempotency_key=idempotency_key(claim.run_id, call.id),
+            approval=grant,
+        )
+
+
+def _aborted_by(tool: Tool) -> Signal:
+    """A call that changes something is awaited through a cancel, and past the run's time, so that it is on record."""
+    if tool.effect is Effect.READ_ONLY:
+        return Signal.CANCELLED | Signal.LOST | Signal.EVICTED
+    # After a takeover a remote call must not go out, if it has not yet. Stopping a plugin could leave half an effect.
+    return Signal.LOST | Signal.EVICTED if tool.area is Area.EXTERNAL else Signal.EVICTED
+
+
+def idempotency_key(run_id: UUID, call_id: str) -> str:
+    """Tools remember these, so the derivation must never change."""
+    return str(uuid5(run_id, call_id))

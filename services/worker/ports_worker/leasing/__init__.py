@@ -1,0 +1,1 @@
+"""How runs come to this worker, stay with it, and leave one that has died."""

@@ -1,0 +1,1 @@
+"""Background tasks: their runner, and the two kinds that are built in."""
