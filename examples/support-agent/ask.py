@@ -26,10 +26,10 @@ def ask(ports: Ports, question: str) -> None:
                 sys.exit(f"The run ended {frame.status}: {frame.message}")
 
 
-def review(ports: Ports, run_id: str, gate: SuspendedFrame) -> None:
-    allowed = input(f"Allow {gate.tool_name} {gate.input}? [y/N] ").strip().lower() in ("y", "yes")
+def review(ports: Ports, run_id: str, approval: SuspendedFrame) -> None:
+    allowed = input(f"Allow {approval.tool_name} {approval.input}? [y/N] ").strip().lower() in ("y", "yes")
     try:
-        ports.resolve_approval(run_id, gate.approval_id, "allow" if allowed else "deny", actor=REVIEWER)
+        ports.resolve_approval(run_id, approval.approval_id, "allow" if allowed else "deny", actor=REVIEWER)
     except PortsError as error:
         if error.code != "not_found":
             raise

@@ -48,7 +48,7 @@ async def test_a_run_is_watched_live_through_a_reload_and_an_approval_with_nothi
     assert [(each["id"], each["trigger"]) for each in ok(await api.http.get("/runs"))["items"]] == [(run["id"], "ui")]
 
 
-async def test_a_run_is_cancelled_in_flight_and_at_a_gate(console, api, shop, model):
+async def test_a_run_is_cancelled_in_flight_and_at_an_approval(console, api, shop, model):
     await console.visit("/")
     for turn, state, before in (
         (Reply("Let me think.", hold=asyncio.Event(), hold_after_chunks=2), "Let me", "^"),

@@ -1,4 +1,4 @@
-"""A customer who starts, forks, follows and cancels runs and decides their gates, retrying as clients should."""
+"""A customer who starts, forks, follows and cancels runs and decides their approvals, retrying as clients should."""
 
 import asyncio
 from contextlib import suppress
@@ -129,25 +129,27 @@ class Customer:
         streams = self._chance.random() < 0.6
         visit.event_ids = [] if streams else None
         while True:
-            status, gate = await (self._stream(visit) if streams else self._wait(visit))
+            status, approval = await (self._stream(visit) if streams else self._wait(visit))
             if status == "suspended":
                 if meanwhile:
                     await asyncio.wait([meanwhile()], timeout=self._chance.uniform(0, MAX_LINGER_SECONDS))
                     meanwhile = None
-                await self._decide(visit, gate)
+                await self._decide(visit, approval)
             elif status == "interrupted":
                 if (await self._hear(visit, "POST", "/resume", 402, 409)).status_code == 402:
                     return
             elif status not in (None, "queued", "running"):
                 return
 
-    async def _decide(self, visit, gate):
+    async def _decide(self, visit, approval):
         [decision] = self._chance.choices(list(DECISIONS), DECISIONS.values())
         if decision == "cancel":
             await self._cancel(visit)
         else:
-            body = {"approvalId": gate, "decision": decision} | ({"output": "Done."} if decision == "resolve" else {})
-            visit.decisions[gate] = decision
+            body = {"approvalId": approval, "decision": decision} | (
+                {"output": "Done."} if decision == "resolve" else {}
+            )
+            visit.decisions[approval] = decision
             await self._hear(visit, "POST", "/approve", 404, json=body)
 
     async def _wait(self, visit):
@@ -178,7 +180,7 @@ class Customer:
     async def read_back(self):
         for visit in self.visits:
             if visit.run_id and (response := await self._send("GET", f"/runs/{visit.run_id}")).is_success:
-                visit.gates = await self.list_all("/approvals", runId=visit.run_id, status="all")
+                visit.approvals = await self.list_all("/approvals", runId=visit.run_id, status="all")
                 visit.run = response.json()
 
     async def list_all(self, path, **params):

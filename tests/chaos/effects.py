@@ -34,7 +34,7 @@ class Deed:
                 if key_of(first.run_id, call["callId"]) == first.idempotency_key:
                     self.call_id, self.reply = call["callId"], step
         self.asked_at = _time(self.reply) if self.reply else self.arrived_at
-        self.gates = [gate for gate in self.visit.gates if gate["callId"] == self.call_id]
+        self.approvals = [approval for approval in self.visit.approvals if approval["callId"] == self.call_id]
         self.status = _statuses(self.visit.run["effects"]).get(self.call_id)
         self.result = next((s for s in _own_steps(self.visit, *TOOL_KINDS) if s["callId"] == self.call_id), None)
 
@@ -47,16 +47,19 @@ class Deed:
         return self.allowed(self.arrivals[0].approval_id)
 
     def allowed(self, approval_id):
-        return next((gate for gate in _decided(self.visit, self.gates, "allow") if gate["id"] == approval_id), None)
+        return next(
+            (approval for approval in _decided(self.visit, self.approvals, "allow") if approval["id"] == approval_id),
+            None,
+        )
 
     @property
     def stays_unknown(self):
         answered = any(arrival.answer == "ok" for arrival in self.arrivals)
-        return self.status == "unknown" or not (answered or _decided(self.visit, self.gates, "resolve"))
+        return self.status == "unknown" or not (answered or _decided(self.visit, self.approvals, "resolve"))
 
     def in_doubt_since(self, moment):
         """When it was put on record as unknown, if nothing had settled that by this moment."""
-        marks = [gate for gate in self.gates if gate["reason"] == "outcome_unknown"]
+        marks = [approval for approval in self.approvals if approval["reason"] == "outcome_unknown"]
         if self.result and self.stays_unknown:
             marks.append(self.result)
         elif self.result and _time(self.result) < moment:
@@ -160,7 +163,7 @@ def _misreported(visit, statuses, arrived):
         for call_id, status in _statuses(effects).items():
             if status == "not_run" and arrived.get(call_id, asked_at) < asked_at:
                 yield f"{run} said not_run of call {call_id}, which had arrived"
-    resolved = {gate["callId"] for gate in _decided(visit, visit.gates, "resolve")}
+    resolved = {approval["callId"] for approval in _decided(visit, visit.approvals, "resolve")}
     admitted = {
         step["callId"]
         for step in _own_steps(visit, *TOOL_KINDS)
@@ -209,10 +212,14 @@ def _may_have_run(result):
     return "not run" not in result or "may have taken effect" in result
 
 
-def _decided(visit, gates, decision):
-    """The gates that were closed this way, by the customer's word as well as by the API's."""
+def _decided(visit, approvals, decision):
+    """The approvals that were closed this way, by the customer's word as well as by the API's."""
     status = {"allow": "allowed", "resolve": "resolved"}[decision]
-    return [gate for gate in gates if gate["status"] == status and visit.decisions.get(gate["id"]) == decision]
+    return [
+        approval
+        for approval in approvals
+        if approval["status"] == status and visit.decisions.get(approval["id"]) == decision
+    ]
 
 
 def _own_steps(visit, *kinds):
@@ -223,5 +230,5 @@ def _statuses(effects):
     return {effect["callId"]: effect["status"] for effect in effects}
 
 
-def _time(step_or_gate):
-    return datetime.fromisoformat(step_or_gate["createdAt"])
+def _time(step_or_approval):
+    return datetime.fromisoformat(step_or_approval["createdAt"])

@@ -37,7 +37,7 @@ class Visit:
     closing_effects: list[dict] | None = None
     # The run and its approvals as the API gave them once the faults were over.
     run: dict | None = None
-    gates: list[dict] = field(default_factory=list)
+    approvals: list[dict] = field(default_factory=list)
 
     @property
     def root(self):

@@ -46,14 +46,14 @@ def repeated_steps(evidence):
 
 
 def unrecorded_effects(evidence):
-    """Each effect has a result or a gate that admits doubt, under the same key, and each success had its call."""
+    """Each effect has a result or an approval that admits doubt, under the same key, and each success had its call."""
     called = {(call.run_id, call.idempotency_key): call.tool for call in evidence.tool_calls}
     on_record = set()
     for run_id, run in evidence.runs.items():
-        doubts = [gate for gate in run["approvals"] if gate["reason"] == "outcome_unknown"]
+        doubts = [approval for approval in run["approvals"] if approval["reason"] == "outcome_unknown"]
         tried = [step for step in _results(run) if step["status"] != "denied"]
         on_record |= {(run_id, _key(run_id, entry)) for entry in (*tried, *doubts)}
-        resolved = {gate["call_id"] for gate in run["approvals"] if gate["status"] == "resolved"}
+        resolved = {approval["call_id"] for approval in run["approvals"] if approval["status"] == "resolved"}
         for step in tried:
             if (
                 step["status"] == "ok"
@@ -75,13 +75,13 @@ def gaps(evidence):
             yield f"the stream of run {visit.run_id} gave {visit.event_ids} for {framed}"
 
 
-def misdecided_gates(evidence):
+def misdecided_approvals(evidence):
     for run_id, run in evidence.runs.items():
         decided = Counter(
-            gate["call_id"] for gate in run["approvals"] if gate["status"] not in ("pending", "cancelled")
+            approval["call_id"] for approval in run["approvals"] if approval["status"] not in ("pending", "cancelled")
         )
         if decided != Counter(step["call_id"] for step in _own_steps(run, "approval")):
-            yield f"the gates of run {run_id} do not match its approval steps"
+            yield f"the approvals of run {run_id} do not match its approval steps"
 
 
 def overspend(evidence):
@@ -136,7 +136,7 @@ CHECKS = (
     hidden_effects,
     forgetful_threads,
     gaps,
-    misdecided_gates,
+    misdecided_approvals,
     overspend,
     overcharges,
     errors,
@@ -174,8 +174,8 @@ def _results(run):
     return _own_steps(run, *TOOL_KINDS)
 
 
-def _key(run_id, step_or_gate):
-    return key_of(run_id, step_or_gate["call_id"])
+def _key(run_id, step_or_approval):
+    return key_of(run_id, step_or_approval["call_id"])
 
 
 def late_calls(evidence):

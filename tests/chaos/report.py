@@ -12,7 +12,7 @@ REASONS = {"review": "review", "outcome_unknown": "an unknown outcome", "repeat"
 
 def activity(evidence):
     """What the faults and the customers brought about. Zeros here would make the checks' zeros worth little."""
-    return _runs(evidence) | _forks(evidence) | _threads(evidence) | _calls(evidence) | _gates(evidence)
+    return _runs(evidence) | _forks(evidence) | _threads(evidence) | _calls(evidence) | _approvals(evidence)
 
 
 def _runs(evidence):
@@ -94,11 +94,11 @@ def _calls(evidence):
     }
 
 
-def _gates(evidence):
-    gates, counts = [gate for visit in evidence.visits for gate in visit.gates], {}
+def _approvals(evidence):
+    approvals, counts = [approval for visit in evidence.visits for approval in visit.approvals], {}
     for reason, words in REASONS.items():
-        statuses = Counter(gate["status"] for gate in gates if gate["reason"] == reason)
-        counts |= {f"gates for {words}": statuses.total(), f"  cancelled at {words}": statuses["cancelled"]}
+        statuses = Counter(approval["status"] for approval in approvals if approval["reason"] == reason)
+        counts |= {f"approvals for {words}": statuses.total(), f"  cancelled at {words}": statuses["cancelled"]}
     return counts
 
 

@@ -82,16 +82,16 @@ class StagedRun:
         self.record(call_id, "done")
 
     def decide(self, call_id, reason, decision):
-        """Opens a gate and closes it. Returns its id."""
-        gate = {"id": str(uuid4()), "reason": reason, "status": CLOSED_AS[decision]}
+        """Opens an approval and closes it. Returns its id."""
+        approval = {"id": str(uuid4()), "reason": reason, "status": CLOSED_AS[decision]}
         repeats = {"status": "unknown"} if reason == "repeat" else None
-        self.row["approvals"].append(gate | {"call_id": call_id})
-        self.visit.gates.append(
-            gate | {"callId": call_id, "repeats": repeats, "createdAt": self._stage.now().isoformat()}
+        self.row["approvals"].append(approval | {"call_id": call_id})
+        self.visit.approvals.append(
+            approval | {"callId": call_id, "repeats": repeats, "createdAt": self._stage.now().isoformat()}
         )
-        self.visit.decisions[gate["id"]] = decision
+        self.visit.decisions[approval["id"]] = decision
         self._step("approval", self.calls[call_id].name, "ok", call_id)
-        return gate["id"]
+        return approval["id"]
 
     def end(self, status="succeeded"):
         if status == "succeeded":

@@ -50,7 +50,7 @@ BREAKAGES = {
     "repeated effects": [
         lambda w: w.calls.append(w.calls[2]),
         lambda w: w.calls.append(w.calls[3]),
-        lambda w: w.visit.gates[0].update(status="denied"),
+        lambda w: w.visit.approvals[0].update(status="denied"),
         lambda w: w.visit.decisions.clear(),
         lambda w: w.calls.__setitem__(2, replace(w.calls[2], tool="wire")),
     ],
@@ -72,7 +72,7 @@ BREAKAGES = {
         lambda w: w.visit.event_ids.remove(2),
         lambda w: w.visit.event_ids.append(5),
     ],
-    "misdecided gates": [lambda w: w.run["approvals"].append({**w.run["approvals"][0], "id": uuid4()})],
+    "misdecided approvals": [lambda w: w.run["approvals"].append({**w.run["approvals"][0], "id": uuid4()})],
     "overspend": [
         lambda w: w.run.update(cost_usd=2),
         lambda w: w.run.update(max_cost_usd=2),

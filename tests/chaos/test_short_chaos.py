@@ -19,8 +19,8 @@ MUST_HAPPEN = (
     "  answered -32603 after acting",
     "identical calls in one reply",
     "runs with an unknown outcome",
-    "gates for review",
-    "gates for a repeat",
+    "approvals for review",
+    "approvals for a repeat",
 )
 
 

@@ -17,10 +17,10 @@ async def test_a_run_suspended_before_a_restart_is_approved_after_it(tmp_path, m
         ok(await stack.request("POST", "/documents", json={"path": "a.md", "text": "A refund takes 30 days."}))
         ok(await stack.request("PUT", "/agents/helper", json={"config": config}))
         url = "/runs/" + ok(await stack.request("POST", "/agents/helper/runs", json={"input": script.task}))["id"]
-        gate = ok(await stack.request("GET", url, params={"wait": 60}))["pendingApproval"]
+        approval = ok(await stack.request("GET", url, params={"wait": 60}))["pendingApproval"]
 
     async with up(tmp_path, "--models", str(models)) as stack:
-        ok(await stack.request("POST", f"{url}/approve", json={"approvalId": gate["id"], "decision": "allow"}))
+        ok(await stack.request("POST", f"{url}/approve", json={"approvalId": approval["id"], "decision": "allow"}))
         run = ok(await stack.request("GET", url, params={"wait": 60}))
     assert (run["status"], len(run["citations"]), len(script.requests)) == ("succeeded", 1, 2)
     assert kinds(run) == ["model_call", "approval", "tool_call", "model_call"]

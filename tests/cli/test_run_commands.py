@@ -73,7 +73,7 @@ async def test_a_cancelled_run_exits_with_5(ports, model):
     await ports("runs", "watch", run_id, code=5)
 
 
-async def test_without_a_terminal_a_gate_exits_with_7_and_is_decided_by_command(ports, model):
+async def test_without_a_terminal_an_approval_exits_with_7_and_is_decided_by_command(ports, model):
     script = model.script(SEARCH, "Done.")
     run_id = (await ports("run", "gated", script.task, "--json", code=7)).json["id"]
     assert run_id in (await ports("approvals")).out
@@ -105,8 +105,10 @@ async def test_waiting_goes_on_once_someone_else_decides(ports, tenant, model):
 
     task = model.script(SEARCH, "Done.").task
     waiting = asyncio.create_task(ports("run", "gated", task, "--on-approval", "wait", "-q"))
-    [gate] = await eventually(pending)
-    await tenant.http.post(f"/runs/{gate['runId']}/approve", json={"approvalId": gate["id"], "decision": "allow"})
+    [approval] = await eventually(pending)
+    await tenant.http.post(
+        f"/runs/{approval['runId']}/approve", json={"approvalId": approval["id"], "decision": "allow"}
+    )
     assert (await waiting).out == "Done.\n"
 
 

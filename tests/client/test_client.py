@@ -76,7 +76,7 @@ async def test_a_run_streams_typed_frames_and_ends_with_its_cited_answer(ports, 
     assert [each async for each in ports.list_runs()] == []
 
 
-async def test_creating_a_run_can_wait_for_its_end_or_its_gate(ports, model):
+async def test_creating_a_run_can_wait_for_its_end_or_its_approval(ports, model):
     metadata = MappingProxyType({"plan": "pro"})
     run = await ports.create_run("helper", model.script("Done.").task, metadata=metadata, wait=60)
     assert (run.answer, run.metadata, run.budgets.max_steps) == ("Done.", metadata, 20)

@@ -43,9 +43,9 @@ def test_frames_and_fields_from_a_newer_server_are_kept():
     assert parse_frame(json.dumps(TOOL.model_dump() | {"newField": 1})).model_extra == {"newField": 1}
 
 
-def test_a_gate_that_a_new_connection_repeats_is_shown_once():
+def test_an_approval_that_a_new_connection_repeats_is_shown_once():
     cursor = StreamCursor("run", None, follow=True, max_retries=0, max_reconnects=0)
-    gate = {"type": "suspended", "callId": "0.0", "toolName": "t", "reason": "review", "canDecide": True}
-    gate["expiresAt"] = "2026-03-01T12:00:00Z"
-    shown = [cursor.accept("", json.dumps(gate | {"approvalId": name})) for name in "aab"]
+    approval = {"type": "suspended", "callId": "0.0", "toolName": "t", "reason": "review", "canDecide": True}
+    approval["expiresAt"] = "2026-03-01T12:00:00Z"
+    shown = [cursor.accept("", json.dumps(approval | {"approvalId": name})) for name in "aab"]
     assert [frame and frame.approval_id for frame in shown] == ["a", None, "b"]

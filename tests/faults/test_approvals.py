@@ -17,7 +17,7 @@ async def gated(api):
     return api
 
 
-async def test_one_of_20_racing_decisions_wins_and_the_next_gate_stays_decidable(gated, model, shop):
+async def test_one_of_20_racing_decisions_wins_and_the_next_approval_stays_decidable(gated, model, shop):
     calls = [Call("shop__refund", {"orderId": order}) for order in ("A", "B")]
     run = await gated.run(model.script(Reply(calls=calls), "Done."))
     decisions = ["allow", "deny"] * 10
@@ -45,8 +45,8 @@ async def test_a_decision_that_races_a_cancel_either_wins_or_changes_nothing(gat
             _, decision = await asyncio.gather(gated.cancel(run), gated.decide(run, "allow"))
 
         run = await gated.wait(run)
-        [gate] = ok(await gated.http.get("/approvals", params={"runId": run["id"], "status": "all"}))["items"]
-        assert (decision.status_code, gate["status"]) in ((200, "allowed"), (404, "cancelled"))
+        [approval] = ok(await gated.http.get("/approvals", params={"runId": run["id"], "status": "all"}))["items"]
+        assert (decision.status_code, approval["status"]) in ((200, "allowed"), (404, "cancelled"))
         assert (run["status"], story(run).count("allow")) == ("cancelled", decision.is_success)
         effects = [call for call in shop.calls if call.context["runId"] == run["id"]]
         assert len(effects) == story(run).count("refund ok") <= decision.is_success
@@ -72,7 +72,7 @@ async def test_a_decision_that_races_expiry_either_wins_or_changes_nothing(rig, 
     assert len(shop.calls) == sum(decision.is_success for decision in decisions)
 
 
-async def test_a_gate_that_nobody_decides_expires_as_a_denial(api, model, shop):
+async def test_an_approval_that_nobody_decides_expires_as_a_denial(api, model, shop):
     await api.agent(tools=["shop__*"], requireApproval=["shop__refund"], approvalTtlMs=100)
     script = model.script(Call("shop__refund"), "Done.")
     run = await api.start(script)

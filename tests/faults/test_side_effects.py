@@ -11,7 +11,7 @@ from tests.support.tool_server import DROP
 from tests.support.waiting import eventually
 
 
-def gate_of(run):
+def approval_of(run):
     return run["pendingApproval"]["toolName"], run["pendingApproval"]["reason"]
 
 
@@ -25,7 +25,7 @@ async def test_after_a_crash_a_side_effect_waits_for_a_person_and_an_idempotent_
     await rig.crash_worker()
 
     refund = await api.wait(refund)
-    assert (gate_of(refund), len(shop.calls_to("refund"))) == (("shop__refund", "outcome_unknown"), 1)
+    assert (approval_of(refund), len(shop.calls_to("refund"))) == (("shop__refund", "outcome_unknown"), 1)
     second = await shop.next_call("upsert", 2)
     assert second.context["idempotencyKey"] == first.context["idempotencyKey"]
     releases[1].set()
@@ -36,7 +36,7 @@ async def test_after_a_crash_a_side_effect_waits_for_a_person_and_an_idempotent_
     await rig.crash_worker()
 
     again = await api.wait(refund)
-    assert (gate_of(again), len(shop.calls_to("refund"))) == (("shop__refund", "outcome_unknown"), 2)
+    assert (approval_of(again), len(shop.calls_to("refund"))) == (("shop__refund", "outcome_unknown"), 2)
     assert again["pendingApproval"]["id"] != refund["pendingApproval"]["id"]
     releases[0].set()
     assert story(await api.approve(again)) == ["model ok", "allow", "allow", "refund ok", "model ok"]
@@ -68,7 +68,7 @@ async def test_once_an_unknown_outcome_is_denied_later_calls_to_that_tool_are_ga
 
     run = await api.wait(run)
     assert story(run) == ["model ok", closed_by, "refund denied", "model ok", "upsert ok", "model ok"]
-    assert (gate_of(run), len(shop.calls_to("refund"))) == (("shop__refund", "repeat"), 1)
+    assert (approval_of(run), len(shop.calls_to("refund"))) == (("shop__refund", "repeat"), 1)
     assert "may have taken effect" in script.requests[1].tool_results[0]
 
 
@@ -92,7 +92,9 @@ async def test_a_cancel_waits_for_a_side_effect_and_records_it(api, model, shop)
 
 
 @pytest.mark.parametrize("fate", ["dies", pytest.param("hangs", marks=pytest.mark.slow)])
-async def test_a_server_lost_mid_call_gives_an_error_if_the_tool_is_read_only_and_else_a_gate(api, model, shop, fate):
+async def test_a_server_lost_mid_call_gives_an_error_if_the_tool_is_read_only_and_else_an_approval(
+    api, model, shop, fate
+):
     if fate == "hangs":
         ok(await api.http.put("/mcp-servers/shop", json=shop.registration(timeoutSeconds=5)))
     runs = []
@@ -106,8 +108,8 @@ async def test_a_server_lost_mid_call_gives_an_error_if_the_tool_is_read_only_an
 
     lookup, upsert, refund = await asyncio.gather(*map(api.wait, runs))
     assert story(lookup) == ["model ok", "lookup error", "model ok"]
-    assert (story(upsert), gate_of(upsert)) == (
+    assert (story(upsert), approval_of(upsert)) == (
         ["model ok", *["upsert error"] * 3],
         ("shop__upsert", "outcome_unknown"),
     )
-    assert (gate_of(refund), len(shop.calls_to("refund"))) == (("shop__refund", "outcome_unknown"), 1)
+    assert (approval_of(refund), len(shop.calls_to("refund"))) == (("shop__refund", "outcome_unknown"), 1)

@@ -84,7 +84,7 @@ async def test_a_client_sees_no_gap_when_its_streamer_goes(rig, api, model, shop
     assert frames == await api.frames(run)
 
 
-class SlowToReportAGate:
+class SlowToReportAnApproval:
     def __init__(self, database):
         self._database = database
         self.has_seen_it, self.may_report = asyncio.Event(), asyncio.Event()
@@ -97,10 +97,10 @@ class SlowToReportAGate:
         return rows
 
 
-async def test_a_reader_that_comes_after_a_decision_is_never_shown_its_gate(rig, api, model, shop):
+async def test_a_reader_that_comes_after_a_decision_is_never_shown_its_approval(rig, api, model, shop):
     await api.agent(tools=["shop__*"], requireApproval=["shop__refund"])
     shop.hold("refund")
-    answer, database = asyncio.Event(), SlowToReportAGate(rig.cluster.database)
+    answer, database = asyncio.Event(), SlowToReportAnApproval(rig.cluster.database)
     run = await api.start(model.script(Reply(calls=[Call("shop__refund")], hold=answer)))
     [ids] = await rig.sql("SELECT workspace_id, id FROM agent_runs")
 

@@ -8,7 +8,7 @@ import asyncpg
 import pytest
 
 from ports_admission import approvals
-from ports_admission.store import gates
+from ports_admission.store import approvals as approvals_store
 from ports_admission.store.runs import admit
 from ports_common.auth.callers import Caller
 from ports_common.auth.keys import Scope
@@ -58,7 +58,7 @@ async def claim(database, workspace_id):
 
 
 @pytest.fixture
-async def gate_id(database, admin, claim):
+async def approval_id(database, admin, claim):
     await database.call(
         "SELECT suspend_run(record_progress($1), $2, '0-0', 'refund', '{}', '{}', 'review', 'agents:run', 600000)",
         dump_json(progress(claim).request()),
@@ -128,27 +128,27 @@ async def test_a_hold_that_outlives_its_deadline_is_charged_in_full_and_once(dat
     assert await admin.fetchval("SELECT count(*) FROM spend_holds") == 0
 
 
-async def test_a_decision_its_step_and_the_return_to_the_queue_are_one_commit(database, admin, claim, gate_id):
+async def test_a_decision_its_step_and_the_return_to_the_queue_are_one_commit(database, admin, claim, approval_id):
     caller = Caller(claim.workspace_id, uuid4(), frozenset([Scope.AGENTS_RUN]))
 
-    run = await approvals.decide(database, caller, claim.run_id, Decision(approval_id=gate_id, decision="allow"))
+    run = await approvals.decide(database, caller, claim.run_id, Decision(approval_id=approval_id, decision="allow"))
 
     writers = "SELECT r.xmin::text, a.xmin::text, s.xmin::text FROM agent_runs r, run_approvals a, run_steps s"
     [transactions] = await admin.fetch(writers)
     assert (run["status"], len(set(transactions))) == ("queued", 1)
 
 
-async def test_a_gate_that_two_replicas_find_expired_is_closed_once(
-    servers, database, database_urls, admin, gate_id, monkeypatch
+async def test_an_approval_that_two_replicas_find_expired_is_closed_once(
+    servers, database, database_urls, admin, approval_id, monkeypatch
 ):
     await admin.execute("UPDATE run_approvals SET expires_at = now()")
-    found = await gates.find_expired(database, 1)
-    monkeypatch.setattr(gates, "find_expired", lambda *_: asyncio.sleep(0, found))
+    found = await approvals_store.find_expired(database, 1)
+    monkeypatch.setattr(approvals_store, "find_expired", lambda *_: asyncio.sleep(0, found))
 
     settings = ServiceSettings(database_url=database_urls.service, nats_url=servers.nats_url)
     async with Bus.open(settings, "admission") as bus:
         for _ in range(2):
-            await approvals.expire_gates(database, bus)
+            await approvals.expire_approvals(database, bus)
 
     assert await admin.fetchval("SELECT count(*) FROM run_steps WHERE kind = 'approval'") == 1
 

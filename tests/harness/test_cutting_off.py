@@ -29,7 +29,7 @@ async def test_archiving_an_agent_cancels_its_active_runs_and_no_others(api, mod
     ended = await asyncio.gather(*map(api.wait, (waiting, paying, thinking)))
     assert [run["status"] for run in ended] == ["cancelled"] * 3
     assert (effects(ended[1]), len(shop.calls)) == (["done", "not_run", "not_run"], 1)
-    assert [gate["runId"] for gate in await items(api.http, "/approvals")] == [others["id"]]
+    assert [approval["runId"] for approval in await items(api.http, "/approvals")] == [others["id"]]
 
 
 async def test_a_changed_or_deleted_server_takes_effect_at_the_next_call(api, model, shop):

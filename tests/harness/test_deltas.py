@@ -35,7 +35,7 @@ class Screen:
 
 
 async def watched(api, model, *attempts):
-    """A run that stands at a gate, so that a reader can be attached before the reply begins."""
+    """A run that stands at an approval, so that a reader can be attached before the reply begins."""
     await api.agent(requireApproval=["kb_search"])
     script = model.script(SEARCH, list(attempts))
     return script, await api.run(script, deltas=True)

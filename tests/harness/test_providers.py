@@ -25,7 +25,7 @@ async def handbook(api):
     await api.document("refunds.md", REFUNDS)
 
 
-async def test_tools_a_gate_a_worker_restart_and_a_cited_answer(api, model, shop, cluster):
+async def test_tools_an_approval_a_worker_restart_and_a_cited_answer(api, model, shop, cluster):
     for wire in WIRES:
         tools = ["kb_search", "kb_doc_read", "kb_graph_query", "shop__*"]
         await api.agent(wire, modelSlot=wire, tools=tools, requireApproval=["shop__refund"], guardrails=CITED)

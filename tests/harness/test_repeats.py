@@ -93,7 +93,10 @@ async def test_a_reviewer_sees_that_a_call_repeats_one_of_its_thread_and_what_be
     assert waits_for(await api.get(second)) == ("review", (first["id"], "done"))
     assert (await api.frames(second))[-1]["repeats"] == {"runId": first["id"], "status": "done"}
     await api.approve(second, "deny")
-    decided = [(gate["repeats"], gate["decidedInput"]) for gate in await items(api.http, "/approvals", status="all")]
+    decided = [
+        (approval["repeats"], approval["decidedInput"])
+        for approval in await items(api.http, "/approvals", status="all")
+    ]
     assert decided == [({"runId": first["id"], "status": "done"}, None), (None, {"orderId": "A1", "amount": 5})]
 
     for call, subject in ((OTHER_REFUND, "ann"), (REFUND, "bob")):

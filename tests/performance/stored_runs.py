@@ -39,7 +39,7 @@ async def add_workspaces(admin, count):
 async def add_runs(admin, workspaces, each, status="succeeded", *, tagged=False):
     """`each` runs of one step in every workspace, interleaved as they would have arrived.
 
-    A `tagged` run has its own subject, thread and idempotency key, and a gate, a verdict, feedback and a citation.
+    A `tagged` run has its own subject, thread and idempotency key, and an approval, a verdict, feedback and a citation.
     """
     async with admin.transaction():
         await admin.execute("SET LOCAL session_replication_role = replica")  # skips the foreign-key checks
@@ -61,7 +61,7 @@ async def add_runs(admin, workspaces, each, status="succeeded", *, tagged=False)
                     FROM generate_series(1, $2 * cardinality($1::uuid[])) n
                 ) new
                 RETURNING workspace_id, id
-            ), gate AS (
+            ), approval AS (
                 INSERT INTO run_approvals (workspace_id, run_id, call_id, tool_name, input, input_schema, reason,
                                            approver_scope, status, expires_at, decided_at)
                 SELECT workspace_id, id, '0-0', 'refund', '{}', '{}', 'review', 'agents:run',

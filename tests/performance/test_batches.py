@@ -10,7 +10,8 @@ import pytest
 from ports_admission.store.runs import admit
 from ports_common.base.errors import Refusal
 from ports_common.database.batches import MAX_BATCH_BYTES, MAX_BATCH_CALLS
-from ports_common.runs.steps import RunStatus, Step, StepKind
+from ports_common.runs.status import RunStatus
+from ports_common.runs.steps import Step, StepKind
 from ports_streamer.store.runs import read_run, read_steps
 from ports_worker.loop.actions import Finish
 from ports_worker.store import claims, writes

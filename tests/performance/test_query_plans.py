@@ -13,11 +13,12 @@ from uuid import uuid4
 import asyncpg
 import pytest
 
-from ports_admission.store import erasures, gates
+from ports_admission.store import approvals, erasures
 from ports_admission.store import runs as admission_store
 from ports_common.base.text import dump_json
 from ports_common.runs.citations import Citation
-from ports_common.runs.steps import RunStatus, Step, StepKind
+from ports_common.runs.status import RunStatus
+from ports_common.runs.steps import Step, StepKind
 from ports_streamer.store import listings
 from ports_streamer.store import runs as reads
 from ports_worker.loop.actions import Finish
@@ -103,8 +104,8 @@ async def make_hot_calls(session):
         second.run_id,
     )
     await measure("suspend", suspension)
-    await measure("find expired gates", gates.find_expired(session, 100))
-    assert (await measure("get", reads.read_run(session, workspace_id, second.run_id)))["gate_id"]
+    await measure("find expired approvals", approvals.find_expired(session, 100))
+    assert (await measure("get", reads.read_run(session, workspace_id, second.run_id)))["approval_id"]
     assert len(await measure("get steps", reads.read_steps(session, workspace_id, first.run_id, 0, 100))) >= 3
     assert (await measure("cancel", session.call("SELECT end_cancelled_run($1)", second.run_id)))[0][0]
     for name, wanted in {

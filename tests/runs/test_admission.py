@@ -10,7 +10,7 @@ WAITS = Call("kb_search", {"query": "anything"})
 
 
 async def capped(stack, *, budget=1.0, details=None, **caps):
-    """A workspace whose runs stay active, at a gate."""
+    """A workspace whose runs stay active, at an approval."""
     api = Api((await stack.tenant(**caps)).http)
     await api.agent(requireApproval=["kb_search"], budgets={"maxCostUsd": budget}, details=details)
     return api

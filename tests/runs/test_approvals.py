@@ -1,4 +1,4 @@
-"""Gates: a person allows, denies or edits a call, and the run goes on."""
+"""Approvals: a person allows, denies or edits a call, and the run goes on."""
 
 import json
 
@@ -13,10 +13,10 @@ GATED = {"tools": ["shop__*"], "requireApproval": ["shop__refund"]}
 async def test_a_gated_call_waits_and_runs_once_when_allowed(api, model, shop):
     await api.agent(**GATED)
     run = await api.run(model.script(REFUND, "Refunded."))
-    gate = run["pendingApproval"]
+    approval = run["pendingApproval"]
     assert run["status"] == "suspended"
-    assert (gate["callId"], gate["toolName"], gate["input"]) == ("0-0", "shop__refund", REFUND.arguments)
-    assert (gate["reason"], gate["canDecide"]) == ("review", True)
+    assert (approval["callId"], approval["toolName"], approval["input"]) == ("0-0", "shop__refund", REFUND.arguments)
+    assert (approval["reason"], approval["canDecide"]) == ("review", True)
     assert shop.calls == []
 
     done = await api.approve(run, actor="Dana", note="Fine.")
@@ -60,7 +60,7 @@ async def test_resolve_records_a_result_without_running_the_tool(api, model, sho
     assert shop.calls == []
 
 
-async def test_the_gates_of_one_turn_open_one_at_a_time_in_order(api, model, shop):
+async def test_the_approvals_of_one_turn_open_one_at_a_time_in_order(api, model, shop):
     await api.agent(**GATED)
     calls = [Call("shop__refund", {"orderId": "a"}), Call("shop__lookup"), Call("shop__refund", {"orderId": "b"})]
     first = await api.run(model.script(Reply(calls=calls), "Done."))
@@ -72,7 +72,7 @@ async def test_the_gates_of_one_turn_open_one_at_a_time_in_order(api, model, sho
     assert [(call.name, call.arguments) for call in shop.calls] == [("lookup", {}), ("refund", {"orderId": "b"})]
 
 
-async def test_cancelling_a_suspended_run_closes_its_gate(api, model, shop):
+async def test_cancelling_a_suspended_run_closes_its_approval(api, model, shop):
     await api.agent(**GATED)
     run = await api.run(model.script(REFUND))
     cancelled = await api.cancel(run)
@@ -88,7 +88,7 @@ async def test_approvals_are_listed_pending_by_default_and_decided_ones_say_who(
 
     first = ok(await api.http.get("/approvals", params={"limit": 1}))
     second = ok(await api.http.get("/approvals", params={"limit": 1, "cursor": first["nextCursor"]}))
-    assert [gate["runId"] for gate in first["items"] + second["items"]] == [run["id"] for run in runs[1:]]
+    assert [approval["runId"] for approval in first["items"] + second["items"]] == [run["id"] for run in runs[1:]]
     assert second["nextCursor"] is None
     [decided] = ok(await api.http.get("/approvals", params={"status": "decided"}))["items"]
     assert (decided["status"], decided["actor"], decided["canDecide"]) == ("denied", "Dana", False)
@@ -97,7 +97,7 @@ async def test_approvals_are_listed_pending_by_default_and_decided_ones_say_who(
 
     first = ok(await api.http.get("/approvals", params={"status": "all", "limit": 2}))
     second = ok(await api.http.get("/approvals", params={"status": "all", "cursor": first["nextCursor"]}))
-    assert [gate["runId"] for gate in first["items"] + second["items"]] == [run["id"] for run in reversed(runs)]
+    assert [approval["runId"] for approval in first["items"] + second["items"]] == [run["id"] for run in reversed(runs)]
 
 
 async def test_a_separate_approver_scope_keeps_the_starting_key_from_deciding(api, tenant, stack, model, shop):
@@ -111,14 +111,14 @@ async def test_a_separate_approver_scope_keeps_the_starting_key_from_deciding(ap
     assert (await reviewer.approve(run))["status"] == "succeeded"
 
 
-async def test_a_misspelt_gate_is_refused(api, shop):
-    for tools, gate in (
+async def test_a_misspelt_approval_is_refused(api, shop):
+    for tools, approval in (
         (["kb_search"], "kb_serch"),
-        *((["shop__*"], gate) for gate in ("refund", "shop__refnd*", "*_Refund", "shop__refnud")),
+        *((["shop__*"], approval) for approval in ("refund", "shop__refnd*", "*_Refund", "shop__refnud")),
     ):
-        config = {"systemPrompt": "Help.", "tools": tools, "requireApproval": [gate]}
+        config = {"systemPrompt": "Help.", "tools": tools, "requireApproval": [approval]}
         detail = refused(await api.http.put("/agents/a", json={"config": config}), 422, "invalid_request")
-        assert "requireApproval" in detail and gate in detail
+        assert "requireApproval" in detail and approval in detail
     assert "Did you mean 'shop__refund'" in detail
     assert ok(await api.http.get("/agents"))["items"] == []
 
@@ -139,7 +139,7 @@ async def test_a_new_tool_under_a_gated_wildcard_is_gated(api, tenant, model, sh
     assert (run["pendingApproval"]["toolName"], shop.calls) == ("shop__close_account", [])
 
 
-async def test_an_expired_gate_denies_the_call(api, model, shop):
+async def test_an_expired_approval_denies_the_call(api, model, shop):
     await api.agent(**GATED, approvalTtlMs=1)
     script = model.script(REFUND, "Nobody answered.")
     run = await api.start(script)
@@ -148,6 +148,6 @@ async def test_an_expired_gate_denies_the_call(api, model, shop):
         return (await api.get(run))["status"] == "succeeded"
 
     await eventually(succeeded)
-    [gate] = ok(await api.http.get("/approvals", params={"status": "expired"}))["items"]
-    assert "expired" in refused(await api.decide({**run, "pendingApproval": gate}, "allow"), 404, "not_found")
+    [approval] = ok(await api.http.get("/approvals", params={"status": "expired"}))["items"]
+    assert "expired" in refused(await api.decide({**run, "pendingApproval": approval}, "allow"), 404, "not_found")
     assert shop.calls == []

@@ -74,7 +74,7 @@ async def test_a_product_with_300_customers_keeps_their_end_users_apart(stack, o
             refused(await backend.decide(runs[name], "allow"), 403, "missing_scope")
             assert [run["id"] for run in ok(await http.get("/runs"))["items"]] == [runs[name]["id"]]
             assert ok(await http.get("/runs", params={"subject": runs[other]["subject"]}))["items"] == []
-            assert [gate["runId"] for gate in ok(await http.get("/approvals"))["items"]] == [runs[name]["id"]]
+            assert [approval["runId"] for approval in ok(await http.get("/approvals"))["items"]] == [runs[name]["id"]]
         assert shop.calls == []
 
         for name in ("ann", "bob"):

@@ -58,9 +58,9 @@ async def test_a_run_is_started_streamed_approved_and_read(api, tenant, model, a
 
     frames = [frame async for frame in streamer.StreamRun(streamer_pb2.StreamRunRequest(run_id=run.id), metadata=key)]
     assert [frame.WhichOneof("frame") for frame in frames] == ["model_call", "suspended"]
-    [gate] = (await streamer.ListApprovals(streamer_pb2.ListApprovalsRequest(), metadata=key)).items
+    [approval] = (await streamer.ListApprovals(streamer_pb2.ListApprovalsRequest(), metadata=key)).items
     decision = admission_pb2.ResolveApprovalRequest(
-        run_id=run.id, approval_id=gate.id, decision="allow", input_json='{"query": "y"}'
+        run_id=run.id, approval_id=approval.id, decision="allow", input_json='{"query": "y"}'
     )
     assert (await admission.ResolveApproval(decision, metadata=key)).status == "queued"
 

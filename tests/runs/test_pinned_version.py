@@ -4,7 +4,7 @@ from tests.support.model_server import Call
 from tests.support.runs import Api
 
 
-async def test_a_later_version_lifts_no_gate_of_a_run_that_has_begun(tenant, model):
+async def test_a_later_version_lifts_no_approval_of_a_run_that_has_begun(tenant, model):
     api, search = Api(tenant.http), Call("kb_search", {"query": "refunds"})
     await api.agent(requireApproval=["kb_search"])
     run = await api.run(model.script(search, search, "Done."))

@@ -46,7 +46,7 @@ async def test_a_reader_resumes_by_event_id_or_by_after(api, model):
     assert await api.frames(run, after=99) == everything[3:]
 
 
-async def test_a_stream_closes_at_a_gate_and_goes_on_after_the_decision(api, model):
+async def test_a_stream_closes_at_an_approval_and_goes_on_after_the_decision(api, model):
     await api.agent(requireApproval=["kb_search"])
     run = await api.start(model.script(SEARCH, "Done."))
     before = await api.frames(run)

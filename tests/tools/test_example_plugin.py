@@ -92,7 +92,7 @@ async def test_only_its_read_only_tool_is_served_over_mcp_and_only_with_its_scop
         assert "missing_scope" in await error_of(client, "add_working_days", start="2026-01-03", days=6)
 
 
-async def test_mcp_is_no_way_round_a_tools_own_gate_or_deadline(tenant):
+async def test_mcp_is_no_way_round_a_tools_own_approval_or_deadline(tenant):
     async with connect(tenant, key=await tenant.new_key("agents:run")) as client:
         assert await tool_names(client) == {"sometimes_gated", "stuck"}
         assert await output_of(client, "sometimes_gated", name="ann") == {"name": "ann"}

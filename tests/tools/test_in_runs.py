@@ -60,8 +60,8 @@ async def test_a_gated_external_tool_learns_who_asked_and_who_approved(stack, te
     script = model.script(Call("shop__orders_refund", forged), "Refunded.")
 
     run = await run_to_rest(tenant, script, subject="ann", metadata={"ticket": "7"})
-    gate = run["pendingApproval"]
-    assert (gate["reason"], server.calls) == ("review", [])
+    approval = run["pendingApproval"]
+    assert (approval["reason"], server.calls) == ("review", [])
     run = await allow(tenant, run, actor="Carol")
 
     [call], [step] = server.calls, tool_steps(run)
@@ -69,13 +69,13 @@ async def test_a_gated_external_tool_learns_who_asked_and_who_approved(stack, te
     context = call.context
     assert (context["workspaceId"], context["runId"]) == (str(tenant.id), run["id"])
     assert (context["subject"], context["metadata"]) == ("ann", {"ticket": "7"})
-    assert (context["approval"]["id"], context["approval"]["actor"]) == (gate["id"], "Carol")
+    assert (context["approval"]["id"], context["approval"]["actor"]) == (approval["id"], "Carol")
     assert context["idempotencyKey"]
     assert call.headers["authorization"] == f"Bearer {SECRET}"
     assert SECRET not in json.dumps(run) + stack.process("worker").log() + stack.process("gateway").log()
 
 
-async def test_a_dropped_call_is_an_error_if_it_is_repeatable_and_otherwise_a_gate(tenant, model, server):
+async def test_a_dropped_call_is_an_error_if_it_is_repeatable_and_otherwise_an_approval(tenant, model, server):
     await send(tenant, "PUT", "/mcp-servers/shop", **server.registration())
     await publish(tenant, "shop__*")
     for name in ("lookup", "refund"):

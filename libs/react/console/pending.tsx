@@ -1,4 +1,4 @@
-/** The gates that wait for a person. The navigation counts them, and the inbox lists them. */
+/** The approvals that wait for a person. The navigation counts them, and the inbox lists them. */
 
 import { createContext, type ReactNode, useContext } from "react";
 

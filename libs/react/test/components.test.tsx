@@ -97,7 +97,7 @@ test("what one key has typed and started is not shown to the next", async () => 
   expect(ports.headers("Authorization")).not.toContain("Bearer bob");
 });
 
-test("a gate's arguments can be neither disguised nor rounded", async () => {
+test("an approval's arguments can be neither disguised nor rounded", async () => {
   const input = { to: "\u202emoc.elpmaxe", id: 2 ** 60 };
   const ports = fakePorts(Response.json(RUN), stream([event({ ...GATE, input })], "stay"));
   render(<EliAgentRunner agent="a" runId="r" />, inside(ports));

@@ -31,8 +31,8 @@ test.each<[string, Frame[], string | undefined]>([
   expect(fold(...frames).draft?.text).toBe(text);
 });
 
-test("a replayed step neither shows twice nor closes the gate, and a new one closes it", () => {
-  const gate = { type: "suspended" } as Frame;
-  expect(fold(step(0), gate, step(0))).toMatchObject({ steps: [step(0)], gate });
-  expect(fold(step(0), gate, step(2))).toMatchObject({ steps: [step(0), step(2)], gate: null });
+test("a replayed step neither shows twice nor closes the approval, and a new one closes it", () => {
+  const approval = { type: "suspended" } as Frame;
+  expect(fold(step(0), approval, step(0))).toMatchObject({ steps: [step(0)], approval });
+  expect(fold(step(0), approval, step(2))).toMatchObject({ steps: [step(0), step(2)], approval: null });
 });

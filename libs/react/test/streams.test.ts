@@ -6,7 +6,7 @@ import { event, fakePorts, problem, skipWaits, stream } from "./fake-ports.js";
 skipWaits();
 
 const step = (index: number) => event({ type: "tool_call", index });
-const gate = event({ type: "suspended", approvalId: "g" });
+const approval = event({ type: "suspended", approvalId: "g" });
 const final = event({ type: "final" });
 
 async function read(options: ClientOptions, streamOptions?: StreamOptions) {
@@ -29,15 +29,15 @@ test("a stream that breaks is picked up after its last whole step, and nothing c
     stream([step(0), step(2), step(3).slice(0, -4)]),
     new TypeError("fetch failed"),
     problem(503, "unavailable"),
-    stream([step(2), step(3), gate]),
-    stream([gate, event({ type: "from_the_future" }), step(5), final]),
+    stream([step(2), step(3), approval]),
+    stream([approval, event({ type: "from_the_future" }), step(5), final]),
   );
   expect(await read(ports.options, { follow: true })).toEqual([0, 2, 3, "suspended", "from_the_future", 5, "final"]);
   expect(ports.headers("Last-Event-ID")).toEqual([null, "2", "2", "2", "3"]);
 });
 
-test("without follow, a gate closes the stream and its connection", async () => {
-  const ports = fakePorts(stream([gate], "stay"));
+test("without follow, an approval closes the stream and its connection", async () => {
+  const ports = fakePorts(stream([approval], "stay"));
   expect(await read(ports.options, { after: 0 })).toEqual(["suspended"]);
   expect(ports.headers("Last-Event-ID")).toEqual(["0"]);
   expect(ports.requests[0]!.signal.aborted).toBe(true);

@@ -63,7 +63,7 @@ class DeclaredTool:
         try:
             return bool(self.approval(self._parse(arguments)))
         except Exception:
-            log.exception("the approval rule of %s failed, so the call is gated", self.name)
+            log.exception("the approval rule of %s failed, so the call waits for approval", self.name)
             return True
 
     async def call(self, context: ToolContext, arguments: JsonObject) -> JsonValue:

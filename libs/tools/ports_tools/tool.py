@@ -30,7 +30,7 @@ class Effect(StrEnum):
 
 @dataclass(frozen=True)
 class ApprovalGrant:
-    """The decision that let a gated call through."""
+    """The decision that let a call through."""
 
     id: UUID
     decided_by: str
@@ -94,7 +94,7 @@ class Tool(Protocol):
         """Why these arguments are invalid, or None. Does no I/O."""
 
     def needs_approval(self, arguments: JsonObject) -> bool:
-        """Whether the tool itself demands a gate for these valid arguments. Does no I/O."""
+        """Whether the tool itself demands an approval for these valid arguments. Does no I/O."""
 
     async def call(self, context: ToolContext, arguments: JsonObject) -> JsonValue:
         """The result, as clean JSON. The caller enforces `timeout_seconds`.

@@ -9,6 +9,8 @@ from contextlib import asynccontextmanager
 from fnmatch import fnmatchcase
 from uuid import UUID
 
+from pydantic import Field
+
 from ports_common.agents.config import SERVER_SEPARATOR, AgentConfig, Area
 from ports_common.base.egress import EgressGuard
 from ports_common.base.errors import Refusal
@@ -45,7 +47,7 @@ class ToolOffer(Shape):
     description: str
     input_schema: JsonObject
     area: Area
-    gated: bool = False
+    requires_approval: bool = Field(default=False, alias="gated")
     """Its server lacks a tool that `requireApproval` names, and this could be that tool under another name."""
 
 
@@ -77,7 +79,7 @@ class Toolbox:
         if not wanted:
             return offers
         listed = await self._list_external(workspace_id, wanted, seconds)
-        doubtful = {server for gate in _unmatched_gates(config, listed) for server in _servers_meant(gate, wanted)}
+        doubtful = {server for rule in _unmatched_rules(config, listed) for server in _servers_meant(rule, wanted)}
         offers += _name_for_providers(listed, doubtful)
         if len(offers) > MAX_OFFERED_TOOLS or len(dump_json(offers).encode()) > MAX_OFFERED_BYTES:
             raise ToolError(
@@ -86,20 +88,20 @@ class Toolbox:
             )
         return offers
 
-    async def check_gates(self, workspace_id: UUID, config: AgentConfig) -> None:
+    async def check_approval_rules(self, workspace_id: UUID, config: AgentConfig) -> None:
         """Refuse an entry of `requireApproval` that matches no tool of the servers behind `{server}__*`.
 
         Servers that cannot be asked now are let through, since `offer` fails closed on the same mistake.
         """
-        if not _unmatched_gates(config, ()):
+        if not _unmatched_rules(config, ()):
             return
         try:
             listed = await self._list_external(workspace_id, external_names(config))
         except ToolError:
             return
-        for gate in _unmatched_gates(config, listed):
-            advice = suggest(gate, listed) or "It would gate nothing."
-            raise Refusal("invalid_request", f"requireApproval: {gate!r} matches no tool. {advice}")
+        for rule in _unmatched_rules(config, listed):
+            advice = suggest(rule, listed) or "It would hold no call."
+            raise Refusal("invalid_request", f"requireApproval: {rule!r} matches no tool. {advice}")
 
     async def bind(self, workspace_id: UUID, offers: Sequence[ToolOffer]) -> dict[str, Tool]:
         """The tools behind a run's offers as they are now, by `name`, less those that no longer exist."""
@@ -119,7 +121,7 @@ class Toolbox:
                     remote_name,
                     servers[server],
                     await self._client.get(),
-                    offer.gated,
+                    offer.requires_approval,
                     faults[server],
                 )
         return bound
@@ -166,14 +168,14 @@ async def open_toolbox(database: Database, registry: Registry, settings: Outboun
         await toolbox.close()
 
 
-def _unmatched_gates(config: AgentConfig, listed: Iterable[str]) -> list[str]:
+def _unmatched_rules(config: AgentConfig, listed: Iterable[str]) -> list[str]:
     """The entries of `requireApproval` that cover nothing in `tools` as it is written, and none of `listed`."""
     names = (*config.allowed_tools, *listed)
-    return [gate for gate in config.require_approval if not any(fnmatchcase(name, gate) for name in names)]
+    return [rule for rule in config.require_approval if not any(fnmatchcase(name, rule) for name in names)]
 
 
-def _servers_meant(gate: str, servers: Collection[str]) -> Collection[str]:
-    named = gate.partition(SERVER_SEPARATOR)[0]
+def _servers_meant(rule: str, servers: Collection[str]) -> Collection[str]:
+    named = rule.partition(SERVER_SEPARATOR)[0]
     return [named] if named in servers else servers
 
 
@@ -189,7 +191,7 @@ def _name_for_providers(tools: Mapping[str, ListedTool], doubtful_servers: Conta
                 description=tool.description,
                 input_schema=tool.input_schema,
                 area=Area.EXTERNAL,
-                gated=config_name.partition(SERVER_SEPARATOR)[0] in doubtful_servers,
+                requires_approval=config_name.partition(SERVER_SEPARATOR)[0] in doubtful_servers,
             )
         )
     return offers

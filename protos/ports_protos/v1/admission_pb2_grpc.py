@@ -123,7 +123,7 @@ class AdmissionServicer:
         raise NotImplementedError('Method not implemented!')
 
     def ResolveApproval(self, request, context):
-        """Decides a gate and queues the run again. Needs the agent's approverScope. NOT_FOUND once decided.
+        """Decides an approval and queues the run again. Needs the agent's approverScope. NOT_FOUND once decided.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')

@@ -40,7 +40,7 @@ class AdmissionStub:
     CancelRun: _grpc.UnaryUnaryMultiCallable[_admission_pb2.CancelRunRequest, _runs_pb2.Run]
     """Ends a queued or suspended run at once, and a running one shortly. Harmless on an ended run."""
     ResolveApproval: _grpc.UnaryUnaryMultiCallable[_admission_pb2.ResolveApprovalRequest, _runs_pb2.Run]
-    """Decides a gate and queues the run again. Needs the agent's approverScope. NOT_FOUND once decided."""
+    """Decides an approval and queues the run again. Needs the agent's approverScope. NOT_FOUND once decided."""
     RecordFeedback: _grpc.UnaryUnaryMultiCallable[_admission_pb2.RecordFeedbackRequest, _runs_pb2.Feedback]
     ResumeRun: _grpc.UnaryUnaryMultiCallable[_admission_pb2.ResumeRunRequest, _runs_pb2.Run]
     """Queues a failed or interrupted run again, from its last recorded step. An old version needs agents:write."""
@@ -71,7 +71,7 @@ class AdmissionAsyncStub(AdmissionStub):
     CancelRun: _aio.UnaryUnaryMultiCallable[_admission_pb2.CancelRunRequest, _runs_pb2.Run]  # type: ignore[assignment]
     """Ends a queued or suspended run at once, and a running one shortly. Harmless on an ended run."""
     ResolveApproval: _aio.UnaryUnaryMultiCallable[_admission_pb2.ResolveApprovalRequest, _runs_pb2.Run]  # type: ignore[assignment]
-    """Decides a gate and queues the run again. Needs the agent's approverScope. NOT_FOUND once decided."""
+    """Decides an approval and queues the run again. Needs the agent's approverScope. NOT_FOUND once decided."""
     RecordFeedback: _aio.UnaryUnaryMultiCallable[_admission_pb2.RecordFeedbackRequest, _runs_pb2.Feedback]  # type: ignore[assignment]
     ResumeRun: _aio.UnaryUnaryMultiCallable[_admission_pb2.ResumeRunRequest, _runs_pb2.Run]  # type: ignore[assignment]
     """Queues a failed or interrupted run again, from its last recorded step. An old version needs agents:write."""
@@ -117,7 +117,7 @@ class AdmissionServicer(metaclass=_abc_1.ABCMeta):
         request: _admission_pb2.ResolveApprovalRequest,
         context: _ServicerContext,
     ) -> _typing.Union[_runs_pb2.Run, _abc.Awaitable[_runs_pb2.Run]]:
-        """Decides a gate and queues the run again. Needs the agent's approverScope. NOT_FOUND once decided."""
+        """Decides an approval and queues the run again. Needs the agent's approverScope. NOT_FOUND once decided."""
 
     @_abc_1.abstractmethod
     def RecordFeedback(

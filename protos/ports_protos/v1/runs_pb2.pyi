@@ -369,7 +369,7 @@ Global___Citation: _TypeAlias = Citation  # noqa: Y015
 
 @_typing.final
 class PendingApproval(_message.Message):
-    """The gate at which a suspended run waits."""
+    """The approval at which a suspended run waits."""
 
     DESCRIPTOR: _descriptor.Descriptor
 

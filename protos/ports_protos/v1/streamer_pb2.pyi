@@ -321,7 +321,7 @@ Global___ListApprovalsResponse: _TypeAlias = ListApprovalsResponse  # noqa: Y015
 
 @_typing.final
 class Approval(_message.Message):
-    """A gate, open or closed."""
+    """An approval, open or closed."""
 
     DESCRIPTOR: _descriptor.Descriptor
 

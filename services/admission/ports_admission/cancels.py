@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from uuid import UUID
 
 from ports_common.base.telemetry import RUNS_ENDED
-from ports_common.runs.steps import RunStatus
+from ports_common.runs.status import RunStatus
 from ports_common.service.bus import Bus
 
 

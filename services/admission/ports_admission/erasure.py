@@ -11,7 +11,7 @@ from ports_common.base.errors import Refusal
 from ports_common.database.pool import Database
 from ports_common.editing.preconditions import Precondition
 from ports_common.editing.store import tags
-from ports_common.runs.steps import ACTIVE
+from ports_common.runs.status import ACTIVE
 from ports_common.service.bus import Bus
 
 # How long workers get to record what their cancelled runs cost, before those are charged for what may be in flight.

@@ -3,7 +3,7 @@
 from functools import partial
 
 from ports_admission import scheduler
-from ports_admission.approvals import EXPIRY_SWEEP_SECONDS, expire_gates
+from ports_admission.approvals import EXPIRY_SWEEP_SECONDS, expire_approvals
 from ports_admission.eval_runner import EvalRunner
 from ports_admission.retention import SWEEP_SECONDS, apply_retention
 from ports_admission.servicer import AdmissionServicer
@@ -26,7 +26,7 @@ async def _serve(service: Service, settings: AdmissionSettings) -> None:
         async with (
             grpc_server(service, settings, "ports.v1.Admission", register),
             in_background(
-                repeat(partial(expire_gates, service.database, bus), EXPIRY_SWEEP_SECONDS),
+                repeat(partial(expire_approvals, service.database, bus), EXPIRY_SWEEP_SECONDS),
                 repeat(partial(apply_retention, service.database), SWEEP_SECONDS),
                 repeat(scheduler.Scheduler(service.database, bus, settings).sweep, scheduler.SWEEP_SECONDS),
                 eval_runner.run(),

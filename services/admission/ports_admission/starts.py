@@ -15,7 +15,8 @@ from ports_common.base.errors import Refusal
 from ports_common.base.text import load_json
 from ports_common.database.pool import Connection, Database, Row
 from ports_common.runs.requests import Fork, NewRun
-from ports_common.runs.steps import RESUMABLE, RESUME_STEP, Step, StepKind
+from ports_common.runs.status import RESUMABLE
+from ports_common.runs.steps import RESUME_STEP, Step, StepKind
 
 
 async def create(

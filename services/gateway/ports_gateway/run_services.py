@@ -99,7 +99,7 @@ class RunServices:
         When a streamer goes away this carries on from its cursor on another, so the client sees no gap. It does
         the same after waiting for room for a large event, so that it holds nothing while it waits.
         """
-        attached, lost_at, last_gate = False, None, None
+        attached, lost_at, last_approval = False, None, None
         await _connected(self._streamer_channel)
         while not self._stopping.is_set() and (lost_at is None or time.monotonic() - lost_at < REATTACH_SECONDS):
             call = self.streamer.StreamRun(request, metadata=tuple(credentials))
@@ -113,14 +113,14 @@ class RunServices:
                         yield b""
                     while isinstance(frame := await call.read(), pb.Frame):
                         kind = frame.WhichOneof("frame")
-                        event = to_event(frame) if kind != "suspended" or frame.suspended.id != last_gate else b""
+                        event = to_event(frame) if kind != "suspended" or frame.suspended.id != last_approval else b""
                         if len(event) > SMALL_BYTES and not await room.take(COPIES_OF_EVENT * len(event)):
                             room_wanted = COPIES_OF_EVENT * len(event)
                             del frame, event
                             break
                         if kind in ("model_call", "tool_call"):
                             request.after = getattr(frame, kind).index
-                        last_gate = frame.suspended.id or last_gate
+                        last_approval = frame.suspended.id or last_approval
                         del frame  # or else every open stream would keep its last one
                         yield event
                         if len(event) > SMALL_BYTES:

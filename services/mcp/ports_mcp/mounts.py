@@ -45,7 +45,7 @@ class Mounts:
         tools = {
             tool.name: tool
             for tool in reachable_tools(self._registry, agent.config, agent.capability_lock)
-            if tool.name in self._served and not agent.config.gates(tool.name)
+            if tool.name in self._served and not agent.config.needs_approval(tool.name)
         }
         context = ToolContext(
             self._database, self._secrets, self._egress, caller.workspace_id, agent.config.kb_scope, agent=slug
@@ -54,5 +54,5 @@ class Mounts:
 
 
 def _is_served(tool: DeclaredTool) -> bool:
-    """Outside a run nothing records an effect, nobody decides a gate, and there is no subject to remember."""
+    """Outside a run nothing records an effect, nobody decides an approval, and there is no subject to remember."""
     return tool.effect is Effect.READ_ONLY and tool.approval is not True and tool.area is not Area.MEMORY

@@ -6,12 +6,13 @@ from ports_common.runs.messages import (
     citation_messages,
     effect_messages,
     error_text,
-    gate_message,
+    pending_message,
     repeats_message,
     tool_data,
     usd,
 )
-from ports_common.runs.steps import ANSWERED, TOOL_KINDS, ModelOutput, RunStatus, ShownCall, StepKind, json_or_null
+from ports_common.runs.status import ANSWERED, RunStatus
+from ports_common.runs.steps import TOOL_KINDS, ModelOutput, ShownCall, StepKind, json_or_null
 from ports_protos.v1 import runs_pb2
 from ports_protos.v1 import streamer_pb2 as pb
 
@@ -79,7 +80,7 @@ def step_frame(step: Row, caller: Caller) -> pb.Frame | None:
 
 def closing_frame(run: Row, caller: Caller) -> pb.Frame:
     if run["status"] == RunStatus.SUSPENDED:
-        return pb.Frame(suspended=gate_message(run, caller))
+        return pb.Frame(suspended=pending_message(run, caller))
     if run["status"] not in ANSWERED:
         return pb.Frame(
             error=pb.ErrorFrame(
@@ -103,24 +104,24 @@ def closing_frame(run: Row, caller: Caller) -> pb.Frame:
     return pb.Frame(final=final)
 
 
-def approval_message(gate: Row, caller: Caller) -> pb.Approval:
+def approval_message(approval: Row, caller: Caller) -> pb.Approval:
     # Who reviewed a call, and what they wrote about it, is the workspace's own business.
-    review = {} if caller.end_user else {field: gate[field] for field in ("decided_by", "actor", "note")}
+    review = {} if caller.end_user else {field: approval[field] for field in ("decided_by", "actor", "note")}
     return pb.Approval(
-        id=str(gate["id"]),
-        run_id=str(gate["run_id"]),
-        agent=gate["agent"],
-        subject=gate["subject"],
-        call_id=gate["call_id"],
-        tool_name=gate["tool_name"],
-        input_json=tool_data(gate["input"], caller),
-        decided_input_json=tool_data(gate["decided_input"], caller),
-        reason=gate["reason"],
-        repeats=repeats_message(gate["repeats"], caller),
-        status=gate["status"],
-        can_decide=gate["status"] == "pending" and caller.can_decide(gate["approver_scope"]),
-        created_at=gate["created_at"],
-        expires_at=gate["expires_at"],
-        decided_at=gate["decided_at"],
+        id=str(approval["id"]),
+        run_id=str(approval["run_id"]),
+        agent=approval["agent"],
+        subject=approval["subject"],
+        call_id=approval["call_id"],
+        tool_name=approval["tool_name"],
+        input_json=tool_data(approval["input"], caller),
+        decided_input_json=tool_data(approval["decided_input"], caller),
+        reason=approval["reason"],
+        repeats=repeats_message(approval["repeats"], caller),
+        status=approval["status"],
+        can_decide=approval["status"] == "pending" and caller.can_decide(approval["approver_scope"]),
+        created_at=approval["created_at"],
+        expires_at=approval["expires_at"],
+        decided_at=approval["decided_at"],
         **review,
     )

@@ -6,7 +6,7 @@ from opentelemetry.metrics import CallbackOptions, Observation
 
 from ports_common.base.telemetry import meter
 from ports_common.database.pool import Database, Row
-from ports_common.runs.steps import ACTIVE, RunStatus
+from ports_common.runs.status import ACTIVE, RunStatus
 from ports_streamer.store import usage
 
 MEASURE_EVERY_SECONDS = 5.0

@@ -17,7 +17,7 @@ from ports_common.evals.golden import Check
 from ports_common.evals.store.evals import no_such_eval, read_eval, summarise
 from ports_common.runs.messages import usd
 from ports_common.runs.requests import NewFeedback
-from ports_common.runs.steps import no_such_run
+from ports_common.runs.status import no_such_run
 from ports_common.service.rpc import Context, caller_of, metadata_of, parse_id, rpc
 from ports_protos.v1 import evals_pb2, runs_pb2, streamer_pb2
 from ports_protos.v1 import reports_pb2 as pb

@@ -3,14 +3,14 @@
 from collections.abc import AsyncIterator
 
 from ports_common.auth.callers import Caller
-from ports_common.runs.steps import ACTIVE, RunStatus
+from ports_common.runs.status import ACTIVE, RunStatus
 from ports_protos.v1.streamer_pb2 import DeltaFrame, Frame
 from ports_streamer.messages import closing_frame
 from ports_streamer.run_tail import RunTail
 
 
 async def frames(tail: RunTail, caller: Caller, next_index: int, *, follow: bool) -> AsyncIterator[Frame]:
-    announced_gate = None
+    announced_approval = None
     live_sent = (-1, 0, 0)  # the index, attempt and offset up to which live text has gone out
     while True:
         changed, run = tail.changed, tail.run
@@ -23,8 +23,8 @@ async def frames(tail: RunTail, caller: Caller, next_index: int, *, follow: bool
         if run["status"] not in ACTIVE or (run["status"] == RunStatus.SUSPENDED and not follow):
             yield closing_frame(run, caller)
             return
-        if run["gate_id"] not in (None, announced_gate):
-            announced_gate = run["gate_id"]
+        if run["approval_id"] not in (None, announced_approval):
+            announced_approval = run["approval_id"]
             yield closing_frame(run, caller)
         # Text can outrun the steps before it, so it waits until it is next.
         if (live := tail.live) and live.index == next_index and (live.index, live.attempt, live.end) > live_sent:

@@ -10,7 +10,8 @@ from nats.aio.msg import Msg
 
 from ports_common.base.errors import Refusal, Unavailable
 from ports_common.database.pool import Database, Row
-from ports_common.runs.steps import IN_PROGRESS, Delta, RunStatus, no_such_run
+from ports_common.runs.status import IN_PROGRESS, RunStatus, no_such_run
+from ports_common.runs.steps import Delta
 from ports_common.service.bus import Bus, run_subject
 from ports_common.service.lifecycle import wait_for_event
 from ports_streamer.step_window import WINDOW_STEPS, SharedStep, StepWindow
@@ -123,7 +124,7 @@ class RunTail:
                 self._row_due = 0
 
     def _visible_state(self) -> object:
-        return self._run and (self._run["status"], self._run["gate_id"], self.step_count)
+        return self._run and (self._run["status"], self._run["approval_id"], self.step_count)
 
     async def _read(self) -> None:
         now, run = time.monotonic(), self._run

@@ -16,7 +16,8 @@ from ports_common.base.paging import MAX_PAGE_SIZE, decode_cursor, encode_cursor
 from ports_common.database.pool import Database, Row
 from ports_common.runs.messages import run_message
 from ports_common.runs.requests import MAX_INT32, MAX_WAIT_SECONDS
-from ports_common.runs.steps import EFFECT_STATUSES, IN_PROGRESS, RunStatus, no_such_run
+from ports_common.runs.status import IN_PROGRESS, RunStatus, no_such_run
+from ports_common.runs.steps import EFFECT_STATUSES
 from ports_common.service.rpc import ATTACHED_KEY, Context, caller_of, metadata_of, parse_id, rpc
 from ports_common.service.stream_limit import StreamLimit
 from ports_protos.v1 import streamer_pb2 as pb
@@ -46,7 +47,7 @@ PAGES_READ_AT_ONCE = 5
 FIRST_PAGE_BYTES = 500_000
 
 _DECIDED = ("allowed", "denied", "resolved", "expired", "cancelled")
-_GATE_STATUSES = {"decided": _DECIDED, "all": ("pending", *_DECIDED)} | {s: (s,) for s in ("pending", *_DECIDED)}
+_APPROVAL_STATUSES = {"decided": _DECIDED, "all": ("pending", *_DECIDED)} | {s: (s,) for s in ("pending", *_DECIDED)}
 _STEP_CURSOR = cast(type[int], Annotated[int, Field(ge=0, le=MAX_INT32, strict=True)])
 
 
@@ -105,17 +106,17 @@ class StreamerServicer(Reports, streamer_pb2_grpc.StreamerServicer):
     @rpc
     async def ListApprovals(self, request: pb.ListApprovalsRequest, context: Context) -> pb.ListApprovalsResponse:
         caller = await caller_of(context, self._authenticator, Scope.RUNS_READ)
-        require_known("status", request.status, _GATE_STATUSES)
-        wanted = listings.GateFilter(
-            statuses=[status for name in request.status or ["pending"] for status in _GATE_STATUSES[name]],
+        require_known("status", request.status, _APPROVAL_STATUSES)
+        wanted = listings.ApprovalFilter(
+            statuses=[status for name in request.status or ["pending"] for status in _APPROVAL_STATUSES[name]],
             run_id=id_filter(request, "run_id"),
             agent=text_filter(request, "agent"),
             subject=text_filter(request, "subject"),
         )
         after = time_cursor(request)
         async with self._pages.take(caller.workspace_id), self._database.workspace(caller.workspace_id) as connection:
-            found = await listings.list_gates(connection, wanted, caller.end_user, after, page_limit(request))
-        items = [approval_message(gate, caller) for gate in found]
+            found = await listings.list_approvals(connection, wanted, caller.end_user, after, page_limit(request))
+        items = [approval_message(approval, caller) for approval in found]
         return pb.ListApprovalsResponse(items=items, next_cursor=_cursor_after(found))
 
     @rpc

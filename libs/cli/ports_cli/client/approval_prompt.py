@@ -18,26 +18,26 @@ from ports_client import PendingApproval, Ports, PortsError, SuspendedFrame
 UNKNOWN_OUTCOME = "outcome_unknown"
 
 
-def second_time(gate: SuspendedFrame | PendingApproval) -> str | None:
+def second_time(approval: SuspendedFrame | PendingApproval) -> str | None:
     """Why allowing the call may make it take effect a second time, if it may."""
-    if gate.reason == UNKNOWN_OUTCOME:
+    if approval.reason == UNKNOWN_OUTCOME:
         return "may already have run: its result was lost"
-    if gate.repeats:
-        return f"repeats a call of run {gate.repeats.run_id}, whose status is {gate.repeats.status}"
-    return "repeats an earlier call" if gate.reason == "repeat" else None
+    if approval.repeats:
+        return f"repeats a call of run {approval.repeats.run_id}, whose status is {approval.repeats.status}"
+    return "repeats an earlier call" if approval.reason == "repeat" else None
 
 
-def show_gate(gate: SuspendedFrame) -> None:
+def show_approval(approval: SuspendedFrame) -> None:
     """The arguments are shown whole: nobody should approve what they cannot see."""
-    why = second_time(gate) or "needs approval"
-    note("\n", (one_line(gate.tool_name), "bold yellow"), f" {why}.")
-    if gate.input is not None:
-        note(json.dumps(gate.input, indent=2, ensure_ascii=False))
+    why = second_time(approval) or "needs approval"
+    note("\n", (one_line(approval.tool_name), "bold yellow"), f" {why}.")
+    if approval.input is not None:
+        note(json.dumps(approval.input, indent=2, ensure_ascii=False))
 
 
-def ask_for_decision(ports: Ports, run_id: str, gate: SuspendedFrame) -> bool:
+def ask_for_decision(ports: Ports, run_id: str, approval: SuspendedFrame) -> bool:
     """False if the person leaves it undecided."""
-    unknown, again = gate.reason == UNKNOWN_OUTCOME, second_time(gate)
+    unknown, again = approval.reason == UNKNOWN_OUTCOME, second_time(approval)
     choices = "[a]llow, [d]eny, [e]dit and allow"
     if again:
         choices = f"{'[r]esolve it as done, ' if unknown else ''}[d]eny, [a]llow it to run again, [e]dit and run again"
@@ -45,16 +45,18 @@ def ask_for_decision(ports: Ports, run_id: str, gate: SuspendedFrame) -> bool:
         try:
             match _ask(f"{choices}, or decide [l]ater? ").lower():
                 case "a" | "allow":
-                    ports.resolve_approval(run_id, gate.approval_id, "allow")
+                    ports.resolve_approval(run_id, approval.approval_id, "allow")
                 case "y" | "yes" if not again:  # there it could as well mean "yes, it went through"
-                    ports.resolve_approval(run_id, gate.approval_id, "allow")
+                    ports.resolve_approval(run_id, approval.approval_id, "allow")
                 case "d" | "deny" | "n" | "no":
-                    ports.resolve_approval(run_id, gate.approval_id, "deny", note=_ask("Note to the model: ") or None)
+                    ports.resolve_approval(
+                        run_id, approval.approval_id, "deny", note=_ask("Note to the model: ") or None
+                    )
                 case "e" | "edit":
-                    ports.resolve_approval(run_id, gate.approval_id, "allow", input=_edited(gate.input))
+                    ports.resolve_approval(run_id, approval.approval_id, "allow", input=_edited(approval.input))
                 case "r" | "resolve" if unknown:
                     result = json_or_text(_ask("Its result: ") or "A person has checked that this went through.")
-                    ports.resolve_approval(run_id, gate.approval_id, "resolve", output=result)
+                    ports.resolve_approval(run_id, approval.approval_id, "resolve", output=result)
                 case "l" | "later":
                     return False
                 case _:

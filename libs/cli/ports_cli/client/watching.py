@@ -7,7 +7,7 @@ from typing import Annotated, Literal, NoReturn
 
 import typer
 
-from ports_cli.client.approval_prompt import ask_for_decision, show_gate
+from ports_cli.client.approval_prompt import ask_for_decision, show_approval
 from ports_cli.client.trace import answer_text, ending, show_outcome, show_trace, unknown_effects
 from ports_cli.output.safe_text import printable
 from ports_cli.output.terminal import note, print_json, say
@@ -62,7 +62,7 @@ class Watcher:
         while True:
             last = self._show(self._frames(waiting_for))
             if isinstance(last, SuspendedFrame):
-                show_gate(last)
+                show_approval(last)
                 if mode == "wait" or (mode == "ask" and not last.can_decide):
                     note("Waiting for someone to decide it.")
                     waiting_for = last.approval_id

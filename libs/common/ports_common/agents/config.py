@@ -96,10 +96,10 @@ class AgentConfig(InputShape):
     guardrails: Guardrails = Guardrails()
 
     @model_validator(mode="after")
-    def _gates_guard_something(self, info: ValidationInfo) -> Self:
-        for gate in self.require_approval if info.context != _STORED else ():
-            if not any(_may_overlap(gate, tool) for tool in self.allowed_tools):
-                raise ValueError(f"requireApproval: {gate!r} matches nothing in tools")
+    def _approval_rules_match_something(self, info: ValidationInfo) -> Self:
+        for rule in self.require_approval if info.context != _STORED else ():
+            if not any(_may_overlap(rule, tool) for tool in self.allowed_tools):
+                raise ValueError(f"requireApproval: {rule!r} matches nothing in tools")
         return self
 
     def check_output_schema(self) -> None:
@@ -113,8 +113,8 @@ class AgentConfig(InputShape):
     def allowed_tools(self) -> tuple[str, ...]:
         return tuple(dict.fromkeys((*self.tools, DATA_TOOL) if self.data_enabled else self.tools))
 
-    def gates(self, tool_name: str) -> bool:
-        return any(fnmatchcase(tool_name, gate) for gate in self.require_approval)
+    def needs_approval(self, tool_name: str) -> bool:
+        return any(fnmatchcase(tool_name, rule) for rule in self.require_approval)
 
     def canonical_json(self) -> str:
         """The form that is stored. Defaults are written out, so that changing one never changes a stored version."""
@@ -130,9 +130,9 @@ class AgentConfig(InputShape):
         return hashlib.sha256(self.canonical_json().encode()).hexdigest()
 
 
-def _may_overlap(gate: str, tool: str) -> bool:
+def _may_overlap(rule: str, tool: str) -> bool:
     """Whether some tool name could match both. Under `{server}__*` only the server's own list can tell more."""
     if not tool.endswith("*"):
-        return fnmatchcase(tool, gate)
-    prefix, (gate_prefix, wildcard, _) = tool[:-1], gate.partition("*")
-    return gate_prefix.startswith(prefix) or bool(wildcard and prefix.startswith(gate_prefix))
+        return fnmatchcase(tool, rule)
+    prefix, (rule_prefix, wildcard, _) = tool[:-1], rule.partition("*")
+    return rule_prefix.startswith(prefix) or bool(wildcard and prefix.startswith(rule_prefix))

@@ -7,7 +7,7 @@ from ports_common.auth.callers import Caller
 from ports_common.auth.keys import Scope
 from ports_common.base.text import load_json
 from ports_common.database.pool import Row
-from ports_common.runs.steps import RunStatus
+from ports_common.runs.status import RunStatus
 from ports_protos.v1 import runs_pb2
 
 _CONTENT: Final = (
@@ -66,7 +66,7 @@ def run_message(run: Row, caller: Caller) -> runs_pb2.Run:
             max_wall_clock_ms=run["max_wall_clock_ms"],
         ),
         budget_exceeded=run["budget_exceeded"],
-        pending_approval=gate_message(run, caller) if run["gate_id"] else None,
+        pending_approval=pending_message(run, caller) if run["approval_id"] else None,
         tokens_in=run["tokens_in"],
         tokens_out=run["tokens_out"],
         cost_usd=usd(run["cost_usd"]),
@@ -81,21 +81,21 @@ def run_message(run: Row, caller: Caller) -> runs_pb2.Run:
     if not caller.has(Scope.RUNS_READ):  # or else cancelling an ended run would be a way to read it
         for field in _CONTENT:
             message.ClearField(field)
-        if run["gate_id"]:
+        if run["approval_id"]:
             message.pending_approval.ClearField("input_json")
     return message
 
 
-def gate_message(run: Row, caller: Caller) -> runs_pb2.PendingApproval:
+def pending_message(run: Row, caller: Caller) -> runs_pb2.PendingApproval:
     return runs_pb2.PendingApproval(
-        id=str(run["gate_id"]),
-        call_id=run["gate_call_id"],
-        tool_name=run["gate_tool_name"],
-        input_json=tool_data(run["gate_input"], caller),
-        reason=run["gate_reason"],
-        expires_at=run["gate_expires_at"],
-        can_decide=caller.can_decide(run["gate_approver_scope"]),
-        repeats=repeats_message(run["gate_repeats"], caller),
+        id=str(run["approval_id"]),
+        call_id=run["approval_call_id"],
+        tool_name=run["approval_tool_name"],
+        input_json=tool_data(run["approval_input"], caller),
+        reason=run["approval_reason"],
+        expires_at=run["approval_expires_at"],
+        can_decide=caller.can_decide(run["approval_approver_scope"]),
+        repeats=repeats_message(run["approval_repeats"], caller),
     )
 
 

@@ -1,4 +1,4 @@
-"""The vocabulary of runs, and the parts of the step log that more than one service reads or writes."""
+"""The parts of the step log that more than one service reads or writes."""
 
 from collections.abc import Mapping
 from decimal import Decimal
@@ -8,26 +8,8 @@ from uuid import UUID
 
 from pydantic import JsonValue
 
-from ports_common.base.errors import Refusal
 from ports_common.base.shapes import Shape
 from ports_common.base.text import JsonObject, dump_json
-
-
-class RunStatus(StrEnum):
-    QUEUED = "queued"
-    RUNNING = "running"
-    SUSPENDED = "suspended"
-    SUCCEEDED = "succeeded"
-    BUDGET_EXCEEDED = "budget_exceeded"
-    FAILED = "failed"
-    CANCELLED = "cancelled"
-    INTERRUPTED = "interrupted"
-
-
-IN_PROGRESS = frozenset({RunStatus.QUEUED, RunStatus.RUNNING})
-ACTIVE = IN_PROGRESS | {RunStatus.SUSPENDED}
-ANSWERED = frozenset({RunStatus.SUCCEEDED, RunStatus.BUDGET_EXCEEDED})
-RESUMABLE = frozenset({RunStatus.FAILED, RunStatus.INTERRUPTED})
 
 
 class StepKind(StrEnum):
@@ -70,7 +52,7 @@ TOOL_KINDS = frozenset({StepKind.TOOL_CALL, StepKind.MCP_CALL})
 # The name of the `retry` step that admission records when a run is resumed.
 RESUME_STEP = "resume"
 
-GateReason: TypeAlias = Literal["review", "outcome_unknown", "repeat"]
+ApprovalReason: TypeAlias = Literal["review", "outcome_unknown", "repeat"]
 Purpose: TypeAlias = Literal["turn", "wrap_up", "compaction", "groundedness"]
 
 
@@ -119,7 +101,7 @@ class ApprovalOutput(Shape):
     """The output of an `approval` step, whose input is the arguments that the decision applies to."""
 
     approval_id: UUID
-    reason: GateReason
+    reason: ApprovalReason
     decision: Literal["allow", "deny", "resolve", "expire"]
     decided_by: str | None = None
     actor: str | None = None
@@ -164,8 +146,3 @@ def step_row(index: int, step: Step) -> dict[str, object]:
 
 def json_or_null(value: JsonValue) -> str | None:
     return None if value is None else dump_json(value)
-
-
-def no_such_run(run_id: UUID) -> Refusal:
-    """The same answer whether the run is missing, another workspace's or another subject's."""
-    return Refusal("not_found", f"There is no run {run_id}.")

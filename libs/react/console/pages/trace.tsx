@@ -34,7 +34,7 @@ export function TracePage() {
       <EliRunDetail runId={id} showCancel={can("agents:run")} citationHref={can("kb:read") ? citationHref : undefined}>
         {(run, refetch) => (
           <>
-            <Gates run={run} refetch={refetch} />
+            <Approvals run={run} refetch={refetch} />
             {can("agents:run") && <Commands run={run} refetch={refetch} onFeedback={feedback.refetch} />}
             {run.steps.length > 0 && <Waterfall steps={run.steps} />}
             <div className="columns">
@@ -62,7 +62,7 @@ interface Props {
   refetch: () => void;
 }
 
-function Gates({ run: { id, pendingApproval }, refetch }: Props) {
+function Approvals({ run: { id, pendingApproval }, refetch }: Props) {
   const pending = usePending();
   const { kept } = useKept(pendingApproval ? [pendingApproval] : []);
   const onClosed = () => {

@@ -16,7 +16,7 @@ import { type Column, PagedTable } from "../ui/table.js";
 
 const EVENTS = {
   "run.suspended": "A run waits for approval",
-  "approval.decided": "A gate is decided or expires",
+  "approval.decided": "An approval is decided or expires",
   "run.ended": "A run ends, in any way",
   "schedule.refused": "A schedule could not start a run",
 };

@@ -6,11 +6,11 @@ export interface Progress {
   steps: StepFrame[];
   /** The reply that the model is writing. No guardrail has seen it. */
   draft: { index: number; attempt: number; text: string } | null;
-  gate: SuspendedFrame | null;
+  approval: SuspendedFrame | null;
   ending: FinalFrame | ErrorFrame | null;
 }
 
-export const NO_PROGRESS: Progress = { steps: [], draft: null, gate: null, ending: null };
+export const NO_PROGRESS: Progress = { steps: [], draft: null, approval: null, ending: null };
 
 export function lastIndex(progress: Progress): number {
   return progress.steps.at(-1)?.index ?? -1;
@@ -23,15 +23,15 @@ export function advance(progress: Progress, frame: Frame): Progress {
     case "tool_call": {
       if (frame.index <= lastIndex(progress)) return progress;
       const draft = progress.draft && progress.draft.index > frame.index ? progress.draft : null;
-      return { steps: [...progress.steps, frame], draft, gate: null, ending: null };
+      return { steps: [...progress.steps, frame], draft, approval: null, ending: null };
     }
     case "delta":
       return frame.index > lastIndex(progress) ? { ...progress, draft: extend(progress.draft, frame) } : progress;
     case "suspended":
-      return { ...progress, draft: null, gate: frame };
+      return { ...progress, draft: null, approval: frame };
     case "final":
     case "error":
-      return { ...progress, draft: null, gate: null, ending: frame };
+      return { ...progress, draft: null, approval: null, ending: frame };
     default:
       return progress;
   }

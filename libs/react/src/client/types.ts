@@ -29,7 +29,7 @@ export interface Effect {
   status: "done" | "failed" | "not_run" | "unknown";
 }
 
-/** The earlier call that a gate's call would repeat. One that is `not_run` may still be made. */
+/** The earlier call that an approval's call would repeat. One that is `not_run` may still be made. */
 export interface Repeated {
   runId: string;
   status: Effect["status"];

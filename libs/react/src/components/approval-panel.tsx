@@ -19,14 +19,14 @@ const RECORD_REFETCH_MS = 2000;
 interface Props extends RunLinkProps {
   runId: string;
   approval: PendingApproval;
-  /** False once the gate is known to be closed. Keep the panel where it is: it then says how the gate closed. */
+  /** False once the approval is known to be closed. Keep the panel where it is: it then says how the approval closed. */
   waiting: boolean;
-  /** A decision that was sent from here has found the gate closed, or has closed it. */
+  /** A decision that was sent from here has found the approval closed, or has closed it. */
   onClosed: () => void;
   children?: ReactNode;
 }
 
-/** Give it the approval's id as its `key`, so that no edit carries over to the next gate. */
+/** Give it the approval's id as its `key`, so that no edit carries over to the next approval. */
 export function ApprovalPanel({ runId, approval, waiting, onClosed, runHref, children }: Props) {
   const deciding = useEliMutation(
     async (client, decision: Decision) => {
@@ -88,7 +88,7 @@ export function ApprovalPanel({ runId, approval, waiting, onClosed, runHref, chi
   );
 }
 
-/** How a gate closed. One that has just expired, or whose run is being cancelled, is listed as pending for a moment. */
+/** How an approval closed. One that has just expired, or whose run is being cancelled, is listed as pending for a moment. */
 function useRecord(runId: string, id: string | null) {
   const query = useEliQuery(
     id === null ? null : [id],

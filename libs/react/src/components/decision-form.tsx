@@ -16,7 +16,7 @@ interface Props {
   deciding: Mutation<[Decision], unknown>;
 }
 
-/** The arguments of an open gate, and the buttons that decide it. */
+/** The arguments of an open approval, and the buttons that decide it. */
 export function DecisionForm({ approval, deciding }: Props) {
   const inDoubt = approval.reason === "outcome_unknown";
   const [note, setNote] = useState("");

@@ -26,17 +26,19 @@ interface Props extends CitationProps, RunLinkProps {
 
 export function LiveRun({ run, onEnd, citationHref, runHref, children }: Props) {
   const { progress, lost, reattach, closeGate, cancelling } = useLiveRun(run.id);
-  const { draft, gate, ending } = progress;
-  const { kept: gates } = useKept(gate ? [{ ...gate, id: gate.approvalId, after: lastIndex(progress) }] : []);
+  const { draft, approval, ending } = progress;
+  const { kept: approvals } = useKept(
+    approval ? [{ ...approval, id: approval.approvalId, after: lastIndex(progress) }] : [],
+  );
   const tellEnd = useStable(onEnd);
   useEffect(() => {
     if (ending) tellEnd();
   }, [ending, tellEnd]);
   const started = progress.steps.length > 0 || draft !== null;
-  const status = ending?.status ?? (gate ? "suspended" : started || run.status !== "queued" ? "running" : "queued");
+  const status = ending?.status ?? (approval ? "suspended" : started || run.status !== "queued" ? "running" : "queued");
   const events = [
     ...shownSteps(progress).map((frame) => ({ at: frame.index, node: <StepEvent key={frame.index} frame={frame} /> })),
-    ...gates.map(({ item, isCurrent }) => ({
+    ...approvals.map(({ item, isCurrent }) => ({
       at: item.after,
       node: (
         <ApprovalPanel
@@ -75,7 +77,7 @@ export function LiveRun({ run, onEnd, citationHref, runHref, children }: Props) 
         {ending && <UnknownEffects effects={ending.effects} />}
         {ending && <Outcome ending={ending} citationHref={citationHref} />}
       </div>
-      {!ending && !lost && (cancelling.pending || !(gate || draft?.text)) && (
+      {!ending && !lost && (cancelling.pending || !(approval || draft?.text)) && (
         <p className="eli-working">{cancelling.pending ? "Cancelling…" : "Working…"}</p>
       )}
       <ErrorNotice error={lost} onRetry={reattach} />

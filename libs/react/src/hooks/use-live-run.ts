@@ -13,7 +13,7 @@ const WAIT_SECONDS = 30;
 
 function reduce(progress: Progress, event: Frame | { type: "closed"; approvalId: string }): Progress {
   if (event.type !== "closed") return advance(progress, event);
-  return progress.gate?.approvalId === event.approvalId ? { ...progress, gate: null } : progress;
+  return progress.approval?.approvalId === event.approvalId ? { ...progress, approval: null } : progress;
 }
 
 /** Follows one run to its end. For another run, mount the component afresh. */
@@ -39,7 +39,7 @@ export function useLiveRun(runId: string) {
     if (!reading) return;
     const reader = new AbortController();
     const read = async () => {
-      // It follows through a gate, so that it notices a decision that is made elsewhere.
+      // It follows through an approval, so that it notices a decision that is made elsewhere.
       const options = { after: position(), follow: true, signal: reader.signal };
       for await (const frame of client.streamRun(runId, options)) dispatch(frame);
     };

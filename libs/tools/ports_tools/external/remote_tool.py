@@ -29,7 +29,7 @@ class RemoteTool:
     remote_name: str
     server: McpServer
     client: "ExternalClient"
-    gated: bool
+    requires_approval: bool
     unusable: str | None
     area: Area = Area.EXTERNAL
     cites: bool = False
@@ -51,7 +51,7 @@ class RemoteTool:
         return "; ".join(quick_problems_with(arguments, self.input_schema)) or None
 
     def needs_approval(self, arguments: JsonObject) -> bool:
-        return self.gated
+        return self.requires_approval
 
     async def call(self, context: ToolContext, arguments: JsonObject) -> JsonValue:
         meta: JsonObject = {CONTEXT_KEY: _describe(context)}

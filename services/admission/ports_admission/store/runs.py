@@ -14,7 +14,8 @@ from ports_common.base.telemetry import current_traceparent
 from ports_common.base.text import dump_json
 from ports_common.database.pool import Connection, Database, Row
 from ports_common.runs.requests import NewFeedback, NewRun
-from ports_common.runs.steps import Step, no_such_run, step_row
+from ports_common.runs.status import no_such_run
+from ports_common.runs.steps import Step, step_row
 
 _ADMIT = "SELECT (request -> 'tag')::bigint AS tag, run.* FROM jsonb_array_elements($1) request, admit_run(request) run"
 

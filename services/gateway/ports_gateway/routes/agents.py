@@ -38,7 +38,7 @@ async def put_agent(
     if body.config.output_schema:
         async with _checking_turns.of(access.caller.workspace_id):
             await asyncio.to_thread(body.config.check_output_schema)
-    await access.backend.toolbox.check_gates(access.caller.workspace_id, body.config)
+    await access.backend.toolbox.check_approval_rules(access.caller.workspace_id, body.config)
     async with tagged(access.transaction()) as connection:
         await agents.create_or_revive(connection, slug)
         lock = await agents.change_details(connection, slug, body)

@@ -53,7 +53,7 @@ async def cancel_run(access: CanRun, id: UUID) -> Run:
 
 @router.post("/runs/{id}/approve")
 async def resolve_approval(access: CanDecide, id: UUID, body: JsonBody[Decision]) -> Run:
-    """Decide a gate, with the scope that the agent names. Once it is decided, 404 says how and by whom."""
+    """Decide an approval, with the scope that the agent names. Once it is decided, 404 says how and by whom."""
     request = pb.ResolveApprovalRequest(
         run_id=str(id),
         approval_id=str(body.approval_id),

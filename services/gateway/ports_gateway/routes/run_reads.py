@@ -146,7 +146,7 @@ async def list_approvals(
     limit: Limit = DEFAULT_PAGE_SIZE,
     cursor: Cursor = None,
 ) -> Page[Approval]:
-    """Pending gates, oldest first. With another `status`, such as `decided` or `all`, the newest come first."""
+    """Pending approvals, oldest first. With another `status`, such as `decided` or `all`, the newest come first."""
     request = pb.ListApprovalsRequest(
         status=_split(status),
         run_id=str(run_id) if run_id else None,

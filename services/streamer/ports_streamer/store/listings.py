@@ -1,4 +1,4 @@
-"""Pages of runs and of gates. A page ends at its limit or at PAGE_BYTES; each row's `more` says if another follows."""
+"""Pages of runs and of approvals. A page ends at its limit or at PAGE_BYTES; a row's `more` says if one follows."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -29,7 +29,7 @@ class RunFilter:
 
 
 @dataclass(frozen=True)
-class GateFilter:
+class ApprovalFilter:
     statuses: list[str]
     run_id: UUID | None
     agent: str | None
@@ -49,7 +49,7 @@ async def list_runs(
                    sum(octet_length(input) + octet_length(concat(metadata, client_metadata, effects))
                        + coalesce(octet_length(answer), 0)
                        + coalesce(octet_length(output), 0) + coalesce(octet_length(citations), 0)
-                       + coalesce(octet_length(gate_input), 0)) OVER newest AS bytes_so_far
+                       + coalesce(octet_length(approval_input), 0)) OVER newest AS bytes_so_far
             FROM (
                 SELECT * FROM run_summaries
                 WHERE (cardinality($1::text[]) = 0 OR status = ANY ($1))
@@ -96,8 +96,12 @@ async def _runs_that_may_be_in_doubt(connection: Connection) -> list[UUID]:
     return [row["run_id"] for row in rows]
 
 
-async def list_gates(
-    connection: Connection, wanted: GateFilter, token: EndUser | None, after: tuple[datetime, UUID] | None, limit: int
+async def list_approvals(
+    connection: Connection,
+    wanted: ApprovalFilter,
+    token: EndUser | None,
+    after: tuple[datetime, UUID] | None,
+    limit: int,
 ) -> list[Row]:
     """The pending ones alone are a queue, so oldest first. Any other choice is a history, so newest first."""
     await connection.execute(_PLAN_EACH_TIME)

@@ -57,7 +57,7 @@ class RunExecutor:
             with observations.holding(lease.claim):
                 await (await Driver.load(self, lease)).run()
         except Exception:
-            # Letting the lease lapse treats a fault like any other crash, with its charges, gates and limit.
+            # Letting the lease lapse treats a fault like any other crash, with its charges, approvals and limit.
             log.exception("the run's driver failed")
             if lease.claim.crashes >= MAX_CRASHES:
                 await Journal(self.database, self.bus, lease).finish(INTERRUPTED)

@@ -12,7 +12,8 @@ from functools import partial
 from ports_common.base.telemetry import RUNS_ENDED
 from ports_common.base.text import JsonObject
 from ports_common.database.pool import Database
-from ports_common.runs.steps import GateReason, RunStatus, Step
+from ports_common.runs.status import RunStatus
+from ports_common.runs.steps import ApprovalReason, Step
 from ports_common.service.bus import Bus
 from ports_worker.execution.clock import RunClock
 from ports_worker.leasing.leases import Lease, Signal
@@ -54,12 +55,12 @@ class Journal:
     async def flush(self, at_risk_usd: Decimal = NOTHING) -> None:
         await self._write(writes.record, at_risk_usd)
 
-    async def open_intent(self, call: OpenCall, *, harmless: bool) -> GateReason | None:
+    async def open_intent(self, call: OpenCall, *, harmless: bool) -> ApprovalReason | None:
         """The reason for which the call must wait for a person instead, if there is one."""
         return (await self._write(partial(writes.open_intent, call=call, harmless=harmless))).must_wait
 
-    async def suspend(self, gate: Suspend, input_schema: JsonObject) -> None:
-        await self._write(partial(writes.suspend, gate=gate, input_schema=input_schema))
+    async def suspend(self, suspension: Suspend, input_schema: JsonObject) -> None:
+        await self._write(partial(writes.suspend, suspension=suspension, input_schema=input_schema))
 
     async def finish(self, ending: Finish) -> None:
         result = await self._write(partial(writes.finish, ending=ending))

@@ -7,7 +7,8 @@ from typing import TypeAlias
 from pydantic import JsonValue
 
 from ports_common.runs.citations import Citation
-from ports_common.runs.steps import GateReason, Purpose, RunStatus, Step
+from ports_common.runs.status import RunStatus
+from ports_common.runs.steps import ApprovalReason, Purpose, Step
 from ports_models.bills import WorstCase
 from ports_models.bounds import BYTES_PER_TOKEN
 from ports_models.calls import ModelRequest
@@ -60,7 +61,7 @@ class Append:
 @dataclass(frozen=True)
 class Suspend:
     call: OpenCall
-    reason: GateReason
+    reason: ApprovalReason
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,7 @@
 """The one function that says what a run does next."""
 
-from ports_common.runs.steps import RunStatus, Step, StepKind
+from ports_common.runs.status import RunStatus
+from ports_common.runs.steps import Step, StepKind
 from ports_models.bounds import message_bound
 from ports_models.calls import Message, ModelRequest
 from ports_models.model import Model

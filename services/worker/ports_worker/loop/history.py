@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 from itertools import count, groupby
 
 from ports_common.base.text import dump_json
-from ports_common.runs.steps import RunStatus
+from ports_common.runs.status import RunStatus
 from ports_models.calls import EARLIER_CALL_PREFIX, Message
 from ports_worker.loop.effects import OUTCOMES, PastCall, record_of
 from ports_worker.loop.prompt import HistoryRoom, Prompt

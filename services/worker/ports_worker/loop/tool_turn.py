@@ -4,7 +4,8 @@ from itertools import islice, takewhile
 from typing import cast
 
 from ports_common.base.text import JsonObject
-from ports_common.runs.steps import ApprovalOutput, RunStatus, Step, StepStatus
+from ports_common.runs.status import RunStatus
+from ports_common.runs.steps import ApprovalOutput, Step, StepStatus
 from ports_tools.lock import allows
 from ports_tools.tool import Effect
 from ports_worker.loop import tool_steps
@@ -40,10 +41,10 @@ def next_action(state: RunState, context: RunContext) -> Action:
         return Append((tool_steps.page(first, state, context),))
     if step := _result_without_running(first, context):
         return Append((step,))
-    gated, changes_something = _is_gated(first, context), setup.changes_something(first.name)
-    if setup.withholds_effects and (gated or changes_something):
+    needs_approval, changes_something = _needs_approval(first, context), setup.changes_something(first.name)
+    if setup.withholds_effects and (needs_approval or changes_something):
         return Append((not_run(first, context, WITHHELD, StepStatus.DENIED),))
-    if gated:
+    if needs_approval:
         return Suspend(first, "review")
     if fault := setup.tools[first.name].unusable:
         # No result stands in for the call, so a resume makes it, on the approval that it has.
@@ -56,7 +57,7 @@ def next_action(state: RunState, context: RunContext) -> Action:
             not _result_without_running(call, context)
             and context.setup.tools[call.name].effect is Effect.READ_ONLY
             and not context.setup.tools[call.name].unusable
-            and not _is_gated(call, context)
+            and not _needs_approval(call, context)
         )
 
     return RunTools((first, *takewhile(can_overlap, islice(state.open_calls, 1, MAX_PARALLEL_CALLS))))
@@ -87,10 +88,10 @@ def _result_without_running(call: OpenCall, context: RunContext) -> Step | None:
     return None
 
 
-def _is_gated(call: OpenCall, context: RunContext) -> bool:
+def _needs_approval(call: OpenCall, context: RunContext) -> bool:
     return call.approval is None and (
-        context.config.gates(call.name)
-        or context.config.gates(context.setup.prompt.offers[call.name].config_name)
+        context.config.needs_approval(call.name)
+        or context.config.needs_approval(context.setup.prompt.offers[call.name].config_name)
         or context.setup.tools[call.name].needs_approval(cast(JsonObject, call.arguments))
     )
 

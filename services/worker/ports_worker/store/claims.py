@@ -12,7 +12,8 @@ from ports_common.agents.config import AgentConfig, Budgets
 from ports_common.base.shapes import Shape
 from ports_common.base.text import dump_json, load_json
 from ports_common.database.pool import Database, Row
-from ports_common.runs.steps import EffectState, RunStatus
+from ports_common.runs.status import RunStatus
+from ports_common.runs.steps import EffectState
 
 
 class PinnedTurn(Shape):

@@ -9,7 +9,8 @@ from pydantic import JsonValue
 from ports_common.base.text import load_json
 from ports_common.database.pool import Connection, Row
 from ports_common.runs.citations import without_marks
-from ports_common.runs.steps import ACTIVE, ANSWERED, EffectState
+from ports_common.runs.status import ACTIVE, ANSWERED
+from ports_common.runs.steps import EffectState
 from ports_tools.declared import TOOL_NAME
 from ports_tools.passages import find_passages
 from ports_worker.loop import history

@@ -6,7 +6,7 @@ from decimal import Decimal
 
 from ports_common.base.text import JsonObject, dump_json
 from ports_common.database.pool import Database, Row
-from ports_common.runs.steps import GateReason, Step, json_or_null, step_row
+from ports_common.runs.steps import ApprovalReason, Step, json_or_null, step_row
 from ports_worker.loop.actions import Finish, Suspend
 from ports_worker.loop.prompt import Prompt
 from ports_worker.loop.state import OpenCall
@@ -50,7 +50,7 @@ class WriteResult:
     intent_call_id: str | None = None
     capability_lock: list[str] | None = None
     # Why an intent was not opened, and the call must wait for a person.
-    must_wait: GateReason | None = None
+    must_wait: ApprovalReason | None = None
 
 
 async def record(database: Database, progress: Progress) -> WriteResult:
@@ -73,17 +73,17 @@ async def hand_back(database: Database, progress: Progress, delay_ms: int = 0) -
     return await _alone(database, statement, progress, progress.claim.run_id, delay_ms)
 
 
-async def suspend(database: Database, progress: Progress, gate: Suspend, input_schema: JsonObject) -> WriteResult:
+async def suspend(database: Database, progress: Progress, suspension: Suspend, input_schema: JsonObject) -> WriteResult:
     return await _alone(
         database,
         "SELECT * FROM suspend_run(record_progress($1), $2, $3, $4, $5, $6, $7, $8, $9)",
         progress,
         progress.claim.run_id,
-        gate.call.id,
-        gate.call.name,
-        dump_json(gate.call.arguments),
+        suspension.call.id,
+        suspension.call.name,
+        dump_json(suspension.call.arguments),
         dump_json(input_schema),
-        gate.reason,
+        suspension.reason,
         progress.claim.config.approver_scope,
         progress.claim.config.approval_ttl_ms,
     )

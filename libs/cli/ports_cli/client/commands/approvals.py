@@ -103,19 +103,22 @@ def _decide(
         subject = f"approval {approval_id}"
         if not approval_id:
             run = ports.get_run(run_id, steps=False)
-            if not (gate := run.pending_approval):
+            if not (approval := run.pending_approval):
                 raise CommandError(f"run {run.id} waits for no approval: its status is {run.status}")
-            call = f"{gate.tool_name} {preview(gate.input)}"
-            if decision == "allow" and (why := second_time(gate)):
-                raise CommandError(f"{call} {why}. To run it again all the same, add --approval {gate.id}")
+            call = f"{approval.tool_name} {preview(approval.input)}"
+            if decision == "allow" and (why := second_time(approval)):
+                raise CommandError(f"{call} {why}. To run it again all the same, add --approval {approval.id}")
             # The caller may mean an earlier approval, which someone else has decided since they looked.
             if first(ports.list_approvals(status="decided", run_id=run.id), 1):
                 raise CommandError(
                     f"this run has had other approvals, and now waits for {call}. To {decision} that, add"
-                    f" --approval {gate.id}"
+                    f" --approval {approval.id}"
                 )
             edited = details.get("input")
-            approval_id, subject = gate.id, f"{gate.tool_name} {preview(gate.input if edited is None else edited)}"
+            approval_id, subject = (
+                approval.id,
+                f"{approval.tool_name} {preview(approval.input if edited is None else edited)}",
+            )
         run = ports.resolve_approval(run_id, approval_id, decision, **details)
     if as_json:
         print_json(run)

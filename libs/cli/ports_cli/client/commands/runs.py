@@ -62,7 +62,7 @@ def show(run_id: str, as_json: AsJson = False) -> None:
         run = ports.get_run(run_id)
     if as_json:
         return print_json(run)
-    gate = run.pending_approval
+    approval = run.pending_approval
     print_fields(
         {
             "Run": run.id,
@@ -70,7 +70,7 @@ def show(run_id: str, as_json: AsJson = False) -> None:
             "Model": run.model,
             "Status": _status(run),
             "Cause": ending(run),
-            "Waits for": gate and f"approval of {gate.tool_name} ({gate.reason})",
+            "Waits for": approval and f"approval of {approval.tool_name} ({approval.reason})",
             "Effects": ", ".join(f"{effect.tool_name} {effect.status}" for effect in run.effects) or None,
             "Created": run.created_at,
             "In doubt since": run.restored_at,

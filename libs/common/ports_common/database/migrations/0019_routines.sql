@@ -1,5 +1,7 @@
 -- Written by `make migration` from ports_common/database/routines, where these can be read and changed.
 
+DROP ROUTINE expired_gates(integer);
+
 DROP ROUTINE run_as_json(run_summaries);
 
 DROP ROUTINE hand_back_run(write_result,uuid);
@@ -478,13 +480,13 @@ SELECT r.id, r.agent, r.agent_version, r.config_hash, r.model, r.status, r.trigg
        r.client_metadata, r.visible_to_subject, r.restored_at,
        CASE WHEN r.next_index > 0 THEN effects_of(r.id, (r.lease_expires_at >= statement_timestamp()) IS TRUE) END AS effects,
        coalesce(r.lease_expires_at < statement_timestamp(), false) AS stalled,
-       gate.id AS gate_id, gate.call_id AS gate_call_id, gate.tool_name AS gate_tool_name, gate.input AS gate_input,
-       gate.reason AS gate_reason, gate.approver_scope AS gate_approver_scope, gate.expires_at AS gate_expires_at,
-       CASE WHEN gate.id IS NOT NULL THEN repeats_of(r.id, gate.call_id) END AS gate_repeats
+       approval.id AS approval_id, approval.call_id AS approval_call_id, approval.tool_name AS approval_tool_name, approval.input AS approval_input,
+       approval.reason AS approval_reason, approval.approver_scope AS approval_approver_scope, approval.expires_at AS approval_expires_at,
+       CASE WHEN approval.id IS NOT NULL THEN repeats_of(r.id, approval.call_id) END AS approval_repeats
 FROM agent_runs r
 LEFT JOIN LATERAL (
     SELECT * FROM run_approvals a WHERE r.status = 'suspended' AND a.run_id = r.id AND a.status = 'pending' LIMIT 1
-) gate ON true;
+) approval ON true;
 GRANT SELECT ON run_summaries TO ports_service;
 
 CREATE VIEW approval_summaries WITH (security_invoker) AS
@@ -639,7 +641,7 @@ CREATE OR REPLACE FUNCTION end_runs(_endings jsonb) RETURNS integer LANGUAGE plp
 SET enable_seqscan = off SET plan_cache_mode = force_generic_plan AS $$
 DECLARE
     total record;
-    gated uuid;
+    waiting uuid;
 BEGIN
     IF _endings @> '[{"status": "cancelled"}]' THEN
         PERFORM close_effects(run_id) FROM jsonb_to_recordset(_endings) e (run_id uuid, status text)
@@ -665,12 +667,12 @@ BEGIN
         ON CONFLICT DO NOTHING
     )
     SELECT count(*) AS runs, sum(unsettled_usd) AS usd, sum(estimated_usd) AS estimated_usd,
-           array_agg(id) FILTER (WHERE had_status = 'suspended') AS gated
+           array_agg(id) FILTER (WHERE had_status = 'suspended') AS waiting
     INTO total FROM ended;
     PERFORM add_spend(total.usd, total.estimated_usd);
-    FOREACH gated IN ARRAY coalesce(total.gated, '{}') LOOP
+    FOREACH waiting IN ARRAY coalesce(total.waiting, '{}') LOOP
         UPDATE run_approvals SET status = 'cancelled', decided_at = clock_timestamp()
-        WHERE run_id = gated AND status = 'pending';
+        WHERE run_id = waiting AND status = 'pending';
     END LOOP;
     RETURN total.runs;
 END $$;
@@ -968,6 +970,14 @@ BEGIN
     RETURN _result;
 END $$;
 
+SET LOCAL ROLE ports_system;
+CREATE FUNCTION expired_approvals(at_most integer) RETURNS TABLE (workspace_id uuid, run_id uuid, id uuid)
+LANGUAGE sql STABLE SECURITY DEFINER SET search_path = pg_catalog, public, pg_temp AS $$
+    SELECT workspace_id, run_id, id FROM run_approvals
+    WHERE status = 'pending' AND expires_at <= now() ORDER BY expires_at LIMIT at_most
+$$;
+RESET ROLE;
+
 CREATE OR REPLACE FUNCTION announce(_type text, _run uuid, _subject text, _data json) RETURNS void LANGUAGE plpgsql AS $$
 DECLARE
     happened_at timestamptz := clock_timestamp();
@@ -1015,9 +1025,9 @@ CREATE FUNCTION run_as_json(r run_summaries) RETURNS json LANGUAGE sql STABLE AS
             'maxSteps', r.max_steps, 'maxTokens', r.max_tokens, 'maxCostUsd', trim_scale(r.max_cost_usd),
             'maxWallClockMs', r.max_wall_clock_ms),
         'budgetExceeded', r.budget_exceeded,
-        'pendingApproval', CASE WHEN r.gate_id IS NOT NULL THEN json_build_object(
-            'id', r.gate_id, 'callId', r.gate_call_id, 'toolName', r.gate_tool_name, 'input', r.gate_input::json,
-            'reason', r.gate_reason, 'repeats', r.gate_repeats, 'expiresAt', rfc3339(r.gate_expires_at)) END,
+        'pendingApproval', CASE WHEN r.approval_id IS NOT NULL THEN json_build_object(
+            'id', r.approval_id, 'callId', r.approval_call_id, 'toolName', r.approval_tool_name, 'input', r.approval_input::json,
+            'reason', r.approval_reason, 'repeats', r.approval_repeats, 'expiresAt', rfc3339(r.approval_expires_at)) END,
         'stepCount', r.next_index, 'tokensIn', r.tokens_in, 'tokensOut', r.tokens_out,
         'costUsd', trim_scale(r.cost_usd), 'costEstimated', r.cost_estimated, 'createdAt', rfc3339(r.created_at),
         'startedAt', rfc3339(r.started_at), 'finishedAt', rfc3339(r.finished_at),

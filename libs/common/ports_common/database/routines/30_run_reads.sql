@@ -9,13 +9,13 @@ SELECT r.id, r.agent, r.agent_version, r.config_hash, r.model, r.status, r.trigg
        r.client_metadata, r.visible_to_subject, r.restored_at,
        CASE WHEN r.next_index > 0 THEN effects_of(r.id, (r.lease_expires_at >= statement_timestamp()) IS TRUE) END AS effects,
        coalesce(r.lease_expires_at < statement_timestamp(), false) AS stalled,
-       gate.id AS gate_id, gate.call_id AS gate_call_id, gate.tool_name AS gate_tool_name, gate.input AS gate_input,
-       gate.reason AS gate_reason, gate.approver_scope AS gate_approver_scope, gate.expires_at AS gate_expires_at,
-       CASE WHEN gate.id IS NOT NULL THEN repeats_of(r.id, gate.call_id) END AS gate_repeats
+       approval.id AS approval_id, approval.call_id AS approval_call_id, approval.tool_name AS approval_tool_name, approval.input AS approval_input,
+       approval.reason AS approval_reason, approval.approver_scope AS approval_approver_scope, approval.expires_at AS approval_expires_at,
+       CASE WHEN approval.id IS NOT NULL THEN repeats_of(r.id, approval.call_id) END AS approval_repeats
 FROM agent_runs r
 LEFT JOIN LATERAL (
     SELECT * FROM run_approvals a WHERE r.status = 'suspended' AND a.run_id = r.id AND a.status = 'pending' LIMIT 1
-) gate ON true;
+) approval ON true;
 GRANT SELECT ON run_summaries TO ports_service;
 
 -- An approval as callers see it. While it is pending, `repeats` follows what becomes of the other call.

@@ -14,7 +14,7 @@ CREATE FUNCTION end_runs(_endings jsonb) RETURNS integer LANGUAGE plpgsql
 SET enable_seqscan = off SET plan_cache_mode = force_generic_plan AS $$
 DECLARE
     total record;
-    gated uuid;
+    waiting uuid;
 BEGIN
     IF _endings @> '[{"status": "cancelled"}]' THEN
         PERFORM close_effects(run_id) FROM jsonb_to_recordset(_endings) e (run_id uuid, status text)
@@ -40,12 +40,12 @@ BEGIN
         ON CONFLICT DO NOTHING
     )
     SELECT count(*) AS runs, sum(unsettled_usd) AS usd, sum(estimated_usd) AS estimated_usd,
-           array_agg(id) FILTER (WHERE had_status = 'suspended') AS gated
+           array_agg(id) FILTER (WHERE had_status = 'suspended') AS waiting
     INTO total FROM ended;
     PERFORM add_spend(total.usd, total.estimated_usd);
-    FOREACH gated IN ARRAY coalesce(total.gated, '{}') LOOP
+    FOREACH waiting IN ARRAY coalesce(total.waiting, '{}') LOOP
         UPDATE run_approvals SET status = 'cancelled', decided_at = clock_timestamp()
-        WHERE run_id = gated AND status = 'pending';
+        WHERE run_id = waiting AND status = 'pending';
     END LOOP;
     RETURN total.runs;
 END $$;

@@ -134,7 +134,7 @@ BEGIN
     RETURN _result;
 END $$;
 
--- Opens a gate, unless the run has been cancelled. An open intent passes to the gate, which a person now answers for.
+-- Opens an approval, unless the run has been cancelled. An open intent passes to the approval, which a person now answers for.
 CREATE FUNCTION suspend_run(
     _result write_result, _run uuid, _call_id text, _tool_name text, _input text, _input_schema text, _reason text,
     _approver_scope text, _ttl_ms bigint

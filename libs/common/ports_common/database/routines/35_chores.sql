@@ -1,6 +1,6 @@
 -- Where admission's chores have work to do.
 
-CREATE FUNCTION expired_gates(at_most integer) RETURNS TABLE (workspace_id uuid, run_id uuid, id uuid)
+CREATE FUNCTION expired_approvals(at_most integer) RETURNS TABLE (workspace_id uuid, run_id uuid, id uuid)
 LANGUAGE sql STABLE SECURITY DEFINER SET search_path = pg_catalog, public, pg_temp AS $$
     SELECT workspace_id, run_id, id FROM run_approvals
     WHERE status = 'pending' AND expires_at <= now() ORDER BY expires_at LIMIT at_most

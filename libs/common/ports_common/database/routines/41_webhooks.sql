@@ -51,9 +51,9 @@ CREATE FUNCTION run_as_json(r run_summaries) RETURNS json LANGUAGE sql STABLE AS
             'maxSteps', r.max_steps, 'maxTokens', r.max_tokens, 'maxCostUsd', trim_scale(r.max_cost_usd),
             'maxWallClockMs', r.max_wall_clock_ms),
         'budgetExceeded', r.budget_exceeded,
-        'pendingApproval', CASE WHEN r.gate_id IS NOT NULL THEN json_build_object(
-            'id', r.gate_id, 'callId', r.gate_call_id, 'toolName', r.gate_tool_name, 'input', r.gate_input::json,
-            'reason', r.gate_reason, 'repeats', r.gate_repeats, 'expiresAt', rfc3339(r.gate_expires_at)) END,
+        'pendingApproval', CASE WHEN r.approval_id IS NOT NULL THEN json_build_object(
+            'id', r.approval_id, 'callId', r.approval_call_id, 'toolName', r.approval_tool_name, 'input', r.approval_input::json,
+            'reason', r.approval_reason, 'repeats', r.approval_repeats, 'expiresAt', rfc3339(r.approval_expires_at)) END,
         'stepCount', r.next_index, 'tokensIn', r.tokens_in, 'tokensOut', r.tokens_out,
         'costUsd', trim_scale(r.cost_usd), 'costEstimated', r.cost_estimated, 'createdAt', rfc3339(r.created_at),
         'startedAt', rfc3339(r.started_at), 'finishedAt', rfc3339(r.finished_at),
@@ -101,7 +101,7 @@ CREATE TRIGGER run_ended AFTER UPDATE OF finished_at ON agent_runs
 FOR EACH ROW WHEN (OLD.finished_at IS NULL AND NEW.finished_at IS NOT NULL)
 EXECUTE FUNCTION announce_run_event('run.ended');
 
--- A gate and its run change in two statements. These wait for the commit, and so see both.
+-- An approval and its run change in two statements. These wait for the commit, and so see both.
 CREATE CONSTRAINT TRIGGER run_suspended AFTER INSERT ON run_approvals INITIALLY DEFERRED
 FOR EACH ROW EXECUTE FUNCTION announce_run_event('run.suspended');
 

@@ -9,7 +9,7 @@ from ports_common.base.errors import Refusal
 from ports_common.base.shapes import Shape
 from ports_common.database.pool import Row
 from ports_common.evals.golden import GRADING_QUEUE, Check, Expectations
-from ports_common.runs.steps import ACTIVE, RunStatus
+from ports_common.runs.status import ACTIVE, RunStatus
 from ports_models.calls import ModelFailure
 from ports_models.capped import MARGIN_SECONDS, complete_under_cap
 from ports_models.model import Model

@@ -1,4 +1,4 @@
-"""Gates. A gate changes only under its run's lock."""
+"""Approvals. An approval changes only under its run's lock."""
 
 from uuid import UUID
 
@@ -7,23 +7,24 @@ from ports_common.database.pool import Connection, Database, Row
 from ports_common.runs.steps import ApprovalOutput, json_or_null
 
 
-async def find(connection: Connection, run_id: UUID, gate_id: UUID) -> Row | None:
+async def find(connection: Connection, run_id: UUID, approval_id: UUID) -> Row | None:
     return await connection.fetchrow(
         """
         SELECT *, expires_at <= clock_timestamp() AS overdue, repeats_of(run_id, call_id) AS repeats_now
         FROM run_approvals WHERE run_id = $1 AND id = $2
         """,
         run_id,
-        gate_id,
+        approval_id,
     )
 
 
 async def find_expired(database: Database, at_most: int) -> dict[UUID, list[tuple[UUID, UUID]]]:
-    """The ids of the run and the gate, by workspace."""
+    """The ids of the run and the approval, by workspace."""
     rows = await database.call(
-        "SELECT workspace_id, array_agg((run_id, id)) AS gates FROM expired_gates($1) GROUP BY workspace_id", at_most
+        "SELECT workspace_id, array_agg((run_id, id)) AS approvals FROM expired_approvals($1) GROUP BY workspace_id",
+        at_most,
     )
-    return {row["workspace_id"]: row["gates"] for row in rows}
+    return {row["workspace_id"]: row["approvals"] for row in rows}
 
 
 async def close(connection: Connection, status: str, outcome: ApprovalOutput, edited_input: JsonObject | None) -> None:
