@@ -17,8 +17,9 @@ from benchmarks.testbed import Testbed, connected
 from ports_admission.store.runs import admit
 from ports_common.base.paging import DEFAULT_PAGE_SIZE
 from ports_common.database.pool import Database
+from ports_common.runs.store import read_run
 from ports_streamer.store.listings import list_runs
-from ports_streamer.store.runs import read_run, read_steps
+from ports_streamer.store.steps import read_steps
 from ports_worker.store.claims import take_runs
 from tests.performance.stored_runs import add_runs, add_workspaces, admission, run_filter
 from tests.support.servers import open_database

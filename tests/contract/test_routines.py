@@ -25,7 +25,7 @@ async def test_the_migrations_give_exactly_the_routines_of_the_source(owner):
         ("find_user", "lower(address)", "upper(address)", False),
         ("find_user", "RETURNS uuid", "RETURNS SETOF uuid", True),
         ("workspace_usage", "GRANT SELECT", "GRANT SELECT, INSERT", True),
-        ("run_summaries", "SELECT r.id,", "SELECT r.epoch, r.id,", True),
+        ("run_summaries", "SELECT r.*,", "SELECT r.epoch AS fence, r.*,", True),
     ],
 )
 async def test_a_changed_body_signature_grant_or_view_makes_a_migration_that_applies(owner, name, old, new, dropped):

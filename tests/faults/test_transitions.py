@@ -9,7 +9,7 @@ import pytest
 
 from ports_admission import approvals
 from ports_admission.store import approvals as approvals_store
-from ports_admission.store.runs import admit
+from ports_admission.store.runs import admit, request_cancel
 from ports_common.auth.callers import Caller
 from ports_common.auth.keys import Scope
 from ports_common.base.errors import Refusal
@@ -17,9 +17,13 @@ from ports_common.base.settings import ServiceSettings
 from ports_common.base.text import dump_json
 from ports_common.runs.requests import Decision
 from ports_common.runs.steps import Step, StepKind
+from ports_common.runs.store import read_run
 from ports_common.service.bus import Bus
+from ports_common.service.lifecycle import in_background
 from ports_models.store import spend
-from ports_streamer.store.runs import read_run
+from ports_worker.leasing import dispatcher
+from ports_worker.leasing.leases import Leases
+from ports_worker.settings import WorkerSettings
 from ports_worker.store import claims, writes
 from tests.performance.stored_runs import add_workspaces, admission
 from tests.support.servers import open_database
@@ -135,7 +139,57 @@ async def test_a_decision_its_step_and_the_return_to_the_queue_are_one_commit(da
 
     writers = "SELECT r.xmin::text, a.xmin::text, s.xmin::text FROM agent_runs r, run_approvals a, run_steps s"
     [transactions] = await admin.fetch(writers)
-    assert (run["status"], len(set(transactions))) == ("queued", 1)
+    assert (run.status, len(set(transactions))) == ("queued", 1)
+
+
+@pytest.mark.parametrize("first", ["cancel", "expiry"])
+async def test_a_decision_that_loses_the_race_for_its_run_changes_nothing(database, admin, claim, approval_id, first):
+    caller = Caller(claim.workspace_id, uuid4(), frozenset([Scope.AGENTS_RUN]))
+    winner = {
+        "cancel": "SELECT request_cancel(current_workspace(), $1)",
+        "expiry": "UPDATE run_approvals SET expires_at = now()"
+        " WHERE run_id = (SELECT id FROM agent_runs WHERE id = $1 FOR NO KEY UPDATE) RETURNING id",
+    }[first]
+    rival = approvals.decide(database, caller, claim.run_id, Decision(approval_id=approval_id, decision="allow"))
+
+    late = await before_the_commit_of(database, admin, claim.workspace_id, winner, claim.run_id, rival=rival)
+
+    with pytest.raises(Refusal, match="run was cancelled" if first == "cancel" else "expired at"):
+        await late
+    assert await admin.fetchval("SELECT count(*) FROM run_steps") == 0
+
+
+async def test_only_the_cancel_that_ends_a_run_says_so(database, workspace_id):
+    run = await admit(database, admission(workspace_id))
+
+    assert (await request_cancel(database, workspace_id, run.id)).status == "cancelled"
+    assert await request_cancel(database, workspace_id, run.id) is None
+
+
+async def test_a_run_that_comes_back_to_the_queue_uses_up_no_ticket(
+    servers, database, database_urls, admin, monkeypatch
+):
+    monkeypatch.setattr(dispatcher, "POLL_SECONDS", 3600)
+    settings = WorkerSettings(database_url=database_urls.service, nats_url=servers.nats_url)
+    [workspace_id], driven, stopping = await add_workspaces(admin, 1), [], asyncio.Event()
+    await admit(database, admission(workspace_id))
+    [parked] = await claims.take_runs(database, 1, 60)
+    await writes.hand_back(database, progress(parked), delay_ms=3_600_000)
+    first = await admit(database, admission(workspace_id))
+
+    async def drive(lease):
+        driven.append(lease.claim.run_id)
+
+    async with Bus.open(settings, "worker") as bus:
+        worker = dispatcher.Dispatcher(database, Leases(database, bus, 60), settings, drive)
+        async with in_background(worker.run(), worker.stop_on(stopping)):
+            await eventually(lambda: driven)  # by the one poll at its start
+            await admin.execute("UPDATE agent_runs SET queued_at = now() WHERE id = $1", parked.run_id)
+            new = await admit(database, admission(workspace_id))
+            worker.on_ticket()
+            await eventually(lambda: len(driven) == 3)
+
+    assert driven == [first.id, parked.run_id, new.id]
 
 
 async def test_an_approval_that_two_replicas_find_expired_is_closed_once(

@@ -62,7 +62,7 @@ async def with_webhooks(database, count, url="http://receiver.invalid/"):
 
 async def announce(database, workspace_id, data="", subject=None, kind="schedule.refused"):
     async with database.workspace(workspace_id) as connection:
-        await connection.execute("SELECT announce($1, NULL, $2, $3)", kind, subject, dump_json(data))
+        await connection.execute("SELECT announce($1, NULL, $2, $3, NULL)", kind, subject, dump_json({"data": data}))
 
 
 async def test_an_event_is_stored_once_and_only_if_a_webhook_wants_it(database, admin):

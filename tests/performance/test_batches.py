@@ -12,7 +12,8 @@ from ports_common.base.errors import Refusal
 from ports_common.database.batches import MAX_BATCH_BYTES, MAX_BATCH_CALLS
 from ports_common.runs.status import RunStatus
 from ports_common.runs.steps import Step, StepKind
-from ports_streamer.store.runs import read_run, read_steps
+from ports_common.runs.store import read_run
+from ports_streamer.store.steps import read_steps
 from ports_worker.loop.actions import Finish
 from ports_worker.store import claims, writes
 from tests.performance.stored_runs import add_workspaces, admission
@@ -59,7 +60,7 @@ def one_step(claim, cost="0"):
 
 
 async def names_logged(database, claim):
-    return [step["name"] for step in await read_steps(database, claim.workspace_id, claim.run_id, 0, 10)]
+    return [step.name for step in await read_steps(database, claim.workspace_id, claim.run_id, 0, 10)]
 
 
 async def test_calls_that_arrive_together_share_a_transaction_and_get_their_own_rows(database):
@@ -113,7 +114,7 @@ async def test_steps_of_two_workspaces_share_a_commit_and_stay_apart(database, a
     ]
     assert tuple(await admin.fetchrow("SELECT count(*), count(DISTINCT xmin::text) FROM run_steps")) == (2, 1)
     own, foreign = await asyncio.gather(*(read_run(database, c.workspace_id, c.run_id) for c in (mine, misdirected)))
-    assert (own["id"], foreign) == (mine.run_id, None)
+    assert (own.id, foreign) == (mine.run_id, None)
 
 
 async def test_a_locked_run_waits_alone_and_then_records_its_step(database, admin):

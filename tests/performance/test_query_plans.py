@@ -19,8 +19,9 @@ from ports_common.base.text import dump_json
 from ports_common.runs.citations import Citation
 from ports_common.runs.status import RunStatus
 from ports_common.runs.steps import Step, StepKind
+from ports_common.runs.store import read_run
 from ports_streamer.store import listings
-from ports_streamer.store import runs as reads
+from ports_streamer.store import steps as reads
 from ports_worker.loop.actions import Finish
 from ports_worker.loop.state import OpenCall
 from ports_worker.store import claims, writes
@@ -105,16 +106,20 @@ async def make_hot_calls(session):
     )
     await measure("suspend", suspension)
     await measure("find expired approvals", approvals.find_expired(session, 100))
-    assert (await measure("get", reads.read_run(session, workspace_id, second.run_id)))["approval_id"]
+    assert (await measure("get", read_run(session, workspace_id, second.run_id))).pending_approval
     assert len(await measure("get steps", reads.read_steps(session, workspace_id, first.run_id, 0, 100))) >= 3
-    assert (await measure("cancel", session.call("SELECT end_cancelled_run($1)", second.run_id)))[0][0]
+    [approval_id] = await measure("find", session.call("SELECT id FROM run_approvals WHERE run_id = $1", second.run_id))
+    decision = dump_json({"id": approval_id[0], "run_id": second.run_id, "status": "denied"})
+    step = dump_json({"kind": "approval", "name": "refund", "status": "denied"})
+    assert await measure("decide", session.call("SELECT decide_approval($1, $2, $3)", workspace_id, decision, step))
+    assert await measure("cancel", session.call("SELECT request_cancel($1, $2)", workspace_id, second.run_id))
     for name, wanted in {
         "list": run_filter(),
         "list by agent": run_filter(agent=AGENT),
         "list by subject": run_filter(subject=subject),
         "list by thread": run_filter(thread_id=subject),
     }.items():
-        assert await measure(name, listings.list_runs(session, wanted, None, None, PAGE))
+        assert (await measure(name, listings.list_runs(session, wanted, None, None, PAGE)))[0]
     await measure("delete", erasures.delete_run(session, first.run_id))
 
 

@@ -58,7 +58,7 @@ async def test_an_event_costs_the_same_after_the_log_has_grown(servers, analysed
             " VALUES ($1, '', '', '{run.ended}', '')",
             workspace_id,
         )
-        announce = "SELECT announce('run.ended', NULL, NULL, '{}') FROM generate_series(1, $1)"
+        announce = "SELECT announce('run.ended', NULL, NULL, '{}', NULL) FROM generate_series(1, $1)"
         async with open_database(urls.service) as database:
             if analysed:
                 async with database.workspace(workspace_id) as connection:

@@ -25,8 +25,8 @@ async def erase_run(database: Database, bus: Bus, caller: Caller, run_id: UUID) 
     while True:
         async with database.workspace(caller.workspace_id) as connection:
             run = await runs.lock_run(connection, run_id, caller)
-            if run["status"] in ACTIVE:
-                raise Refusal("invalid_state", f"This run is {run['status']}. Cancel it before deleting it.")
+            if run.status in ACTIVE:
+                raise Refusal("invalid_state", f"This run is {run.status}. Cancel it before deleting it.")
             if not await erasures.is_source_of_cases(connection, run_id):
                 return await erasures.delete_run(connection, run_id)
         # The run goes last, or a request that was cut short could not be repeated.

@@ -11,9 +11,9 @@ from ports_admission import rounds, starts
 from ports_admission.settings import AdmissionSettings
 from ports_admission.store import evals, runs
 from ports_common.base.errors import Refusal, Unavailable
+from ports_common.base.wire import usd
 from ports_common.database.pool import Connection, Database
 from ports_common.evals.golden import GRADING_QUEUE
-from ports_common.runs.messages import usd
 from ports_common.service.bus import Bus
 from ports_common.service.lifecycle import repeat, wait_for_event
 from ports_common.tasks.enqueuing import enqueue
@@ -68,17 +68,16 @@ class EvalRunner:
                 result = await evals.next_to_start(connection, eval_id, self._settings.max_agent_cost_usd)
                 if result is None:
                     return False
-                run = await starts.create_unattended(
-                    connection, self._settings, "eval", result, result["input"], result["version"]
-                )
-                if run["max_cost_usd"] < result["wanted_usd"]:
+                run = await starts.create_unattended(connection, self._settings, result, result.input)
+                if run.budgets.max_cost_usd < result.wanted_usd:
                     # With a lowered budget it could fail for want of money, and the version would get the blame.
                     raise Refusal(
                         "spend_cap_exceeded",
-                        f"A run of version {result['version']} may cost ${usd(result['wanted_usd'])}, and"
-                        f" ${usd(run['max_cost_usd'])} is left of the monthly cap. Raise that, or lower maxCostUsd.",
+                        f"A run of version {result.version} may cost ${usd(result.wanted_usd)}, and"
+                        f" ${usd(run.budgets.max_cost_usd)} is left of the monthly cap. Raise that, or lower"
+                        " maxCostUsd.",
                     )
-                await evals.record_start(connection, result, run["id"])
+                await evals.record_start(connection, result, run.id)
         except Unavailable:
             raise
         except Refusal as refusal:

@@ -8,11 +8,12 @@ from ports_admission.store import evals, runs
 from ports_common.auth.callers import Caller
 from ports_common.auth.keys import Scope
 from ports_common.base.errors import Refusal
-from ports_common.base.text import load_json
+from ports_common.base.wire import to_message
 from ports_common.database.pool import Connection, Database
 from ports_common.evals.golden import Expectations, NewEval, Promotion
 from ports_common.evals.store import golden_sets
 from ports_common.evals.store.evals import read_eval
+from ports_common.runs.status import Policy
 from ports_common.service.bus import Bus
 from ports_protos.v1 import evals_pb2 as pb
 
@@ -24,10 +25,8 @@ async def create(database: Database, caller: Caller, new: NewEval, idempotency_k
     replay = replay_of(caller, idempotency_key, new.model_dump(exclude_defaults=True))
     async with database.workspace(caller.workspace_id) as connection:
         await runs.lock_workspace(connection)
-        if replay and (earlier := await evals.find_by_key(connection, replay.key)):
-            if earlier["request_hash"] != replay.request_hash:
-                raise Refusal("idempotency_key_reused", "This idempotency key belongs to a different request.")
-            return await read_eval(connection, earlier["id"])
+        if replay and (earlier := await evals.find_replay(connection, replay)):
+            return await read_eval(connection, earlier)
         if not await evals.set_exists(connection, new.set):
             raise golden_sets.no_such_set(new.set)
         versions = await _versions(connection, new)
@@ -68,21 +67,17 @@ async def promote(database: Database, caller: Caller, feedback_id: UUID, promoti
     async with database.workspace(caller.workspace_id) as connection:
         feedback = await evals.lock_feedback(connection, feedback_id)
         caller.require(Scope.RUNS_READ)  # the case shows the run's task
-        if feedback["kind"] != "correction":
-            raise Refusal("invalid_state", f"Only a correction becomes a case, and this is a {feedback['kind']}.")
-        if feedback["trigger"] == "eval":
+        if feedback.kind != "correction":
+            raise Refusal("invalid_state", f"Only a correction becomes a case, and this is a {feedback.kind}.")
+        if feedback.policy is Policy.EVAL:
             raise Refusal("invalid_state", "This run came from a golden case. Change that case instead.")
-        if not promotion.expect and not (feedback["comment"] or "").strip():
+        if not promotion.expect and not (feedback.comment or "").strip():
             raise Refusal("invalid_request", "expect: this correction has no comment, so say what is expected")
-        expect = (promotion.expect or Expectations(rubric=f"{CORRECTION_RUBRIC}\n{feedback['comment']}")).stored()
+        expect = (promotion.expect or Expectations(rubric=f"{CORRECTION_RUBRIC}\n{feedback.comment}")).stored()
         await golden_sets.create_or_lock(connection, promotion.set, None)
         if not await evals.save_correction(connection, promotion.set, name, feedback, expect):
             raise Refusal("invalid_state", f"The set has another case named {name!r}. Choose another name.")
         await golden_sets.refuse_if_overfull(connection, promotion.set)
-    return pb.GoldenCase(
-        name=name,
-        input=feedback["input"],
-        metadata=load_json(feedback["metadata"]),
-        expect_json=expect,
-        source_run_id=str(feedback["run_id"]),
+    return to_message(
+        pb.GoldenCase, feedback, name=name, subject=None, expect_json=expect, source_run_id=feedback.run_id
     )

@@ -5,15 +5,15 @@ are the database's.
 """
 
 import logging
-from datetime import datetime, timedelta
+from datetime import timedelta
 from uuid import UUID
 
 from ports_admission import rounds, starts
 from ports_admission.settings import AdmissionSettings
 from ports_admission.store import runs, schedules
-from ports_admission.store.schedules import Tick
+from ports_admission.store.schedules import DueSchedule, Tick
 from ports_common.base.errors import Refusal, Unavailable
-from ports_common.database.pool import Connection, Database, Row
+from ports_common.database.pool import Connection, Database
 from ports_common.service.bus import Bus
 from ports_common.tasks.cron import Timetable
 
@@ -48,36 +48,29 @@ class Scheduler:
             except Unavailable:
                 raise
             except Exception:
-                log.exception("schedule %s of workspace %s cannot be started", schedule["name"], workspace_id)
+                log.exception("schedule %s of workspace %s cannot be started", schedule.name, workspace_id)
         return moved
 
-    async def _fire(self, schedule: Row) -> None:
-        timetable, due = _timetable(schedule), schedule["due_at"]
-        late = schedule["now"] - schedule["wake_at"] > MAX_LATENESS
-        latest = timetable.latest(due, schedule["now"]) if late else due
-        tick = Tick(schedule["name"], due, schedule["missed_since"], schedule["refusals"])
-        if latest > due and tick.attempts:
+    async def _fire(self, schedule: DueSchedule) -> None:
+        timetable, due = _timetable(schedule), schedule.due_at
+        late = schedule.now - schedule.wake_at > MAX_LATENESS
+        latest = timetable.latest(due, schedule.now) if late else due
+        tick = Tick(schedule.name, due, schedule.missed_since, schedule.refusals)
+        if latest > due and schedule.error_code:
             # Downtime cut its retries short. The catch-up comes next.
-            await self._refused(schedule, tick, Refusal(schedule["error_code"], schedule["error_message"]))
+            await self._refused(schedule, tick, Refusal(schedule.error_code, schedule.error_message or ""))
             return
         tick = Tick(tick.schedule, latest, due if latest > due else tick.missed_since, tick.attempts + 1)
         try:
-            async with rounds.with_lock_timeout(self._database, schedule["workspace_id"]) as connection:
+            async with rounds.with_lock_timeout(self._database, schedule.workspace_id) as connection:
                 await runs.lock_workspace(connection)
                 if not await schedules.lock_unchanged(connection, schedule):
                     return
-                task = timetable.fill(schedule["input"], tick.scheduled_for)
-                restored_at = schedule["restored_at"]
-                run = await starts.create_unattended(
-                    connection,
-                    self._settings,
-                    "schedule",
-                    schedule,
-                    task,
-                    visible_to_subject=schedule["visible_to_subject"],
-                    restored_at=restored_at if restored_at and (tick.missed_since or due) <= restored_at else None,
-                )
-                await schedules.record_start(connection, tick, run["id"])
+                task = timetable.fill(schedule.input, tick.scheduled_for)
+                in_doubt = schedule.restored_at and (tick.missed_since or due) <= schedule.restored_at
+                restored_at = schedule.restored_at if in_doubt else None
+                run = await starts.create_unattended(connection, self._settings, schedule, task, restored_at)
+                await schedules.record_start(connection, tick, run.id)
                 await _advance(connection, schedule, tick)
         except Unavailable:
             raise
@@ -86,13 +79,13 @@ class Scheduler:
         else:
             await self._bus.announce_queued()
 
-    async def _refused(self, schedule: Row, tick: Tick, refusal: Refusal) -> None:
+    async def _refused(self, schedule: DueSchedule, tick: Tick, refusal: Refusal) -> None:
         """Try again until the time for retries is over or the next run is due, and then give up."""
-        now: datetime = schedule["now"]
+        now = schedule.now
         patience = timedelta(seconds=self._settings.schedule_retry_seconds)
         following = next(_timetable(schedule).after(tick.scheduled_for))
-        deadline = min((schedule["first_refused_at"] or now) + patience, following)
-        async with rounds.with_lock_timeout(self._database, schedule["workspace_id"]) as connection:
+        deadline = min((schedule.first_refused_at or now) + patience, following)
+        async with rounds.with_lock_timeout(self._database, schedule.workspace_id) as connection:
             await runs.lock_workspace(connection)
             if not await schedules.lock_unchanged(connection, schedule):
                 return
@@ -100,14 +93,14 @@ class Scheduler:
                 pause = timedelta(seconds=min(2**tick.attempts, MAX_RETRY_PAUSE_SECONDS))
                 await schedules.postpone(connection, tick, refusal, min(now + pause, deadline))
             else:
-                await schedules.record_refusal(connection, tick, refusal)
+                await schedules.record_refusal(connection, schedule, tick, refusal)
                 await _advance(connection, schedule, tick)
 
 
-async def _advance(connection: Connection, schedule: Row, tick: Tick) -> None:
-    due_at, wake_at = _timetable(schedule).next_start(tick.scheduled_for, schedule["jitter_seconds"])
+async def _advance(connection: Connection, schedule: DueSchedule, tick: Tick) -> None:
+    due_at, wake_at = _timetable(schedule).next_start(tick.scheduled_for, schedule.jitter_seconds)
     await schedules.advance(connection, tick.schedule, due_at, wake_at)
 
 
-def _timetable(schedule: Row) -> Timetable:
-    return Timetable(schedule["cron"], schedule["timezone"])
+def _timetable(schedule: DueSchedule) -> Timetable:
+    return Timetable(schedule.cron, schedule.timezone)

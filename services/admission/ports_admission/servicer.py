@@ -3,9 +3,6 @@
 import asyncio
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Any
-
-from google.protobuf.message import Message
 
 from ports_admission import approvals, erasure, evals, starts
 from ports_admission.cancels import announce_cancels
@@ -15,13 +12,16 @@ from ports_admission.store import agents, runs
 from ports_common.auth.callers import Authenticator, Caller
 from ports_common.auth.keys import Scope
 from ports_common.base.errors import Refusal
-from ports_common.base.text import load_json
-from ports_common.database.pool import Database, Row
+from ports_common.base.wire import given_fields
+from ports_common.database.pool import Database
 from ports_common.editing.preconditions import Precondition
 from ports_common.editing.store import tags
 from ports_common.evals.golden import NewEval, Promotion
-from ports_common.runs.messages import run_message
 from ports_common.runs.requests import Decision, Fork, NewFeedback, NewRun
+from ports_common.runs.shapes import Run
+from ports_common.runs.status import ACTIVE
+from ports_common.runs.store import read_run
+from ports_common.runs.views import reached, run_message
 from ports_common.service.bus import Bus
 from ports_common.service.rpc import Context, caller_of, metadata_of, parse_id, rpc
 from ports_protos.v1 import admission_pb2 as pb
@@ -39,8 +39,7 @@ class AdmissionServicer(admission_pb2_grpc.AdmissionServicer):
     @rpc
     async def CreateRun(self, request: pb.CreateRunRequest, context: Context) -> runs_pb2.Run:
         caller = await caller_of(context, self._authenticator, Scope.AGENTS_RUN)
-        fields = _fields(request, without=("agent", "idempotency_key"))
-        new = NewRun.parse({**fields, "metadata": dict(request.metadata)})
+        new = NewRun.parse(given_fields(request, "agent", "idempotency_key"))
         with _hiding_spend(caller):
             run = await starts.create(
                 self._database, self._settings, caller, request.agent, new, request.idempotency_key
@@ -51,7 +50,7 @@ class AdmissionServicer(admission_pb2_grpc.AdmissionServicer):
     @rpc
     async def ForkRun(self, request: pb.ForkRunRequest, context: Context) -> runs_pb2.Run:
         caller = await caller_of(context, self._authenticator, Scope.AGENTS_RUN)
-        fork = Fork.parse({**_fields(request, without=("run_id", "idempotency_key")), "from_step": request.from_step})
+        fork = Fork.parse({**given_fields(request, "run_id", "idempotency_key"), "from_step": request.from_step})
         source_id = parse_id(request.run_id, "run_id")
         with _hiding_spend(caller):
             run = await starts.fork(self._database, self._settings, caller, source_id, fork, request.idempotency_key)
@@ -69,7 +68,7 @@ class AdmissionServicer(admission_pb2_grpc.AdmissionServicer):
     @rpc
     async def ResolveApproval(self, request: pb.ResolveApprovalRequest, context: Context) -> runs_pb2.Run:
         caller = await caller_of(context, self._authenticator, Scope.AGENTS_RUN, Scope.APPROVALS_DECIDE)
-        decision = Decision.parse(_fields(request, without=("run_id",)))
+        decision = Decision.parse(given_fields(request, "run_id"))
         run = await approvals.decide(self._database, caller, parse_id(request.run_id, "run_id"), decision)
         await self._announce_requeued(run)
         return run_message(run, caller)
@@ -78,29 +77,23 @@ class AdmissionServicer(admission_pb2_grpc.AdmissionServicer):
     async def CancelRun(self, request: pb.CancelRunRequest, context: Context) -> runs_pb2.Run:
         caller = await caller_of(context, self._authenticator, Scope.AGENTS_RUN)
         run_id = parse_id(request.run_id, "run_id")
-        async with self._database.workspace(caller.workspace_id) as connection:
-            await runs.lock_workspace_and_run(connection, run_id, caller)
-            ended = await runs.cancel(connection, run_id)
-            run = await runs.summary(connection, run_id)
-        await announce_cancels(self._bus, {run_id: ended})
-        return run_message(run, caller)
+        # It looks first, so that a request for somebody else's run holds up no admission.
+        reached(caller, run_id, await read_run(self._database, caller.workspace_id, run_id))
+        if run := await runs.request_cancel(self._database, caller.workspace_id, run_id):
+            await announce_cancels(self._bus, {run_id: run.status not in ACTIVE})
+        run = run or await read_run(self._database, caller.workspace_id, run_id)
+        return run_message(reached(caller, run_id, run), caller)
 
     @rpc
     async def RecordFeedback(self, request: pb.RecordFeedbackRequest, context: Context) -> runs_pb2.Feedback:
         caller = await caller_of(context, self._authenticator, Scope.AGENTS_RUN)
         run_id = parse_id(request.run_id, "run_id")
-        feedback = NewFeedback.parse(_fields(request, without=("run_id",)))
+        feedback = NewFeedback.parse(given_fields(request, "run_id"))
         async with self._database.workspace(caller.workspace_id) as connection:
             run = await runs.lock_run(connection, run_id, caller)
-            if feedback.step_index is not None and feedback.step_index >= run["next_index"]:
-                raise Refusal("invalid_request", f"stepIndex: this run has {run['next_index']} steps, from index 0")
-            stored = await runs.add_feedback(connection, run_id, feedback, caller.identity)
-        return runs_pb2.Feedback(
-            id=str(stored["id"]),
-            run_id=str(run_id),
-            created_at=stored["created_at"],
-            **feedback.model_dump(by_alias=False),
-        )
+            if feedback.step_index is not None and feedback.step_index >= run.step_count:
+                raise Refusal("invalid_request", f"stepIndex: this run has {run.step_count} steps, from index 0")
+            return await runs.add_feedback(connection, run_id, feedback, caller.identity)
 
     @rpc
     async def DeleteRun(self, request: pb.DeleteRunRequest, context: Context) -> pb.DeleteRunResponse:
@@ -113,7 +106,7 @@ class AdmissionServicer(admission_pb2_grpc.AdmissionServicer):
         caller = await caller_of(context, self._authenticator, Scope.AGENTS_WRITE)
         async with self._database.workspace(caller.workspace_id) as connection:
             await runs.lock_workspace(connection)  # so that no run is admitted between the two changes
-            precondition = Precondition(**_fields(request, without=("agent",)))
+            precondition = Precondition(**given_fields(request, "agent"))
             await tags.lock_and_check(connection, tags.AGENT, request.agent, precondition)
             await agents.archive(connection, request.agent)
             cancelled = await runs.cancel_runs_of(connection, request.agent)
@@ -129,14 +122,14 @@ class AdmissionServicer(admission_pb2_grpc.AdmissionServicer):
     @rpc
     async def DeleteWorkspace(self, request: pb.DeleteWorkspaceRequest, context: Context) -> pb.DeleteWorkspaceResponse:
         await self._authenticator.require_operator(metadata_of(context).get("authorization"))
-        precondition = Precondition(**_fields(request, without=("external_id",)))
+        precondition = Precondition(**given_fields(request, "external_id"))
         await erasure.erase_workspace(self._database, self._bus, request.external_id, precondition)
         return pb.DeleteWorkspaceResponse()
 
     @rpc
     async def CreateEval(self, request: evals_pb2.CreateEvalRequest, context: Context) -> evals_pb2.Eval:
         caller = await caller_of(context, self._authenticator, Scope.AGENTS_WRITE)
-        new = NewEval.parse({**_fields(request, without=("idempotency_key",)), "versions": list(request.versions)})
+        new = NewEval.parse(given_fields(request, "idempotency_key"))
         created = await evals.create(self._database, caller, new, request.idempotency_key)
         self._eval_runner.wake()
         return created
@@ -151,12 +144,12 @@ class AdmissionServicer(admission_pb2_grpc.AdmissionServicer):
         self, request: evals_pb2.PromoteCorrectionRequest, context: Context
     ) -> evals_pb2.GoldenCase:
         caller = await caller_of(context, self._authenticator, Scope.AGENTS_WRITE)
-        promotion = await asyncio.to_thread(Promotion.parse, _fields(request, without=("feedback_id",)))
+        promotion = await asyncio.to_thread(Promotion.parse, given_fields(request, "feedback_id"))
         return await evals.promote(self._database, caller, parse_id(request.feedback_id, "feedback_id"), promotion)
 
-    async def _announce_requeued(self, run: Row) -> None:
+    async def _announce_requeued(self, run: Run) -> None:
         await self._bus.announce_queued()
-        await self._bus.announce_status(run["id"])
+        await self._bus.announce_status(run.id)
 
 
 @contextmanager
@@ -168,14 +161,3 @@ def _hiding_spend(caller: Caller) -> Iterator[None]:
         if caller.end_user and refusal.code in ("spend_cap_held", "spend_cap_exceeded"):
             raise Refusal(refusal.code, "No more runs can be started at present.") from None
         raise
-
-
-def _fields(request: Message, *, without: tuple[str, ...]) -> dict[str, Any]:
-    """The fields that are set, with each `NAME_json` parsed into `NAME`."""
-    fields = {field.name: value for field, value in request.ListFields() if field.name not in without}
-    for name in [name for name in fields if name.endswith("_json")]:
-        try:
-            fields[name.removesuffix("_json")] = load_json(fields.pop(name))
-        except ValueError as error:
-            raise Refusal("invalid_request", f"{name}: {error}") from None
-    return fields

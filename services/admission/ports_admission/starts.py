@@ -1,27 +1,31 @@
 """The three ways in which a run becomes active: created, forked and resumed. All pass the same caps."""
 
+from collections.abc import Mapping
 from dataclasses import replace
 from datetime import datetime
-from typing import Literal
 from uuid import UUID
 
 from ports_admission.idempotency import replay_of
 from ports_admission.settings import AdmissionSettings
 from ports_admission.store import agents, runs
+from ports_admission.store.evals import PendingResult
 from ports_admission.store.runs import Admission
-from ports_common.auth.callers import Caller
+from ports_admission.store.schedules import DueSchedule
+from ports_common.auth.callers import Caller, EndUser
 from ports_common.auth.keys import Scope
 from ports_common.base.errors import Refusal
-from ports_common.base.text import load_json
-from ports_common.database.pool import Connection, Database, Row
+from ports_common.database.pool import Connection, Database
 from ports_common.runs.requests import Fork, NewRun
-from ports_common.runs.status import RESUMABLE
+from ports_common.runs.shapes import Run
+from ports_common.runs.status import Policy
 from ports_common.runs.steps import RESUME_STEP, Step, StepKind
+from ports_common.runs.store import read_run
+from ports_common.runs.views import reached, reaches
 
 
 async def create(
     database: Database, settings: AdmissionSettings, caller: Caller, agent: str, new: NewRun, idempotency_key: str
-) -> Row:
+) -> Run:
     new, sent = _bind_to_token(caller, agent, new), new.metadata
     request = [agent, new.model_dump(exclude={"metadata"}, exclude_defaults=True), sorted(new.metadata.items())]
     admission = replace(_requested_by(caller, settings, agent, new), replay=replay_of(caller, idempotency_key, request))
@@ -34,78 +38,60 @@ async def create(
 async def create_unattended(
     connection: Connection,
     settings: AdmissionSettings,
-    trigger: Literal["schedule", "eval"],
-    source: Row,
+    source: DueSchedule | PendingResult,
     task: str,
-    version: int | None = None,
-    *,
-    visible_to_subject: bool = False,
     restored_at: datetime | None = None,
-) -> Row:
-    """A run that nobody's request starts. `source` gives the `workspace_id`, `agent`, `subject` and `metadata`."""
-    new = NewRun.model_construct(
-        input=task,
-        version=version,
-        subject=source["subject"],
-        visible_to_subject=visible_to_subject,
-        metadata=load_json(source["metadata"]),
-    ).model_copy(update={"trigger": trigger})
+) -> Run:
+    """A run that nobody's request starts. It takes each field of a request that `source` has."""
+    trigger, policy = ("eval", Policy.EVAL) if isinstance(source, PendingResult) else ("schedule", Policy.LIVE)
+    new = NewRun.model_construct(**vars(source)).model_copy(update={"input": task, "trigger": trigger})
     ceilings = settings.max_agent_steps, settings.max_agent_cost_usd
-    admission = Admission(source["workspace_id"], source["agent"], new, True, *ceilings, restored_at=restored_at)
+    admission = Admission(
+        source.workspace_id, source.agent, new, True, *ceilings, policy=policy, restored_at=restored_at
+    )
     return await runs.admit_within(connection, admission)
 
 
 async def fork(
     database: Database, settings: AdmissionSettings, caller: Caller, source_id: UUID, fork: Fork, idempotency_key: str
-) -> Row:
+) -> Run:
     replay = replay_of(caller, idempotency_key, [source_id, fork.from_step, fork.version])
     async with database.workspace(caller.workspace_id) as connection:
         # The fork outlives its source, so its key is looked up first.
-        if replay and (earlier := await runs.find_replay(connection, replay)) and caller.reaches(earlier):
+        if replay and (earlier := await runs.find_replay(connection, replay)) and reaches(caller, earlier):
             return earlier
-        source = await runs.lock_workspace_and_run(connection, source_id, caller)
+        # It looks first, so that a request for somebody else's run holds up no admission.
+        reached(caller, source_id, await runs.find(connection, source_id))
         caller.require_allowance("fork")
+        await runs.lock_workspace(connection)
+        source = await runs.lock_run(connection, source_id, caller)
         if await runs.step_kind(connection, source_id, fork.from_step) != StepKind.MODEL_CALL:
             raise Refusal("invalid_request", f"fromStep: step {fork.from_step} of this run is not a model call")
-        agent = source["agent"]
-        new = _bind_to_token(caller, agent, _as_request(source, fork.version))
-        if new.version != source["agent_version"] and new.version != await agents.current_version(connection, agent):
-            new = new.model_copy(update={"visible_to_subject": False})  # a trial of a version is not for its subject
+        new = _bind_to_token(caller, source.agent, await runs.read_request(connection, source_id))
+        if fork.version not in (None, source.agent_version):
+            # A trial of a version is not for its subject.
+            visible = new.visible_to_subject and fork.version == await agents.current_version(connection, source.agent)
+            new = new.model_copy(update={"version": fork.version, "visible_to_subject": visible})
         admission = replace(
-            _requested_by(caller, settings, agent, new),
-            replay=replay,
-            client_metadata=load_json(source["client_metadata"]),
+            _requested_by(caller, settings, source.agent, new), replay=replay, client_metadata=source.client_metadata
         )
         run = await runs.admit_within(connection, admission)
-        if run["id"] == admission.id:  # otherwise a racing request with the same key made it
-            await runs.inherit_steps(connection, run["id"], source_id, fork.from_step)
-        return await runs.summary(connection, run["id"])
+        if run.id == admission.id:  # otherwise a racing request with the same key made it
+            await runs.inherit_steps(connection, run.id, source_id, fork.from_step)
+        return await runs.find(connection, run.id) or run
 
 
-async def resume(database: Database, caller: Caller, run_id: UUID) -> Row:
-    async with database.workspace(caller.workspace_id) as connection:
-        run = await runs.lock_workspace_and_run(connection, run_id, caller)
-        caller.require_allowance("resume")
-        if run["status"] not in RESUMABLE:
-            raise Refusal("invalid_state", f"This run is {run['status']}. Only a failed or interrupted run resumes.")
-        _bind_to_token(caller, run["agent"], _as_request(run))  # a browser must not revive metadata that is outdated
-        step = Step(StepKind.RETRY, RESUME_STEP, output={"after": run["error_code"], "resumedBy": caller.identity})
-        by_token = caller.end_user is not None
-        await runs.readmit(connection, run_id, any_version=caller.has(Scope.AGENTS_WRITE), by_token=by_token)
-        await runs.requeue(connection, run, step)
-        return await runs.summary(connection, run_id)
-
-
-def _as_request(run: Row, version: int | None = None) -> NewRun:
-    return NewRun.model_construct(
-        input=run["input"],
-        version=version or run["agent_version"],
-        metadata=load_json(run["metadata"]),
-        subject=run["subject"],
-        visible_to_subject=run["visible_to_subject"],
-        thread_id=run["thread_id"],
-        deltas=run["deltas"],
+async def resume(database: Database, caller: Caller, run_id: UUID) -> Run:
+    run = reached(caller, run_id, await read_run(database, caller.workspace_id, run_id))
+    caller.require_allowance("resume")
+    if caller.end_user:  # a browser must not revive metadata that is outdated
+        _check_metadata(caller.end_user, run.metadata)
+    step = Step(
+        StepKind.RETRY,
+        RESUME_STEP,
+        output={"after": run.error.code if run.error else None, "resumedBy": caller.identity},
     )
+    return reached(caller, run_id, await runs.resume(database, caller, run_id, step))
 
 
 def _requested_by(caller: Caller, settings: AdmissionSettings, agent: str, new: NewRun) -> Admission:
@@ -129,6 +115,10 @@ def _bind_to_token(caller: Caller, agent: str, new: NewRun) -> NewRun:
         raise Refusal("not_found", f"There is no agent {agent!r}.")
     if new.subject not in (None, token.subject):
         raise Refusal("missing_scope", "An end-user token starts runs only as its own subject.")
-    if clash := [key for key, value in token.metadata.items() if new.metadata.get(key, value) != value]:
-        raise Refusal("missing_scope", f"The token fixes the metadata {clash[0]!r}, which a request cannot change.")
+    _check_metadata(token, new.metadata)
     return new.model_copy(update={"subject": token.subject, "metadata": {**new.metadata, **token.metadata}})
+
+
+def _check_metadata(token: EndUser, metadata: Mapping[str, str]) -> None:
+    if clash := [key for key, value in token.metadata.items() if metadata.get(key, value) != value]:
+        raise Refusal("missing_scope", f"The token fixes the metadata {clash[0]!r}, which a request cannot change.")

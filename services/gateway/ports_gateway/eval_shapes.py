@@ -5,8 +5,9 @@ from uuid import UUID
 
 from ports_common.base.shapes import Shape, Usd
 from ports_common.base.text import JsonObject
+from ports_common.base.wire import FromMessage
 from ports_common.evals.golden import Check
-from ports_gateway.run_shapes import Feedback, FromMessage, RunError
+from ports_common.runs.shapes import Feedback, RunError
 
 
 class FeedbackEntry(Feedback):

@@ -9,9 +9,10 @@ from fastapi.sse import format_sse_event
 from pydantic import Field, JsonValue
 
 from ports_common.base.shapes import Usd
+from ports_common.base.wire import FromMessage
 from ports_common.runs.citations import Citation
+from ports_common.runs.shapes import RepeatedCall, RunEffect
 from ports_common.runs.steps import ShownCall
-from ports_gateway.run_shapes import FromMessage, RepeatedCall, RunEffect
 from ports_protos.v1 import streamer_pb2
 
 

@@ -8,9 +8,10 @@ from uuid import UUID
 from pydantic import AfterValidator, Field, field_validator, model_validator
 
 from ports_common.base.shapes import NOT_BLANK, InputShape, Name, Shape
+from ports_common.base.wire import FromMessage
 from ports_common.runs.requests import MAX_INPUT_CHARACTERS, Label, Metadata
+from ports_common.runs.shapes import RunError
 from ports_common.tasks.cron import SCHEDULED_FOR, Timetable, check_cron, find_zone
-from ports_gateway.run_shapes import FromMessage, RunError
 
 MAX_JITTER_SECONDS = 86_400
 

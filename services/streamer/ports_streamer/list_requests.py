@@ -7,7 +7,6 @@ from uuid import UUID
 
 from ports_common.base.errors import Refusal
 from ports_common.base.paging import DEFAULT_PAGE_SIZE, MAX_PAGE_SIZE, decode_cursor
-from ports_common.database.pool import Row
 from ports_common.service.rpc import parse_id
 
 
@@ -20,11 +19,6 @@ def page_limit(request: Any) -> int:
 
 def time_cursor(request: Any) -> tuple[datetime, UUID] | None:
     return decode_cursor(request.cursor, tuple[datetime, UUID])
-
-
-def time_key(row: Row) -> tuple[datetime, UUID]:
-    """What a `time_cursor` is made from."""
-    return row["created_at"], row["id"]
 
 
 def text_filter(request: Any, field: str) -> str | None:

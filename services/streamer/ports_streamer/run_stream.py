@@ -5,7 +5,7 @@ from collections.abc import AsyncIterator
 from ports_common.auth.callers import Caller
 from ports_common.runs.status import ACTIVE, RunStatus
 from ports_protos.v1.streamer_pb2 import DeltaFrame, Frame
-from ports_streamer.messages import closing_frame
+from ports_streamer.frames import closing_frame
 from ports_streamer.run_tail import RunTail
 
 
@@ -20,11 +20,11 @@ async def frames(tail: RunTail, caller: Caller, next_index: int, *, follow: bool
                 if frame := step.frame(caller):
                     yield frame
             continue
-        if run["status"] not in ACTIVE or (run["status"] == RunStatus.SUSPENDED and not follow):
+        if run.status not in ACTIVE or (run.status == RunStatus.SUSPENDED and not follow):
             yield closing_frame(run, caller)
             return
-        if run["approval_id"] not in (None, announced_approval):
-            announced_approval = run["approval_id"]
+        if run.pending_approval and run.pending_approval.id != announced_approval:
+            announced_approval = run.pending_approval.id
             yield closing_frame(run, caller)
         # Text can outrun the steps before it, so it waits until it is next.
         if (live := tail.live) and live.index == next_index and (live.index, live.attempt, live.end) > live_sent:

@@ -9,13 +9,16 @@ from uuid import UUID
 from nats.aio.msg import Msg
 
 from ports_common.base.errors import Refusal, Unavailable
-from ports_common.database.pool import Database, Row
-from ports_common.runs.status import IN_PROGRESS, RunStatus, no_such_run
+from ports_common.database.pool import Database
+from ports_common.runs.shapes import Run
+from ports_common.runs.status import IN_PROGRESS, RunStatus
 from ports_common.runs.steps import Delta
+from ports_common.runs.store import read_run
+from ports_common.runs.views import no_such_run
 from ports_common.service.bus import Bus, run_subject
 from ports_common.service.lifecycle import wait_for_event
 from ports_streamer.step_window import WINDOW_STEPS, SharedStep, StepWindow
-from ports_streamer.store import runs
+from ports_streamer.store import steps
 
 log = logging.getLogger(__name__)
 
@@ -34,7 +37,7 @@ class RunTail:
         """Without `first_step` it follows only the run's status, and its owner passes on the hints."""
         self._database, self._bus = database, bus
         self._workspace_id, self._run_id = workspace_id, run_id
-        self._run: Row | None = None
+        self._run: Run | None = None
         self._window = None if first_step is None else StepWindow(first_step)
         self._reads_begun = self._reads_ended = 0
         self._read_failed = self._closed = False
@@ -50,20 +53,20 @@ class RunTail:
         self.changed = asyncio.Event()
 
     @property
-    def run(self) -> Row:
+    def run(self) -> Run:
         if self._closed:
             raise Unavailable("This replica of the streamer")
         if self._run is None:
             raise no_such_run(self._run_id)
         return self._run
 
-    async def join(self) -> Row:
+    async def join(self) -> Run:
         """A stale `running` only delays a reader, but a stale `suspended` or `failed` would close its stream.
 
         A read that is under way began before this reader came, so what it brings may be stale too.
         """
         await self._await_read(self._reads_begun)
-        if self._run is None or self._run["status"] not in IN_PROGRESS:
+        if self._run is None or self._run.status not in IN_PROGRESS:
             await self.refresh()
         return self.run
 
@@ -87,7 +90,7 @@ class RunTail:
         count = self.step_count - first
         if self._window and (kept := self._window.since(first)):
             return kept[:count]
-        if found := await runs.read_steps(
+        if found := await steps.read_steps(
             self._database, self._workspace_id, self._run_id, first, count, OWN_READ_BYTES
         ):
             return list(map(SharedStep, found))
@@ -124,17 +127,17 @@ class RunTail:
                 self._row_due = 0
 
     def _visible_state(self) -> object:
-        return self._run and (self._run["status"], self._run["approval_id"], self.step_count)
+        return self._run and (self._run.status, self._run.pending_approval, self.step_count)
 
     async def _read(self) -> None:
         now, run = time.monotonic(), self._run
-        if self._window and now < self._row_due and run and run["status"] == RunStatus.RUNNING:
+        if self._window and now < self._row_due and run and run.status == RunStatus.RUNNING:
             await self._read_steps(self._window)
             self.step_count = max(self.step_count, self._window.known_steps)
             return
         self._row_due = (now + POLL_SECONDS) // POLL_GRAIN_SECONDS * POLL_GRAIN_SECONDS
-        run = await runs.read_run(self._database, self._workspace_id, self._run_id)
-        count = run["next_index"] if run else 0
+        run = await read_run(self._database, self._workspace_id, self._run_id)
+        count = run.step_count if run else 0
         # The log is append-only, so the steps below a snapshot's `next_index` belong to that snapshot.
         if self._window and count - self._window.end > WINDOW_STEPS:
             self._window = StepWindow(count - WINDOW_STEPS)
@@ -145,7 +148,7 @@ class RunTail:
         self._run, self.step_count = run, count
 
     async def _read_steps(self, window: StepWindow) -> bool:
-        found = await runs.read_steps(self._database, self._workspace_id, self._run_id, window.end, WINDOW_STEPS)
+        found = await steps.read_steps(self._database, self._workspace_id, self._run_id, window.end, WINDOW_STEPS)
         window.add(found)
         return bool(found)
 

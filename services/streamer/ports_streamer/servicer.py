@@ -13,11 +13,13 @@ from ports_common.auth.keys import Scope
 from ports_common.base.errors import Refusal, Unavailable
 from ports_common.base.fair_share import FairShare
 from ports_common.base.paging import MAX_PAGE_SIZE, decode_cursor, encode_cursor
-from ports_common.database.pool import Database, Row
-from ports_common.runs.messages import run_message
+from ports_common.database.pool import Database
 from ports_common.runs.requests import MAX_INT32, MAX_WAIT_SECONDS
-from ports_common.runs.status import IN_PROGRESS, RunStatus, no_such_run
+from ports_common.runs.shapes import Approval, Run
+from ports_common.runs.status import IN_PROGRESS, RunStatus
 from ports_common.runs.steps import EFFECT_STATUSES
+from ports_common.runs.store import read_run
+from ports_common.runs.views import approval_message, reached, run_message, step_message
 from ports_common.service.rpc import ATTACHED_KEY, Context, caller_of, metadata_of, parse_id, rpc
 from ports_common.service.stream_limit import StreamLimit
 from ports_protos.v1 import streamer_pb2 as pb
@@ -30,13 +32,11 @@ from ports_streamer.list_requests import (
     text_filter,
     time_cursor,
     time_filter,
-    time_key,
 )
-from ports_streamer.messages import approval_message, step_message
 from ports_streamer.reports import Reports
 from ports_streamer.run_stream import frames
 from ports_streamer.settings import StreamerSettings
-from ports_streamer.store import listings, runs
+from ports_streamer.store import listings, steps
 from ports_streamer.tails import Tails
 
 # A reader that takes no frame for this long is dropped. It can resume by index.
@@ -80,7 +80,7 @@ class StreamerServicer(Reports, streamer_pb2_grpc.StreamerServicer):
         caller = await caller_of(context, self._authenticator, Scope.RUNS_READ)
         first, limit = decode_cursor(request.cursor, _STEP_CURSOR) or 0, page_limit(request)
         run = await self._read_run(caller, parse_id(request.run_id, "run_id"))
-        return await self._page_of_steps(caller, run, first, limit, runs.PAGE_BYTES)
+        return await self._page_of_steps(caller, run, first, limit, steps.PAGE_BYTES)
 
     @rpc
     async def ListRuns(self, request: pb.ListRunsRequest, context: Context) -> pb.ListRunsResponse:
@@ -100,8 +100,10 @@ class StreamerServicer(Reports, streamer_pb2_grpc.StreamerServicer):
         )
         after = time_cursor(request)
         async with self._pages.take(caller.workspace_id), self._database.workspace(caller.workspace_id) as connection:
-            found = await listings.list_runs(connection, wanted, caller.end_user, after, page_limit(request))
-        return pb.ListRunsResponse(items=[run_message(run, caller) for run in found], next_cursor=_cursor_after(found))
+            found, more = await listings.list_runs(connection, wanted, caller.end_user, after, page_limit(request))
+        return pb.ListRunsResponse(
+            items=[run_message(run, caller) for run in found], next_cursor=_cursor_after(found, more)
+        )
 
     @rpc
     async def ListApprovals(self, request: pb.ListApprovalsRequest, context: Context) -> pb.ListApprovalsResponse:
@@ -115,9 +117,9 @@ class StreamerServicer(Reports, streamer_pb2_grpc.StreamerServicer):
         )
         after = time_cursor(request)
         async with self._pages.take(caller.workspace_id), self._database.workspace(caller.workspace_id) as connection:
-            found = await listings.list_approvals(connection, wanted, caller.end_user, after, page_limit(request))
+            found, more = await listings.list_approvals(connection, wanted, caller.end_user, after, page_limit(request))
         items = [approval_message(approval, caller) for approval in found]
-        return pb.ListApprovalsResponse(items=items, next_cursor=_cursor_after(found))
+        return pb.ListApprovalsResponse(items=items, next_cursor=_cursor_after(found, more))
 
     @rpc
     async def StreamRun(self, request: pb.StreamRunRequest, context: Context) -> None:  # type: ignore[override]
@@ -125,44 +127,39 @@ class StreamerServicer(Reports, streamer_pb2_grpc.StreamerServicer):
         run_id = parse_id(request.run_id, "run_id")
         first = max(request.after + 1, 0) if request.HasField("after") else 0
         with self._limit.hold(caller), self._tails.open(caller.workspace_id, run_id, first) as tail:
-            if not caller.reaches(await tail.join()):
-                raise no_such_run(run_id)
+            reached(caller, run_id, await tail.join())
             await context.send_initial_metadata(((ATTACHED_KEY, "1"),))
             async with self._keys.while_valid(metadata_of(context)):
                 async for frame in frames(tail, caller, first, follow=request.follow):
                     await _write(context, frame)
 
-    async def _read_run(self, caller: Caller, run_id: UUID) -> Row:
-        run = await runs.read_run(self._database, caller.workspace_id, run_id)
-        if run is None or not caller.reaches(run):
-            raise no_such_run(run_id)
-        return run
+    async def _read_run(self, caller: Caller, run_id: UUID) -> Run:
+        return reached(caller, run_id, await read_run(self._database, caller.workspace_id, run_id))
 
-    async def _await_rest(self, caller: Caller, run_id: UUID, seconds: float) -> Row:
+    async def _await_rest(self, caller: Caller, run_id: UUID, seconds: float) -> Run:
         """The run once it has ended or suspended, or as it stands after `seconds`."""
         with self._limit.hold(caller), self._tails.open(caller.workspace_id, run_id) as tail:
-            if not caller.reaches(await tail.join()):
-                raise no_such_run(run_id)
+            reached(caller, run_id, await tail.join())
             with suppress(TimeoutError):
                 async with asyncio.timeout(seconds):
-                    while tail.run["status"] in IN_PROGRESS:
+                    while tail.run.status in IN_PROGRESS:
                         await tail.changed.wait()
                 return tail.run
             await tail.refresh()
             return tail.run
 
     async def _page_of_steps(
-        self, caller: Caller, run: Row, first: int, limit: int, max_bytes: int
+        self, caller: Caller, run: Run, first: int, limit: int, max_bytes: int
     ) -> pb.ListStepsResponse:
-        count = min(limit, run["next_index"] - first)
+        count = min(limit, run.step_count - first)
         if count <= 0:
             return pb.ListStepsResponse()
         async with self._pages.take(caller.workspace_id):
-            found = await runs.read_steps(self._database, caller.workspace_id, run["id"], first, count, max_bytes)
+            found = await steps.read_steps(self._database, caller.workspace_id, run.id, first, count, max_bytes)
         end = first + len(found)
         return pb.ListStepsResponse(
             items=[step_message(step, caller) for step in found],
-            next_cursor=encode_cursor(end) if found and end < run["next_index"] else "",
+            next_cursor=encode_cursor(end) if found and end < run.step_count else "",
         )
 
 
@@ -174,5 +171,5 @@ async def _write(context: Context, frame: pb.Frame) -> None:
         raise Unavailable("The reader of this stream") from None
 
 
-def _cursor_after(page: Sequence[Row]) -> str:
-    return encode_cursor(time_key(page[-1])) if page and page[-1]["more"] else ""
+def _cursor_after(page: Sequence[Run | Approval], more: bool) -> str:
+    return encode_cursor((page[-1].created_at, page[-1].id)) if more else ""

@@ -5,25 +5,25 @@ from collections.abc import Sequence
 from itertools import islice
 
 from ports_common.auth.callers import Caller
-from ports_common.database.pool import Row
+from ports_protos.v1.runs_pb2 import Step
 from ports_protos.v1.streamer_pb2 import Frame
-from ports_streamer.messages import step_frame
+from ports_streamer.frames import step_frame
 
 WINDOW_STEPS = 256
 WINDOW_CHARACTERS = 1_000_000
 
 
 class SharedStep:
-    def __init__(self, row: Row) -> None:
-        self.characters = len(row["input"] or "") + len(row["output"] or "")
-        self._row = row
+    def __init__(self, step: Step) -> None:
+        self.characters = len(step.input_json) + len(step.output_json)
+        self._step = step
         self._frames: dict[bool, Frame | None] = {}
 
     def frame(self, caller: Caller) -> Frame | None:
         """All that a step's frame depends on is whether its reader is an end user."""
         audience = caller.end_user is None
         if audience not in self._frames:
-            self._frames[audience] = step_frame(self._row, caller)
+            self._frames[audience] = step_frame(self._step, caller)
         return self._frames[audience]
 
 
@@ -44,8 +44,8 @@ class StepWindow:
         start = self.end - len(self._steps)
         return list(islice(self._steps, first - start, None)) if first >= start else []
 
-    def add(self, rows: Sequence[Row]) -> None:
-        steps = list(map(SharedStep, rows))
+    def add(self, found: Sequence[Step]) -> None:
+        steps = list(map(SharedStep, found))
         self._steps.extend(steps)
         self._characters += sum(step.characters for step in steps)
         self.end += len(steps)

@@ -62,13 +62,6 @@ class Caller:
     def can_decide(self, approver_scope: str) -> bool:
         return self.end_user is None and self.has(approver_scope)
 
-    def reaches(self, run: Row) -> bool:
-        """Whether this run exists, as far as the caller is concerned."""
-        token = self.end_user
-        return token is None or (
-            run["visible_to_subject"] and run["subject"] == token.subject and run["agent"] in token.agents
-        )
-
     @property
     def identity(self) -> str:
         """How a decision or feedback names its author."""

@@ -1,6 +1,6 @@
 """The commands on runs, with their limits. The gateway and admission both validate with these."""
 
-from typing import Annotated, Literal, Self
+from typing import Annotated, Literal, Self, get_args
 from uuid import UUID
 
 from pydantic import AfterValidator, Field, JsonValue, model_validator
@@ -78,6 +78,9 @@ class NewFeedback(InputShape):
     kind: Literal["thumbs_up", "thumbs_down", "correction", "bad_citation", "flag"]
     comment: Remark | None = None
     step_index: StepIndex | None = None
+
+
+FEEDBACK_KINDS: tuple[str, ...] = get_args(NewFeedback.model_fields["kind"].annotation)
 
 
 class Fork(InputShape):

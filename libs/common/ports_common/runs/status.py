@@ -1,9 +1,6 @@
-"""Where a run stands."""
+"""Where a run stands, and what it may do."""
 
 from enum import StrEnum
-from uuid import UUID
-
-from ports_common.base.errors import Refusal
 
 
 class RunStatus(StrEnum):
@@ -20,9 +17,11 @@ class RunStatus(StrEnum):
 IN_PROGRESS = frozenset({RunStatus.QUEUED, RunStatus.RUNNING})
 ACTIVE = IN_PROGRESS | {RunStatus.SUSPENDED}
 ANSWERED = frozenset({RunStatus.SUCCEEDED, RunStatus.BUDGET_EXCEEDED})
-RESUMABLE = frozenset({RunStatus.FAILED, RunStatus.INTERRUPTED})
 
 
-def no_such_run(run_id: UUID) -> Refusal:
-    """The same answer whether the run is missing, another workspace's or another subject's."""
-    return Refusal("not_found", f"There is no run {run_id}.")
+class Policy(StrEnum):
+    """What a run may do to the world. A fork has its source's."""
+
+    LIVE = "live"
+    # It makes no call that changes something or waits for a person, reads no notes, and causes no webhook event.
+    EVAL = "eval"

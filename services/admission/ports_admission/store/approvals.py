@@ -1,45 +1,61 @@
-"""Approvals. An approval changes only under its run's lock."""
+"""Reads an approval, and closes it."""
 
+from dataclasses import dataclass
 from uuid import UUID
 
-from ports_common.base.text import JsonObject, dump_json
-from ports_common.database.pool import Connection, Database, Row
-from ports_common.runs.steps import ApprovalOutput, json_or_null
+from ports_admission.store.runs import transition
+from ports_common.base.text import JsonObject, dump_json, load_json
+from ports_common.database.pool import Connection, Database
+from ports_common.runs.shapes import Approval, Run
+from ports_common.runs.steps import ApprovalOutput, Step, json_or_null, step_row
+from ports_common.runs.store import approval_from
+
+_CLOSED_AS = {"allow": "allowed", "deny": "denied", "resolve": "resolved", "expire": "expired"}
+_DECIDE = "SELECT * FROM decide_approval($1, $2, $3)"
 
 
-async def find(connection: Connection, run_id: UUID, approval_id: UUID) -> Row | None:
-    return await connection.fetchrow(
-        """
-        SELECT *, expires_at <= clock_timestamp() AS overdue, repeats_of(run_id, call_id) AS repeats_now
-        FROM run_approvals WHERE run_id = $1 AND id = $2
-        """,
-        run_id,
-        approval_id,
+async def find(connection: Connection, run_id: UUID, approval_id: UUID) -> Approval | None:
+    row = await connection.fetchrow(
+        "SELECT * FROM approval_summaries WHERE run_id = $1 AND id = $2", run_id, approval_id
     )
+    return approval_from(row) if row else None
+
+
+async def input_schema(connection: Connection, approval_id: UUID) -> JsonObject:
+    stored = await connection.fetchval("SELECT input_schema FROM run_approvals WHERE id = $1", approval_id)
+    return dict(load_json(stored or "{}"))
 
 
 async def find_expired(database: Database, at_most: int) -> dict[UUID, list[tuple[UUID, UUID]]]:
     """The ids of the run and the approval, by workspace."""
     rows = await database.call(
-        "SELECT workspace_id, array_agg((run_id, id)) AS approvals FROM expired_approvals($1) GROUP BY workspace_id",
-        at_most,
+        "SELECT workspace_id, array_agg((run_id, id)) AS ids FROM expired_approvals($1) GROUP BY workspace_id", at_most
     )
-    return {row["workspace_id"]: row["approvals"] for row in rows}
+    return {row["workspace_id"]: row["ids"] for row in rows}
 
 
-async def close(connection: Connection, status: str, outcome: ApprovalOutput, edited_input: JsonObject | None) -> None:
-    await connection.execute(
-        """
-        UPDATE run_approvals
-        SET status = $2, decided_by = $3, actor = $4, note = $5, decided_at = clock_timestamp(), edited_input = $6,
-            repeats = $7
-        WHERE id = $1
-        """,
-        outcome.approval_id,
-        status,
-        outcome.decided_by,
-        outcome.actor,
-        outcome.note,
-        json_or_null(edited_input),
-        outcome.repeats and dump_json(outcome.repeats),
-    )
+@dataclass(frozen=True)
+class Closing:
+    run_id: UUID
+    outcome: ApprovalOutput
+    edited_input: JsonObject | None
+    step: Step
+
+    def arguments(self) -> tuple[str, str]:
+        """Those of the SQL function `decide_approval`, after the workspace."""
+        columns = vars(self.outcome) | {
+            "id": self.outcome.approval_id,
+            "run_id": self.run_id,
+            "status": _CLOSED_AS[self.outcome.decision],
+            "edited_input": json_or_null(self.edited_input),
+        }
+        return dump_json(columns), dump_json(step_row(0, self.step))
+
+
+async def decide(database: Database, workspace_id: UUID, closing: Closing) -> Run | None:
+    """None if it is no longer pending, or its time is up."""
+    return await transition(database, _DECIDE, workspace_id, *closing.arguments())
+
+
+async def expire(connection: Connection, workspace_id: UUID, closing: Closing) -> bool:
+    return bool(await connection.fetch(_DECIDE, workspace_id, *closing.arguments()))

@@ -104,7 +104,7 @@ async def withdraw_cases(connection: Connection, subject: str | None, source_run
         SELECT run_id FROM copies JOIN eval_results USING (eval_id, place) WHERE run_id IS NOT NULL
         UNION ALL
         SELECT id FROM agent_runs
-        WHERE EXISTS (SELECT FROM withdrawn) AND trigger = 'eval' AND forked_from IS NOT NULL
+        WHERE EXISTS (SELECT FROM withdrawn) AND policy = 'eval' AND forked_from IS NOT NULL
           AND input IN (SELECT input FROM withdrawn)
         """,
         subject,

@@ -1,16 +1,49 @@
 """Admission's transitions on evals. Whatever creates or stops one, or starts its runs, holds the workspace's lock."""
 
+from dataclasses import dataclass
 from decimal import Decimal
 from uuid import UUID
 
 from ports_admission.idempotency import Replay
 from ports_common.base.errors import Refusal
-from ports_common.database.pool import Connection, Database, Row
+from ports_common.base.text import dump_json
+from ports_common.database.pool import Connection, Database
+from ports_common.database.rows import from_row
 from ports_common.evals.golden import NewEval
+from ports_common.runs.status import Policy
 
 
-async def find_by_key(connection: Connection, idempotency_key: str) -> Row | None:
-    return await connection.fetchrow("SELECT id, request_hash FROM evals WHERE idempotency_key = $1", idempotency_key)
+@dataclass(frozen=True)
+class PendingResult:
+    """A case on one version, and the run that it needs."""
+
+    workspace_id: UUID
+    eval_id: UUID
+    place: int
+    agent: str
+    version: int
+    input: str
+    subject: str | None
+    metadata: dict[str, str]
+    wanted_usd: Decimal
+
+
+@dataclass(frozen=True)
+class RunFeedback:
+    kind: str
+    comment: str | None
+    run_id: UUID
+    policy: Policy
+    input: str
+    subject: str | None
+    metadata: dict[str, str]
+
+
+async def find_replay(connection: Connection, replay: Replay) -> UUID | None:
+    row = await connection.fetchrow("SELECT id, request_hash FROM evals WHERE idempotency_key = $1", replay.key)
+    if row and row["request_hash"] != replay.request_hash:
+        raise Refusal("idempotency_key_reused", "This idempotency key belongs to a different request.")
+    return row["id"] if row else None
 
 
 async def read_versions(connection: Connection, agent: str) -> tuple[int | None, list[int]]:
@@ -63,13 +96,13 @@ async def list_running(connection: Connection) -> list[UUID]:
     return [row["id"] for row in sorted(rows, key=lambda row: row["created_at"])]
 
 
-async def next_to_start(connection: Connection, eval_id: UUID, cost_ceiling_usd: Decimal) -> Row | None:
+async def next_to_start(connection: Connection, eval_id: UUID, cost_ceiling_usd: Decimal) -> PendingResult | None:
     """The next pending result, if there is room for its run.
 
     One eval run may always be active. More may be while, together, they take at most half of what the workspace's
     other runs leave of each cap. A judge needs money too, so for that cap a run counts until it has been graded.
     """
-    return await connection.fetchrow(
+    row = await connection.fetchrow(
         """
         SELECT e.workspace_id, e.id AS eval_id, e.agent, r.place, r.version, c.input, c.subject, a.wanted_usd,
                c.metadata || jsonb_build_object('evalId', e.id) AS metadata
@@ -80,10 +113,10 @@ async def next_to_start(connection: Connection, eval_id: UUID, cost_ceiling_usd:
         LATERAL (SELECT a.max_active_runs, least(f.max_cost_usd, $2) AS wanted_usd
                  FROM agents a JOIN agent_versions v ON v.agent = a.slug JOIN agent_configs f ON f.hash = v.config_hash
                  WHERE a.slug = e.agent AND v.version = r.version) a,
-        LATERAL (SELECT count(*) FILTER (WHERE trigger = 'eval') AS evals,
+        LATERAL (SELECT count(*) FILTER (WHERE policy = 'eval') AS evals,
                         count(*) FILTER (WHERE agent = e.agent) AS of_agent,
-                        count(*) FILTER (WHERE agent = e.agent AND trigger = 'eval') AS evals_of_agent,
-                        coalesce(sum(max_cost_usd - settled_usd) FILTER (WHERE trigger = 'eval'), 0) AS evals_usd
+                        count(*) FILTER (WHERE agent = e.agent AND policy = 'eval') AS evals_of_agent,
+                        coalesce(sum(max_cost_usd - settled_usd) FILTER (WHERE policy = 'eval'), 0) AS evals_usd
                  FROM agent_runs WHERE status IN ('queued', 'running', 'suspended') AND finished_at IS NULL) active
         WHERE e.id = $1
           AND (SELECT count(*) FROM eval_results WHERE eval_id = e.id AND status = 'running') < e.concurrency
@@ -99,15 +132,16 @@ async def next_to_start(connection: Connection, eval_id: UUID, cost_ceiling_usd:
         eval_id,
         cost_ceiling_usd,
     )
+    return from_row(PendingResult, row) if row else None
 
 
-async def record_start(connection: Connection, result: Row, run_id: UUID) -> None:
-    await note_wait(connection, result["eval_id"], None)
+async def record_start(connection: Connection, result: PendingResult, run_id: UUID) -> None:
+    await note_wait(connection, result.eval_id, None)
     await connection.execute(
         "UPDATE eval_results SET status = 'running', run_id = $4 WHERE eval_id = $1 AND place = $2 AND version = $3",
-        result["eval_id"],
-        result["place"],
-        result["version"],
+        result.eval_id,
+        result.place,
+        result.version,
         run_id,
     )
 
@@ -191,21 +225,23 @@ async def stop(connection: Connection, eval_id: UUID, code: str, message: str) -
     return [row["run_id"] for row in rows]
 
 
-async def lock_feedback(connection: Connection, feedback_id: UUID) -> Row:
+async def lock_feedback(connection: Connection, feedback_id: UUID) -> RunFeedback:
     """With its run, which cannot be erased until this commits."""
     row = await connection.fetchrow(
         """
-        SELECT f.kind, f.comment, r.id AS run_id, r.trigger, r.input, r.subject, r.metadata
+        SELECT f.kind, f.comment, r.id AS run_id, r.policy, r.input, r.subject, r.metadata
         FROM feedback f JOIN agent_runs r ON r.id = f.run_id WHERE f.id = $1 FOR SHARE OF r
         """,
         feedback_id,
     )
     if row is None:
         raise Refusal("not_found", f"There is no feedback {feedback_id}.")
-    return row
+    return from_row(RunFeedback, row)
 
 
-async def save_correction(connection: Connection, golden_set: str, name: str, feedback: Row, expect: str) -> bool:
+async def save_correction(
+    connection: Connection, golden_set: str, name: str, feedback: RunFeedback, expect: str
+) -> bool:
     """False if a case from elsewhere has that name."""
     return bool(
         await connection.fetchval(
@@ -217,10 +253,10 @@ async def save_correction(connection: Connection, golden_set: str, name: str, fe
             """,
             golden_set,
             name,
-            feedback["input"],
-            feedback["metadata"],
+            feedback.input,
+            dump_json(feedback.metadata),
             expect,
-            feedback["run_id"],
-            feedback["subject"],
+            feedback.run_id,
+            feedback.subject,
         )
     )

@@ -10,12 +10,19 @@ from uuid import UUID
 
 from ports_admission.idempotency import Replay
 from ports_common.auth.callers import Caller
+from ports_common.auth.keys import Scope
 from ports_common.base.telemetry import current_traceparent
 from ports_common.base.text import dump_json
-from ports_common.database.pool import Connection, Database, Row
+from ports_common.base.wire import to_message
+from ports_common.database.pool import Connection, Database
+from ports_common.database.rows import parsed_for
 from ports_common.runs.requests import NewFeedback, NewRun
-from ports_common.runs.status import no_such_run
+from ports_common.runs.shapes import Run
+from ports_common.runs.status import Policy
 from ports_common.runs.steps import Step, step_row
+from ports_common.runs.store import run_from
+from ports_common.runs.views import reached
+from ports_protos.v1.runs_pb2 import Feedback
 
 _ADMIT = "SELECT (request -> 'tag')::bigint AS tag, run.* FROM jsonb_array_elements($1) request, admit_run(request) run"
 
@@ -37,6 +44,7 @@ class Admission:
     replay: Replay | None = None
     client_metadata: Mapping[str, str] = field(default_factory=dict)
     started_by_token: bool = False
+    policy: Policy = Policy.LIVE
     # Its work may already have been done, in the part of history that this restore lost.
     restored_at: datetime | None = None
     id: UUID = field(default_factory=_new_run_id)
@@ -53,29 +61,39 @@ class Admission:
         }
 
 
-async def admit(database: Database, admission: Admission) -> Row:
-    [run] = await database.call_batched(_ADMIT, admission.request(), lane=admission.workspace_id)
-    return run
+async def admit(database: Database, admission: Admission) -> Run:
+    [row] = await database.call_batched(_ADMIT, admission.request(), lane=admission.workspace_id)
+    return run_from(row)
 
 
-async def admit_within(connection: Connection, admission: Admission) -> Row:
-    [run] = await connection.fetch(_ADMIT, dump_json([admission.request()]))
-    return run
+async def admit_within(connection: Connection, admission: Admission) -> Run:
+    [row] = await connection.fetch(_ADMIT, dump_json([admission.request()]))
+    return run_from(row)
 
 
-async def find_replay(connection: Connection, replay: Replay) -> Row | None:
-    return await connection.fetchrow(
-        """
-        SELECT * FROM run_summaries
-        WHERE id = (SELECT id FROM agent_runs WHERE idempotency_key = $1 AND request_hash = $2)
-        """,
-        *replay,
+async def resume(database: Database, caller: Caller, run_id: UUID, step: Step) -> Run | None:
+    """None if the run has been deleted."""
+    any_version, by_token = caller.has(Scope.AGENTS_WRITE), caller.end_user is not None
+    statement, logged = "SELECT * FROM resume_run($1, $2, $3, $4, $5)", dump_json(step_row(0, step))
+    return await transition(database, statement, caller.workspace_id, run_id, logged, any_version, by_token)
+
+
+async def request_cancel(database: Database, workspace_id: UUID, run_id: UUID) -> Run | None:
+    """None if the run had ended already."""
+    return await transition(database, "SELECT * FROM request_cancel($1, $2)", workspace_id, run_id)
+
+
+async def transition(database: Database, statement: str, workspace_id: UUID, *arguments: object) -> Run | None:
+    """It may wait for a lock, so it takes from its workspace's share of the pool."""
+    rows = await database.call(statement, workspace_id, *arguments, share_of=workspace_id)
+    return run_from(rows[0]) if rows else None
+
+
+async def find_replay(connection: Connection, replay: Replay) -> Run | None:
+    row = await connection.fetchrow(
+        "SELECT * FROM run_summaries WHERE idempotency_key = $1 AND request_hash = $2", *replay
     )
-
-
-async def readmit(connection: Connection, run_id: UUID, *, any_version: bool, by_token: bool) -> None:
-    """The workspace and the run must be locked."""
-    await connection.execute("SELECT readmit_run($1, $2, $3)", run_id, any_version, by_token)
+    return run_from(row) if row else None
 
 
 async def wait_briefly_for_locks(connection: Connection) -> None:
@@ -86,52 +104,20 @@ async def lock_workspace(connection: Connection) -> None:
     await connection.execute("SELECT lock_workspace()")
 
 
-async def lock_run(connection: Connection, run_id: UUID, caller: Caller) -> Row:
-    run = await connection.fetchrow("SELECT * FROM agent_runs WHERE id = $1 FOR NO KEY UPDATE", run_id)
-    return _reached(run, run_id, caller)
+async def find(connection: Connection, run_id: UUID) -> Run | None:
+    row = await connection.fetchrow("SELECT * FROM run_summaries WHERE id = $1", run_id)
+    return run_from(row) if row else None
 
 
-async def lock_workspace_and_run(connection: Connection, run_id: UUID, caller: Caller) -> Row:
-    """It looks first, so that a request for somebody else's run holds up no admission."""
-    found = await connection.fetchrow("SELECT subject, agent, visible_to_subject FROM agent_runs WHERE id = $1", run_id)
-    _reached(found, run_id, caller)
-    await lock_workspace(connection)
-    return await lock_run(connection, run_id, caller)
+async def lock_run(connection: Connection, run_id: UUID, caller: Caller) -> Run:
+    await connection.execute("SELECT FROM agent_runs WHERE id = $1 FOR NO KEY UPDATE", run_id)
+    return reached(caller, run_id, await find(connection, run_id))
 
 
-def _reached(run: Row | None, run_id: UUID, caller: Caller) -> Row:
-    if run is None or not caller.reaches(run):
-        raise no_such_run(run_id)
-    return run
-
-
-async def try_lock_run(connection: Connection, run_id: UUID) -> Row | None:
-    return await connection.fetchrow("SELECT * FROM agent_runs WHERE id = $1 FOR NO KEY UPDATE SKIP LOCKED", run_id)
-
-
-async def summary(connection: Connection, run_id: UUID) -> Row:
-    [run] = await connection.fetch("SELECT * FROM run_summaries WHERE id = $1", run_id)
-    return run
-
-
-async def requeue(connection: Connection, run: Row, step: Step) -> None:
-    """Queue a locked run that was suspended or had ended, with the step that says why."""
-    await connection.execute(
-        """
-        WITH logged AS (
-            INSERT INTO run_steps (run_id, index, kind, name, call_id, status, input, output, latency_ms,
-                                   tokens_in, tokens_out, cost_usd, cost_estimated)
-            SELECT $1, index, kind, name, call_id, status, input, output, latency_ms, 0, 0, 0, false
-            FROM json_populate_record(NULL::run_steps, $2)
-        )
-        UPDATE agent_runs
-        SET status = 'queued', queued_at = clock_timestamp(), next_index = next_index + 1, crashes = 0,
-            finished_at = NULL, error_code = NULL, error_message = NULL
-        WHERE id = $1
-        """,
-        run["id"],
-        dump_json(step_row(run["next_index"], step)),
-    )
+async def read_request(connection: Connection, run_id: UUID) -> NewRun:
+    """What started a run. It is not validated again, since the limits may have changed."""
+    [row] = await connection.fetch("SELECT *, agent_version AS version FROM agent_runs WHERE id = $1", run_id)
+    return NewRun.model_construct(**parsed_for(NewRun, row)).model_copy(update={"trigger": "api"})
 
 
 async def cancel(connection: Connection, run_id: UUID) -> bool:
@@ -162,7 +148,7 @@ async def step_kind(connection: Connection, run_id: UUID, index: int) -> str | N
 
 
 async def inherit_steps(connection: Connection, run_id: UUID, source_id: UUID, count: int) -> None:
-    """A fork of an eval's run takes its trigger too, by which a worker withholds effects."""
+    """A fork takes its source's policy, and shows a trigger that says so."""
     await connection.execute(
         """
         WITH copied AS (
@@ -173,10 +159,10 @@ async def inherit_steps(connection: Connection, run_id: UUID, source_id: UUID, c
             FROM run_steps WHERE run_id = $2 AND index < $3
         )
         UPDATE agent_runs
-        SET forked_from = $2, next_index = $3, (family_id, history, history_at, restored_at, trigger) = (
+        SET forked_from = $2, next_index = $3, (family_id, history, history_at, restored_at, policy, trigger) = (
             SELECT coalesce(source.family_id, source.id), source.history,
-                   coalesce(source.history_at, source.created_at), source.restored_at,
-                   CASE WHEN source.trigger = 'eval' THEN 'eval' ELSE agent_runs.trigger END
+                   coalesce(source.history_at, source.created_at), source.restored_at, source.policy,
+                   CASE WHEN source.policy = 'eval' THEN source.trigger ELSE agent_runs.trigger END
             FROM agent_runs source WHERE source.id = $2
         )
         WHERE id = $1
@@ -187,11 +173,11 @@ async def inherit_steps(connection: Connection, run_id: UUID, source_id: UUID, c
     )
 
 
-async def add_feedback(connection: Connection, run_id: UUID, feedback: NewFeedback, given_by: str) -> Row:
+async def add_feedback(connection: Connection, run_id: UUID, feedback: NewFeedback, given_by: str) -> Feedback:
     [stored] = await connection.fetch(
         """
         INSERT INTO feedback (run_id, kind, comment, step_index, given_by) VALUES ($1, $2, $3, $4, $5)
-        RETURNING id, created_at
+        RETURNING *
         """,
         run_id,
         feedback.kind,
@@ -199,4 +185,4 @@ async def add_feedback(connection: Connection, run_id: UUID, feedback: NewFeedba
         feedback.step_index,
         given_by,
     )
-    return stored
+    return to_message(Feedback, stored)

@@ -1,13 +1,39 @@
 """Moves schedules from one due time to the next. Lock order: workspace, schedule."""
 
 from dataclasses import dataclass
-from datetime import datetime
+from datetime import UTC, datetime
 from uuid import UUID
 
-from ports_common.base.errors import Refusal
-from ports_common.database.pool import Connection, Database, Row
+from ports_common.base.errors import Code, Refusal
+from ports_common.base.text import dump_json
+from ports_common.database.pool import Connection, Database
+from ports_common.database.rows import from_row
 
 TICKS_KEPT = 1000
+
+
+@dataclass(frozen=True)
+class DueSchedule:
+    workspace_id: UUID
+    name: str
+    agent: str
+    input: str
+    cron: str
+    timezone: str
+    subject: str | None
+    visible_to_subject: bool
+    metadata: dict[str, str]
+    jitter_seconds: int
+    due_at: datetime
+    wake_at: datetime
+    refusals: int
+    first_refused_at: datetime | None
+    missed_since: datetime | None
+    error_code: Code | None
+    error_message: str | None
+    restored_at: datetime | None
+    updated_at: datetime
+    now: datetime
 
 
 @dataclass(frozen=True)
@@ -22,13 +48,14 @@ async def workspaces_due(database: Database) -> list[UUID]:
     return [row[0] for row in await database.call("SELECT workspaces_with_due_schedules()")]
 
 
-async def list_due(connection: Connection, at_most: int) -> list[Row]:
-    return await connection.fetch(
+async def list_due(connection: Connection, at_most: int) -> list[DueSchedule]:
+    rows = await connection.fetch(
         "SELECT *, now() AS now FROM schedules WHERE wake_at <= now() ORDER BY wake_at LIMIT $1", at_most
     )
+    return [from_row(DueSchedule, row) for row in rows]
 
 
-async def lock_unchanged(connection: Connection, schedule: Row) -> bool:
+async def lock_unchanged(connection: Connection, schedule: DueSchedule) -> bool:
     """False if another replica has dealt with it since it was read, or somebody has changed it."""
     return bool(
         await connection.fetchval(
@@ -36,10 +63,10 @@ async def lock_unchanged(connection: Connection, schedule: Row) -> bool:
             SELECT true FROM schedules WHERE name = $1 AND (due_at, refusals, updated_at) = ($2, $3, $4)
             FOR NO KEY UPDATE
             """,
-            schedule["name"],
-            schedule["due_at"],
-            schedule["refusals"],
-            schedule["updated_at"],
+            schedule.name,
+            schedule.due_at,
+            schedule.refusals,
+            schedule.updated_at,
         )
     )
 
@@ -80,23 +107,17 @@ async def record_start(connection: Connection, tick: Tick, run_id: UUID) -> None
     await _record(connection, tick, run_id, None, None)
 
 
-async def record_refusal(connection: Connection, tick: Tick, refusal: Refusal) -> None:
+async def record_refusal(connection: Connection, schedule: DueSchedule, tick: Tick, refusal: Refusal) -> None:
     await _record(connection, tick, None, refusal.code, refusal.detail)
-    await connection.execute(
-        """
-        SELECT announce('schedule.refused', NULL, subject, json_build_object(
-            'workspaceId', workspace_id,
-            'schedule', json_build_object('name', name, 'agent', agent, 'subject', subject, 'metadata', metadata),
-            'scheduledFor', rfc3339($2), 'attempts', $3::integer,
-            'error', json_build_object('code', $4::text, 'message', $5::text)))
-        FROM schedules WHERE name = $1
-        """,
-        tick.schedule,
-        tick.scheduled_for,
-        tick.attempts,
-        refusal.code,
-        refusal.detail,
-    )
+    data = {
+        "workspaceId": schedule.workspace_id,
+        "schedule": {name: getattr(schedule, name) for name in ("name", "agent", "subject", "metadata")},
+        "scheduledFor": tick.scheduled_for.astimezone(UTC),
+        "attempts": tick.attempts,
+        "error": {"code": refusal.code, "message": refusal.detail},
+    }
+    body = dump_json({"type": "schedule.refused", "timestamp": schedule.now, "data": data})
+    await connection.execute("SELECT announce('schedule.refused', NULL, $1, $2, NULL)", schedule.subject, body)
 
 
 async def _record(connection: Connection, tick: Tick, run_id: UUID | None, code: str | None, why: str | None) -> None:

@@ -7,6 +7,7 @@ from fastapi import APIRouter, Query, Response
 
 from ports_common.base.errors import Refusal
 from ports_common.base.paging import DEFAULT_PAGE_SIZE, Page
+from ports_common.base.wire import to_message
 from ports_common.evals.golden import NewEval
 from ports_gateway.access import Access, CanReadReports, CanWriteAgents
 from ports_gateway.eval_shapes import Eval, EvalCase
@@ -24,7 +25,7 @@ async def create_eval(
 ) -> Eval:
     """Run every case of a set on each version, under the workspace's caps and without side effects."""
     await _check_judge(access, body)
-    request = pb.CreateEvalRequest(idempotency_key=idempotency_key, **body.model_dump(by_alias=False))
+    request = to_message(pb.CreateEvalRequest, body, idempotency_key=idempotency_key)
     created = await access.command(access.admission.CreateEval, request)
     response.headers["Location"] = f"{API_PREFIX}/evals/{created.id}"
     return Eval.of(created)

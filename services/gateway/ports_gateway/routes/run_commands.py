@@ -8,12 +8,12 @@ from fastapi import APIRouter, Path, Response, Security
 
 from ports_common.auth.keys import Scope
 from ports_common.base.errors import Refusal
+from ports_common.base.wire import to_message
 from ports_common.runs.requests import Decision, Fork, NewFeedback, NewRun
-from ports_common.runs.steps import json_or_null
+from ports_common.runs.shapes import Feedback, Run
 from ports_gateway.access import Access, CanRun, IsAdmin, workspace_key
 from ports_gateway.json_bodies import JsonBody
 from ports_gateway.parameters import ACCEPTED, API_PREFIX, ERASURE_SECONDS, IdempotencyKey, PathName, Wait
-from ports_gateway.run_shapes import Feedback, Run
 from ports_protos.v1 import admission_pb2 as pb
 from ports_protos.v1 import runs_pb2, streamer_pb2
 
@@ -34,7 +34,7 @@ async def create_agent_run(
     """Queue a run. Once this has answered 202, the run cannot be lost. `wait` also needs the scope `runs:read`."""
     if wait:
         access.caller.require(Scope.RUNS_READ)
-    request = pb.CreateRunRequest(agent=slug, idempotency_key=idempotency_key, **body.model_dump(by_alias=False))
+    request = to_message(pb.CreateRunRequest, body, agent=slug, idempotency_key=idempotency_key)
     run = await access.command(access.admission.CreateRun, request)
     if wait:
         # The run is queued, so its id must reach the caller whatever becomes of the wait.
@@ -54,22 +54,14 @@ async def cancel_run(access: CanRun, id: UUID) -> Run:
 @router.post("/runs/{id}/approve")
 async def resolve_approval(access: CanDecide, id: UUID, body: JsonBody[Decision]) -> Run:
     """Decide an approval, with the scope that the agent names. Once it is decided, 404 says how and by whom."""
-    request = pb.ResolveApprovalRequest(
-        run_id=str(id),
-        approval_id=str(body.approval_id),
-        decision=body.decision,
-        input_json=json_or_null(body.input) or "",
-        output_json=json_or_null(body.output) or "",
-        note=body.note,
-        actor=body.actor,
-    )
+    request = to_message(pb.ResolveApprovalRequest, body, run_id=id)
     return Run.of(await access.command(access.admission.ResolveApproval, request))
 
 
 @router.post("/runs/{id}/feedback", status_code=201)
 async def record_feedback(access: CanRun, id: UUID, body: JsonBody[NewFeedback]) -> Feedback:
     """Record a judgment of a run, or of one of its steps."""
-    request = pb.RecordFeedbackRequest(run_id=str(id), **body.model_dump(by_alias=False))
+    request = to_message(pb.RecordFeedbackRequest, body, run_id=id)
     return Feedback.of(await access.command(access.admission.RecordFeedback, request))
 
 
@@ -85,7 +77,7 @@ async def fork_run(
     access: CanRun, id: UUID, body: JsonBody[Fork], response: Response, idempotency_key: IdempotencyKey = None
 ) -> Run:
     """Queue a new run that starts with a copy of this one's first steps, which it neither repeats nor pays for."""
-    request = pb.ForkRunRequest(run_id=str(id), idempotency_key=idempotency_key, **body.model_dump(by_alias=False))
+    request = to_message(pb.ForkRunRequest, body, run_id=id, idempotency_key=idempotency_key)
     return _accepted(await access.command(access.admission.ForkRun, request), response)
 
 

@@ -11,12 +11,12 @@ from google.protobuf.timestamp_pb2 import Timestamp
 
 from ports_common.base.paging import DEFAULT_PAGE_SIZE, MAX_PAGE_SIZE, Page
 from ports_common.runs.requests import MAX_INT32
+from ports_common.runs.shapes import Approval, Run, RunWithSteps, Step, Usage
 from ports_gateway.access import Access, CanReadReports, CanReadRuns
 from ports_gateway.event_stream import EventStream
 from ports_gateway.frames import EVENT, Frame
 from ports_gateway.in_flight import turn_to_gather
 from ports_gateway.parameters import Cursor, Filter, Limit, Moment, Wait
-from ports_gateway.run_shapes import Approval, Run, RunWithSteps, Step, Usage
 from ports_protos.v1 import streamer_pb2 as pb
 
 router = APIRouter(tags=["runs"])

@@ -9,12 +9,12 @@ from ports_common.auth.store.api_keys import CreatedApiKey
 from ports_common.auth.store.workspaces import Workspace, WorkspaceChanges
 from ports_common.base.paging import DEFAULT_PAGE_SIZE, Page, decode_cursor, page_of
 from ports_common.editing.store import tags
+from ports_common.runs.shapes import Usage
 from ports_common.service.rpc import forwarded_metadata
 from ports_gateway.access import IsOperator, forwarded_authorization
 from ports_gateway.json_bodies import JsonBody
 from ports_gateway.parameters import ERASURE_SECONDS, Cursor, Limit
 from ports_gateway.routes.keys import KeyRequest
-from ports_gateway.run_shapes import Usage
 from ports_gateway.tagging import Tagged, tagged_as
 from ports_protos.v1 import admission_pb2, streamer_pb2
 

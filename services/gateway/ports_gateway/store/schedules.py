@@ -5,8 +5,8 @@ from itertools import islice
 from ports_common.base.errors import Refusal
 from ports_common.base.text import dump_json, load_json
 from ports_common.database.pool import Connection, Row
+from ports_common.runs.shapes import RunError
 from ports_common.tasks.cron import Timetable
-from ports_gateway.run_shapes import RunError
 from ports_gateway.schedule_shapes import Retrying, Schedule, ScheduleRequest
 
 NEXT_TIMES = 5

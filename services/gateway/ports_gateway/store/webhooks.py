@@ -6,6 +6,7 @@ from uuid import UUID
 from ports_common.base.errors import Refusal
 from ports_common.base.text import load_json
 from ports_common.database.pool import Connection, Row
+from ports_common.runs.store import event_body
 from ports_gateway.webhook_shapes import Delivery, DeliveryStatus, DeliveryWithBody, Webhook, WebhookRequest
 
 _SHOWN_STATUS = {"queued": "pending", "running": "pending", "succeeded": "delivered", "failed": "failed"}
@@ -79,8 +80,8 @@ async def list_deliveries(
 async def read_delivery(connection: Connection, name: str, delivery_id: UUID) -> DeliveryWithBody:
     row = await connection.fetchrow(
         """
-        SELECT d.*, t.status, t.error, t.due_at, (SELECT body FROM webhook_events WHERE id = d.event_id) AS body
-        FROM webhook_deliveries d, tasks t
+        SELECT d.*, t.status, t.error, t.due_at, e.body, e.snapshot
+        FROM webhook_deliveries d, tasks t, LATERAL (SELECT * FROM webhook_events WHERE id = d.event_id LIMIT 1) e
         WHERE d.id = $2 AND t.id = $2 AND d.webhook_id = $1
         """,
         (await _find(connection, name))["id"],
@@ -88,7 +89,7 @@ async def read_delivery(connection: Connection, name: str, delivery_id: UUID) ->
     )
     if row is None:
         raise Refusal("not_found", f"The webhook {name!r} has no delivery {delivery_id}. One is kept for a week.")
-    return DeliveryWithBody.model_validate(_shown(row) | {"body": load_json(row["body"])})
+    return DeliveryWithBody.model_validate(_shown(row) | {"body": load_json(event_body(row))})
 
 
 async def redeliver(connection: Connection, name: str, delivery_id: UUID) -> DeliveryWithBody:

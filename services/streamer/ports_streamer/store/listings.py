@@ -1,4 +1,4 @@
-"""Pages of runs and of approvals. A page ends at its limit or at PAGE_BYTES; a row's `more` says if one follows."""
+"""Pages of runs and of approvals. A page ends at its limit or at PAGE_BYTES; each says whether another follows."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -7,8 +7,10 @@ from uuid import UUID
 
 from ports_common.auth.callers import EndUser
 from ports_common.base.text import dump_json
-from ports_common.database.pool import Connection, Row
-from ports_streamer.store.runs import PAGE_BYTES
+from ports_common.database.pool import Connection
+from ports_common.runs.shapes import Approval, Run
+from ports_common.runs.store import approval_from, run_from
+from ports_streamer.store.steps import PAGE_BYTES
 
 # The best index depends on which filters are set, so a plan made for one request must not serve the next.
 # A page is read in an index's order: sorting looks as cheap for a workspace that the planner believes small.
@@ -38,18 +40,18 @@ class ApprovalFilter:
 
 async def list_runs(
     connection: Connection, wanted: RunFilter, token: EndUser | None, after: tuple[datetime, UUID] | None, limit: int
-) -> list[Row]:
+) -> tuple[list[Run], bool]:
     # Unknown outcomes are rare and have an index, so their runs are found first, and then sorted.
     among = await _runs_that_may_be_in_doubt(connection) if set(wanted.effects) == {"unknown"} else None
     await connection.execute(_PLAN_EACH_TIME if among is None else "SET LOCAL plan_cache_mode = force_custom_plan")
-    return await connection.fetch(
+    rows = await connection.fetch(
         """
         SELECT * FROM (
             SELECT *, lead(true, 1, false) OVER newest AS more, row_number() OVER newest AS place,
-                   sum(octet_length(input) + octet_length(concat(metadata, client_metadata, effects))
+                   sum(octet_length(input) + octet_length(concat(metadata, client_metadata, history, effects))
                        + coalesce(octet_length(answer), 0)
                        + coalesce(octet_length(output), 0) + coalesce(octet_length(citations), 0)
-                       + coalesce(octet_length(approval_input), 0)) OVER newest AS bytes_so_far
+                       + coalesce(octet_length(pending_approval), 0)) OVER newest AS bytes_so_far
             FROM (
                 SELECT * FROM run_summaries
                 WHERE (cardinality($1::text[]) = 0 OR status = ANY ($1))
@@ -87,6 +89,7 @@ async def list_runs(
         wanted.effects,
         among,
     )
+    return list(map(run_from, rows)), bool(rows and rows[-1]["more"])
 
 
 async def _runs_that_may_be_in_doubt(connection: Connection) -> list[UUID]:
@@ -102,10 +105,10 @@ async def list_approvals(
     token: EndUser | None,
     after: tuple[datetime, UUID] | None,
     limit: int,
-) -> list[Row]:
+) -> tuple[list[Approval], bool]:
     """The pending ones alone are a queue, so oldest first. Any other choice is a history, so newest first."""
     await connection.execute(_PLAN_EACH_TIME)
-    return await connection.fetch(
+    rows = await connection.fetch(
         """
         SELECT * FROM (
             SELECT *, lead(true, 1, false) OVER listed AS more, row_number() OVER listed AS place,
@@ -139,6 +142,7 @@ async def list_approvals(
         *_confinement(token),
         set(wanted.statuses) == {"pending"},
     )
+    return list(map(approval_from, rows)), bool(rows and rows[-1]["more"])
 
 
 def _confinement(token: EndUser | None) -> tuple[str | None, list[str]]:

@@ -1,10 +1,20 @@
-"""Reads of feedback, of schedules' histories and of evals. Each listing fetches one row more than its page."""
+"""Reads of feedback, of schedules' histories and of evals. A listing gives one item more than its page, each by the
+key that a cursor after it holds.
+"""
 
 from dataclasses import dataclass
 from datetime import datetime
 from uuid import UUID
 
-from ports_common.database.pool import Connection, Row
+from ports_common.base.text import load_json
+from ports_common.base.wire import to_message
+from ports_common.database.pool import Connection
+from ports_common.database.rows import error_of
+from ports_common.evals.golden import Check
+from ports_common.evals.store.evals import no_such_eval, summarise
+from ports_common.runs.requests import FEEDBACK_KINDS
+from ports_protos.v1.evals_pb2 import Eval, EvalCase, EvalResult
+from ports_protos.v1.reports_pb2 import FeedbackEntry, FeedbackSum, ScheduleTick
 
 EXCERPT_CHARACTERS = 2000
 
@@ -31,12 +41,11 @@ async def schedule_exists(connection: Connection, name: str) -> bool:
 
 async def list_feedback(
     connection: Connection, wanted: FeedbackFilter, before: tuple[datetime, UUID] | None, limit: int
-) -> list[Row]:
+) -> dict[tuple[datetime, UUID], FeedbackEntry]:
     await connection.execute("SET LOCAL plan_cache_mode = force_custom_plan")
-    return await connection.fetch(
+    rows = await connection.fetch(
         """
-        SELECT f.id::text, f.run_id::text, r.agent, r.agent_version, f.kind, f.comment, f.step_index, f.given_by,
-               f.created_at
+        SELECT f.*, r.*
         FROM feedback f, LATERAL (SELECT agent, agent_version FROM agent_runs WHERE id = f.run_id LIMIT 1) r
         WHERE ($1::uuid IS NULL OR f.run_id = $1) AND ($2::text IS NULL OR r.agent = $2)
           AND ($3::integer IS NULL OR r.agent_version = $3) AND f.kind = ANY ($4)
@@ -50,11 +59,12 @@ async def list_feedback(
         *(before or (None, None)),
         limit,
     )
+    return {(row["created_at"], row["id"]): to_message(FeedbackEntry, row) for row in rows}
 
 
-async def sum_feedback(connection: Connection, agent: str, before: int | None, limit: int) -> list[Row]:
+async def sum_feedback(connection: Connection, agent: str, before: int | None, limit: int) -> dict[int, FeedbackSum]:
     """It starts from the feedback, of which there is far less than there are runs."""
-    return await connection.fetch(
+    rows = await connection.fetch(
         """
         WITH given AS MATERIALIZED (
             SELECT r.agent_version AS version, f.kind, count(*) AS given, count(DISTINCT f.run_id) AS runs
@@ -71,12 +81,17 @@ async def sum_feedback(connection: Connection, agent: str, before: int | None, l
         before,
         limit,
     )
+    none = dict.fromkeys(FEEDBACK_KINDS, 0)
+    return {row["version"]: to_message(FeedbackSum, row, counts=none | load_json(row["counts"])) for row in rows}
 
 
-async def list_ticks(connection: Connection, schedule: str, before: datetime | None, limit: int) -> list[Row]:
-    return await connection.fetch(
+async def list_ticks(
+    connection: Connection, schedule: str, before: datetime | None, limit: int
+) -> dict[datetime, ScheduleTick]:
+    rows = await connection.fetch(
         """
         SELECT t.scheduled_for, t.missed_since, t.attempts, t.run_id, t.created_at, r.status AS run_status,
+               CASE WHEN t.error_code IS NOT NULL OR r.unpaid THEN 'refused' ELSE 'started' END AS status,
                coalesce(t.error_code, CASE WHEN r.unpaid THEN r.error_code END) AS error_code,
                coalesce(t.error_message, CASE WHEN r.unpaid THEN r.error_message END) AS error_message
         FROM schedule_ticks t LEFT JOIN LATERAL (
@@ -91,12 +106,13 @@ async def list_ticks(connection: Connection, schedule: str, before: datetime | N
         before,
         limit,
     )
+    return {row["scheduled_for"]: to_message(ScheduleTick, row, error=error_of(row)) for row in rows}
 
 
 async def list_evals(
     connection: Connection, agent: str | None, golden_set: str | None, before: tuple[datetime, UUID] | None, limit: int
-) -> list[Row]:
-    return await connection.fetch(
+) -> dict[tuple[datetime, UUID], Eval]:
+    rows = await connection.fetch(
         """
         SELECT * FROM evals
         WHERE ($1::text IS NULL OR agent = $1) AND ($2::text IS NULL OR golden_set = $2)
@@ -108,15 +124,15 @@ async def list_evals(
         *(before or (None, None)),
         limit,
     )
+    return {(row["created_at"], row["id"]): await summarise(connection, row) for row in rows}
 
 
-async def eval_versions(connection: Connection, eval_id: UUID) -> list[int] | None:
-    versions: list[int] | None = await connection.fetchval("SELECT versions FROM evals WHERE id = $1", eval_id)
-    return versions
-
-
-async def list_cases(connection: Connection, eval_id: UUID, after: int, limit: int, *, changed: bool) -> list[Row]:
-    return await connection.fetch(
+async def list_cases(
+    connection: Connection, eval_id: UUID, after: int, limit: int, *, changed: bool
+) -> dict[int, EvalCase]:
+    if not (versions := await connection.fetchval("SELECT versions FROM evals WHERE id = $1", eval_id)):
+        raise no_such_eval(eval_id)
+    rows = await connection.fetch(
         """
         SELECT place, name, left(input, $5) AS input FROM eval_cases c
         WHERE eval_id = $1 AND place > $2 AND (NOT $4 OR EXISTS (
@@ -129,15 +145,17 @@ async def list_cases(connection: Connection, eval_id: UUID, after: int, limit: i
         changed,
         EXCERPT_CHARACTERS,
     )
-
-
-async def list_results(connection: Connection, eval_id: UUID, places: list[int]) -> list[Row]:
-    return await connection.fetch(
+    cases = {row["place"]: to_message(EvalCase, row) for row in rows}
+    for row in await connection.fetch(
         """
         SELECT r.*, (SELECT left(answer, $3) FROM agent_runs WHERE id = r.run_id) AS answer
-        FROM compared_results r WHERE eval_id = $1 AND place = ANY ($2)
+        FROM compared_results r WHERE eval_id = $1 AND place = ANY ($2) ORDER BY array_position($4, version)
         """,
         eval_id,
-        places,
+        list(cases),
         EXCERPT_CHARACTERS,
-    )
+        versions,
+    ):
+        checks = map(Check.model_validate, load_json(row["checks"] or "[]"))
+        cases[row["place"]].results.append(to_message(EvalResult, row, checks=checks))
+    return cases

@@ -1,22 +1,38 @@
-"""A workspace's standing against its caps."""
+"""A workspace's standing against its caps, and the whole installation's queue."""
+
+from dataclasses import dataclass
 
 from ports_common.base.errors import Refusal
-from ports_common.database.pool import Connection, Database, Row
+from ports_common.base.wire import to_message
+from ports_common.database.pool import Connection, Database
+from ports_common.database.rows import from_row
+from ports_protos.v1.streamer_pb2 import Usage
 
 
-async def read_usage(connection: Connection) -> Row:
+@dataclass(frozen=True)
+class RunCount:
+    runs: int = 0
+    due: int = 0
+    # Since one of them was last queued.
+    oldest_seconds: float = 0
+
+
+async def read_usage(connection: Connection) -> Usage:
     usage = await connection.fetchrow(
-        "SELECT u.*, w.max_active_runs, w.monthly_spend_usd FROM workspace_usage u, workspaces w"
+        """
+        SELECT u.*, w.max_active_runs, w.monthly_spend_usd,
+               coalesce((SELECT estimated_usd FROM spend WHERE month = u.month), 0) AS estimated_usd
+        FROM workspace_usage u, workspaces w
+        """
     )
     if usage is None:
         raise Refusal("not_found", "There is no such workspace.")
-    return usage
+    months = await connection.fetch(
+        "SELECT to_char(month, 'YYYY-MM') AS month, spent_usd, estimated_usd FROM spend ORDER BY 1 DESC LIMIT 24"
+    )
+    return to_message(Usage, usage, month=f"{usage['month']:%Y-%m}", months=months)
 
 
-async def read_months(connection: Connection) -> list[Row]:
-    return await connection.fetch("SELECT month, spent_usd, estimated_usd FROM spend ORDER BY month DESC LIMIT 24")
-
-
-async def count_active_runs(database: Database) -> list[Row]:
-    """Over every workspace: `status`, `runs`, how many are `due`, and `oldest_seconds` since one was last queued."""
-    return await database.call("SELECT * FROM count_active_runs()")
+async def count_active_runs(database: Database) -> dict[str, RunCount]:
+    """By status."""
+    return {row["status"]: from_row(RunCount, row) for row in await database.call("SELECT * FROM count_active_runs()")}

@@ -12,7 +12,7 @@ from typing import NoReturn
 from uuid import UUID
 
 from ports_common.base.errors import Unavailable
-from ports_common.database.pool import Database, Row
+from ports_common.database.pool import Database
 from ports_common.service.bus import Bus
 from ports_common.service.lifecycle import wait_for_event
 from ports_worker.outages import OUTAGE_RETRY_SECONDS
@@ -88,25 +88,25 @@ class Renewal:
 
     leases: Sequence[Lease]
     asked_at: float
-    rows: Sequence[Row]
+    held: Sequence[claims.Held]
 
     def deliver(self) -> None:
-        still_held = {(row["run_id"], row["epoch"]): row for row in self.rows}
+        still_held = {(held.run_id, held.epoch): held for held in self.held}
         for lease in self.leases:
-            row = still_held.get((lease.claim.run_id, lease.claim.epoch))
-            if row is None:
+            held = still_held.get((lease.claim.run_id, lease.claim.epoch))
+            if held is None:
                 lease.signal(Signal.LOST)
                 continue
-            if row["renewed"]:
+            if held.renewed:
                 lease.renewed(self.asked_at)
-            if row["cancel_requested"]:
+            if held.cancel_requested:
                 lease.signal(Signal.CANCELLED)
 
 
 async def request_renewal(database: Database, leases: Sequence[Lease]) -> Renewal:
     asked_at = time.monotonic()
-    rows = await claims.renew_leases(database, [lease.claim for lease in leases], leases[0].seconds) if leases else ()
-    return Renewal(leases, asked_at, rows)
+    held = await claims.renew_leases(database, [lease.claim for lease in leases], leases[0].seconds) if leases else ()
+    return Renewal(leases, asked_at, held)
 
 
 def open_lease_database(settings: WorkerSettings) -> AbstractAsyncContextManager[Database]:

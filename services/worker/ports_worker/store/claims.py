@@ -10,9 +10,10 @@ from pydantic import Field
 
 from ports_common.agents.config import AgentConfig, Budgets
 from ports_common.base.shapes import Shape
-from ports_common.base.text import dump_json, load_json
-from ports_common.database.pool import Database, Row
-from ports_common.runs.status import RunStatus
+from ports_common.base.text import dump_json
+from ports_common.database.pool import Database
+from ports_common.database.rows import from_row
+from ports_common.runs.status import Policy, RunStatus
 from ports_common.runs.steps import EffectState
 
 
@@ -36,7 +37,7 @@ class Claim:
     agent: str
     stored_config: str
     capability_lock: list[str] | None
-    trigger: str
+    policy: Policy
     input: str
     metadata: dict[str, str]
     client_metadata: dict[str, str]
@@ -62,7 +63,7 @@ class Claim:
 
     @property
     def in_eval(self) -> bool:
-        return self.trigger == "eval"
+        return self.policy is Policy.EVAL
 
 
 @dataclass(frozen=True)
@@ -74,24 +75,44 @@ class Reserve:
     held: Mapping[UUID, int]
 
 
+@dataclass(frozen=True)
+class Held:
+    """A lease that is still this worker's."""
+
+    run_id: UUID
+    epoch: int
+    renewed: bool
+    cancel_requested: bool
+
+
 async def take_runs(
     database: Database, wanted: int, lease_seconds: float, reserve: Reserve | None = None
 ) -> list[Claim]:
     reserve = reserve or Reserve(wanted, 0, {})
-    statement, held = "SELECT * FROM take_runs($1, $2, $3, $4, $5)", dump_json(reserve.held)
-    rows = await database.call(statement, wanted, lease_seconds, reserve.after, reserve.little, held)
-    return [_claim(row) for row in rows]
+    rows = await database.call(
+        """
+        SELECT (run).*, (run).id AS run_id, (run).wanted_usd IS NOT NULL AS lowered_by_cap,
+               stored_config, capability_lock
+        FROM take_runs($1, $2, $3, $4, $5)
+        """,
+        wanted,
+        lease_seconds,
+        reserve.after,
+        reserve.little,
+        dump_json(reserve.held),
+    )
+    return [from_row(Claim, row, budgets=Budgets.model_construct(**row)) for row in rows]
 
 
-async def renew_leases(database: Database, claims: Sequence[Claim], lease_seconds: float) -> list[Row]:
-    """`run_id`, `epoch`, `renewed` and `cancel_requested` of the claims that are still held."""
-    return await database.call(
+async def renew_leases(database: Database, claims: Sequence[Claim], lease_seconds: float) -> list[Held]:
+    rows = await database.call(
         "SELECT * FROM renew_leases($1, $2, $3, $4)",
         [claim.workspace_id for claim in claims],
         [claim.run_id for claim in claims],
         [claim.epoch for claim in claims],
         lease_seconds,
     )
+    return [Held(**row) for row in rows]
 
 
 async def read_clock(database: Database) -> datetime:
@@ -102,33 +123,3 @@ async def read_clock(database: Database) -> datetime:
 
 async def rescue_runs(database: Database, as_of: datetime, at_most: int, lease_seconds: float) -> list[UUID]:
     return [row[0] for row in await database.call("SELECT rescue_runs($1, $2, $3)", as_of, at_most, lease_seconds)]
-
-
-def _claim(row: Row) -> Claim:
-    return Claim(
-        workspace_id=row["workspace_id"],
-        run_id=row["id"],
-        epoch=row["epoch"],
-        agent=row["agent"],
-        stored_config=row["config"],
-        capability_lock=row["capability_lock"],
-        trigger=row["trigger"],
-        input=row["input"],
-        metadata=load_json(row["metadata"]),
-        client_metadata=load_json(row["client_metadata"]),
-        subject=row["subject"],
-        visible_to_subject=row["visible_to_subject"],
-        history=[PinnedTurn.model_validate(turn) for turn in load_json(row["history"] or "[]")],
-        deltas=row["deltas"],
-        trace_context=row["trace_context"],
-        budgets=Budgets.model_construct(**{name: row[name] for name in Budgets.model_fields}),
-        next_index=row["next_index"],
-        running_ms=row["running_ms"],
-        prompt_hash=row["prompt_hash"],
-        crashes=row["crashes"],
-        bill_in_doubt=row["bill_in_doubt"],
-        intent_call_id=row["intent_call_id"],
-        cancel_requested=row["cancel_requested"],
-        at_risk_usd=row["at_risk_usd"],
-        lowered_by_cap=row["lowered_by_cap"],
-    )

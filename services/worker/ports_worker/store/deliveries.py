@@ -6,6 +6,7 @@ from uuid import UUID
 
 from ports_common.base.text import dump_json
 from ports_common.database.pool import Connection, Database
+from ports_common.runs.store import event_body
 
 ATTEMPTS_LOGGED = 50
 
@@ -23,16 +24,20 @@ async def read_delivery(connection: Connection, delivery_id: UUID, room_bytes: i
     """None when its run or its webhook has been deleted."""
     row = await connection.fetchrow(
         """
-        SELECT w.url, w.sealed_secret, octet_length(e.body) AS body_bytes,
-               CASE WHEN octet_length(e.body) <= $2 THEN convert_to(e.body, 'UTF8') END AS body
-        FROM webhook_deliveries d JOIN webhooks w ON w.id = d.webhook_id,
-             LATERAL (SELECT body FROM webhook_events WHERE id = d.event_id LIMIT 1) e
+        SELECT w.url, w.sealed_secret, d.workspace_id, d.type, d.created_at, e.bytes,
+               CASE WHEN e.bytes <= $2 THEN e.body END AS body, CASE WHEN e.bytes <= $2 THEN e.snapshot END AS snapshot
+        FROM webhook_deliveries d JOIN webhooks w ON w.id = d.webhook_id, LATERAL (
+            SELECT *, octet_length(coalesce(body, snapshot)) AS bytes FROM webhook_events WHERE id = d.event_id LIMIT 1
+        ) e
         WHERE d.id = $1
         """,
         delivery_id,
         room_bytes,
     )
-    return Delivery(**row) if row else None
+    if row is None:
+        return None
+    body = event_body(row).encode() if row["bytes"] <= room_bytes else None
+    return Delivery(row["url"], row["sealed_secret"], row["bytes"], body)
 
 
 async def prune_events(database: Database, at_most: int) -> int:

@@ -6,8 +6,10 @@ from decimal import Decimal
 from uuid import UUID
 
 from ports_common.base.text import dump_json, load_json
-from ports_common.database.pool import Connection, Row
+from ports_common.database.pool import Connection
+from ports_common.database.rows import from_row
 from ports_common.evals.golden import Check
+from ports_common.runs.status import RunStatus
 from ports_worker.loop.prompt import Prompt
 
 
@@ -23,7 +25,22 @@ class Evidence:
     config_names: Mapping[str, str]
 
 
-async def read_for_grading(connection: Connection, run_id: UUID, task_id: UUID) -> tuple[Row, Evidence] | None:
+@dataclass(frozen=True)
+class EvalRun:
+    """A run to grade, with what its case and its eval ask."""
+
+    id: UUID
+    status: RunStatus
+    input: str
+    error_code: str | None
+    error_message: str | None
+    budget_exceeded: str | None
+    expect: str
+    judge_slot: str
+    eval_cancelled: bool | None
+
+
+async def read_for_grading(connection: Connection, run_id: UUID, task_id: UUID) -> tuple[EvalRun, Evidence] | None:
     """None when the result has its verdict, or has been erased."""
     run = await connection.fetchrow(
         """
@@ -48,7 +65,7 @@ async def read_for_grading(connection: Connection, run_id: UUID, task_id: UUID) 
     cited = {citation["docId"]: citation["title"] for citation in load_json(run["citations"] or "[]")}
     paths = await connection.fetch("SELECT id::text, path FROM documents WHERE id = ANY ($1::uuid[])", list(cited))
     offers = Prompt.model_validate_json(run["prompt"]).tools if run["prompt"] else ()
-    return run, Evidence(
+    return from_row(EvalRun, run), Evidence(
         answer=run["answer"] or "",
         cited=cited | {row["id"]: row["path"] for row in paths},
         tried=[call["name"] for call in calls],

@@ -23,6 +23,8 @@ ALTER TABLE agent_runs
     ADD client_metadata jsonb NOT NULL DEFAULT '{}',
     ADD visible_to_subject boolean NOT NULL DEFAULT true,
     ADD started_by_token boolean NOT NULL DEFAULT false,
+    -- What the run may do to the world.
+    ADD policy text NOT NULL DEFAULT 'live' CHECK (policy = ANY ('{live, eval}')),
     -- Of a fork: the run that it goes back to, through any number of forks. That run may have been deleted.
     ADD family_id uuid,
     -- The run may have gone further than its steps say, in the part of history that this restore lost.
@@ -46,7 +48,8 @@ SET family_id = first.ancestor, history_at = (SELECT created_at FROM agent_runs 
 FROM (SELECT DISTINCT ON (id) * FROM ancestry ORDER BY id, distance DESC) first
 WHERE (r.workspace_id, r.id) = (first.workspace_id, first.id);
 
-UPDATE agent_runs SET visible_to_subject = false WHERE trigger IN ('schedule', 'eval');
+UPDATE agent_runs SET visible_to_subject = false, policy = CASE trigger WHEN 'eval' THEN 'eval' ELSE policy END
+WHERE trigger IN ('schedule', 'eval');
 UPDATE agent_runs fork SET visible_to_subject = false
 FROM agent_runs source WHERE source.id = fork.family_id AND source.trigger = 'schedule';
 

@@ -6,8 +6,9 @@ CREATE TABLE webhook_events (
     -- Erasing either one deletes the event.
     run_id uuid,
     subject text,
-    -- Text, because these very bytes are signed.
-    body text NOT NULL,
+    -- What is posted, or else the rows that it is rendered from, as they stood.
+    body text,
+    snapshot text CHECK ((snapshot IS NULL) <> (body IS NULL)),
     created_at timestamptz NOT NULL,
     PRIMARY KEY (id, workspace_id),
     FOREIGN KEY (workspace_id, run_id) REFERENCES agent_runs (workspace_id, id) ON DELETE CASCADE

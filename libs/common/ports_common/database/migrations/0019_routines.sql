@@ -2,7 +2,11 @@
 
 DROP ROUTINE expired_gates(integer);
 
+DROP ROUTINE rfc3339(timestamp with time zone);
+
 DROP ROUTINE run_as_json(run_summaries);
+
+DROP ROUTINE announce(text,uuid,text,json);
 
 DROP ROUTINE hand_back_run(write_result,uuid);
 
@@ -472,23 +476,6 @@ EXECUTE FUNCTION note_stored_changes('added');
 CREATE TRIGGER feedback_removed AFTER DELETE ON feedback REFERENCING OLD TABLE removed
 EXECUTE FUNCTION note_stored_changes('removed');
 
-CREATE VIEW run_summaries WITH (security_invoker) AS
-SELECT r.id, r.agent, r.agent_version, r.config_hash, r.model, r.status, r.trigger, r.input, r.metadata, r.subject,
-       r.thread_id, r.forked_from, r.deltas, r.max_steps, r.max_tokens, r.max_cost_usd, r.max_wall_clock_ms,
-       r.next_index, r.tokens_in, r.tokens_out, r.cost_usd, r.cost_estimated, r.answer, r.output, r.citations,
-       r.error_code, r.error_message, r.budget_exceeded, r.created_at, r.started_at, r.finished_at,
-       r.client_metadata, r.visible_to_subject, r.restored_at,
-       CASE WHEN r.next_index > 0 THEN effects_of(r.id, (r.lease_expires_at >= statement_timestamp()) IS TRUE) END AS effects,
-       coalesce(r.lease_expires_at < statement_timestamp(), false) AS stalled,
-       approval.id AS approval_id, approval.call_id AS approval_call_id, approval.tool_name AS approval_tool_name, approval.input AS approval_input,
-       approval.reason AS approval_reason, approval.approver_scope AS approval_approver_scope, approval.expires_at AS approval_expires_at,
-       CASE WHEN approval.id IS NOT NULL THEN repeats_of(r.id, approval.call_id) END AS approval_repeats
-FROM agent_runs r
-LEFT JOIN LATERAL (
-    SELECT * FROM run_approvals a WHERE r.status = 'suspended' AND a.run_id = r.id AND a.status = 'pending' LIMIT 1
-) approval ON true;
-GRANT SELECT ON run_summaries TO ports_service;
-
 CREATE VIEW approval_summaries WITH (security_invoker) AS
 SELECT a.id, a.run_id, r.agent, r.subject, r.visible_to_subject, a.call_id, a.tool_name, a.input, a.reason, a.status,
        a.approver_scope, a.decided_by, a.actor, a.note, a.created_at, a.expires_at, a.decided_at,
@@ -496,6 +483,18 @@ SELECT a.id, a.run_id, r.agent, r.subject, r.visible_to_subject, a.call_id, a.to
        CASE WHEN a.status = 'pending' THEN repeats_of(a.run_id, a.call_id) ELSE a.repeats END AS repeats
 FROM run_approvals a JOIN agent_runs r ON r.id = a.run_id;
 GRANT SELECT ON approval_summaries TO ports_service;
+
+CREATE FUNCTION pending_approval_of(_run uuid) RETURNS text LANGUAGE plpgsql STABLE AS $$
+BEGIN
+    RETURN (SELECT to_json(a) FROM approval_summaries a WHERE run_id = _run AND status = 'pending' LIMIT 1);
+END $$;
+
+CREATE VIEW run_summaries WITH (security_invoker) AS
+SELECT r.*, r.next_index AS step_count, coalesce(r.lease_expires_at < statement_timestamp(), false) AS stalled,
+       CASE WHEN r.next_index > 0 THEN effects_of(r.id, (r.lease_expires_at >= statement_timestamp()) IS TRUE) END AS effects,
+       CASE WHEN r.status = 'suspended' THEN pending_approval_of(r.id) END AS pending_approval
+FROM agent_runs r;
+GRANT SELECT ON run_summaries TO ports_service;
 
 CREATE FUNCTION read_run(_workspace uuid, _run uuid) RETURNS SETOF run_summaries LANGUAGE plpgsql AS $$
 BEGIN
@@ -505,8 +504,8 @@ END $$;
 
 CREATE FUNCTION read_steps(_workspace uuid, _run uuid, _first integer, _count integer, _max_bytes integer)
 RETURNS TABLE (
-    index integer, kind text, name text, call_id text, status text, input text, output text, tokens_in bigint,
-    tokens_out bigint, cost_usd numeric, cost_estimated boolean, latency_ms integer, inherited boolean,
+    index integer, kind text, name text, call_id text, status text, input_json text, output_json text,
+    tokens_in bigint, tokens_out bigint, cost_usd numeric, cost_estimated boolean, latency_ms integer, inherited boolean,
     created_at timestamptz, truncated boolean
 ) LANGUAGE plpgsql AS $$
 BEGIN
@@ -561,13 +560,24 @@ BEGIN
         WHERE r.visible_to_subject OR NOT _run.visible_to_subject);
 END $$;
 
+CREATE FUNCTION column_defaults(_table regclass) RETURNS jsonb LANGUAGE plpgsql IMMUTABLE AS $$
+DECLARE
+    defaults jsonb;
+BEGIN
+    EXECUTE (
+        SELECT format('SELECT jsonb_build_object(%s)', string_agg(format('%L, %s', attname, expression), ', '))
+        FROM pg_attrdef JOIN pg_attribute ON (attrelid, attnum) = (adrelid, adnum), pg_get_expr(adbin, adrelid) expression
+        WHERE adrelid = _table AND expression NOT LIKE '%()'
+    ) INTO defaults;
+    RETURN defaults;
+END $$;
+
 CREATE FUNCTION admit_run(_request jsonb) RETURNS SETOF run_summaries LANGUAGE plpgsql AS $$
 DECLARE
-    run agent_runs := jsonb_populate_record(NULL::agent_runs, _request);
+    run agent_runs := jsonb_populate_record(NULL::agent_runs, column_defaults('agent_runs') || _request);
     workspace workspaces;
     chosen agents;
     earlier record;
-    budgets record;
 BEGIN
     PERFORM enter_workspace(run.workspace_id);
     workspace := lock_workspace();
@@ -593,48 +603,83 @@ BEGIN
     IF run.agent_version IS DISTINCT FROM chosen.current_version THEN
         PERFORM require_any_version((_request -> 'any_version')::boolean);
     END IF;
-    SELECT c.hash, c.max_steps, c.max_tokens, c.max_cost_usd, c.max_wall_clock_ms INTO budgets
+    SELECT c.hash, c.max_steps, c.max_tokens, c.max_cost_usd, c.max_wall_clock_ms
+    INTO run.config_hash, run.max_steps, run.max_tokens, run.max_cost_usd, run.max_wall_clock_ms
     FROM agent_versions v JOIN agent_configs c ON c.hash = v.config_hash
     WHERE v.agent = run.agent AND v.version = run.agent_version;
     IF NOT FOUND THEN
         PERFORM refuse('not_found', format('The agent %L has no version %s.', run.agent, run.agent_version));
     END IF;
 
-    run.wanted_usd := least(budgets.max_cost_usd, (_request ->> 'cost_ceiling_usd')::numeric);
+    run.max_steps := least(run.max_steps, (_request -> 'step_ceiling')::integer);
+    run.wanted_usd := least(run.max_cost_usd, (_request ->> 'cost_ceiling_usd')::numeric);
     run.max_cost_usd := check_caps(workspace, chosen, run, run.wanted_usd);
+    run.wanted_usd := nullif(run.wanted_usd, run.max_cost_usd);
     IF run.thread_id IS NOT NULL THEN
         run.history := history_for(run);
     END IF;
-    INSERT INTO agent_runs (
-        id, agent, agent_version, config_hash, trigger, input, metadata, client_metadata, subject, visible_to_subject,
-        started_by_token, thread_id, history, deltas, idempotency_key, request_hash, trace_context, restored_at,
-        max_steps, max_tokens, max_cost_usd, wanted_usd, max_wall_clock_ms
-    ) VALUES (
-        run.id, run.agent, run.agent_version, budgets.hash, run.trigger, run.input, run.metadata, run.client_metadata,
-        run.subject, run.visible_to_subject, run.started_by_token, run.thread_id, run.history, run.deltas,
-        run.idempotency_key, run.request_hash, run.trace_context, run.restored_at,
-        least(budgets.max_steps, (_request -> 'step_ceiling')::integer), budgets.max_tokens, run.max_cost_usd,
-        nullif(run.wanted_usd, run.max_cost_usd), budgets.max_wall_clock_ms
-    );
+    run.created_at := clock_timestamp();
+    run.queued_at := run.created_at;
+    INSERT INTO agent_runs VALUES (run.*);
     RETURN QUERY SELECT * FROM run_summaries WHERE id = run.id;
 END $$;
 
-CREATE FUNCTION readmit_run(_run uuid, _any_version boolean, _by_token boolean) RETURNS void LANGUAGE plpgsql AS $$
+CREATE FUNCTION append_step(_run uuid, _step jsonb) RETURNS void LANGUAGE plpgsql AS $$
+BEGIN
+    WITH moved AS (UPDATE agent_runs SET next_index = next_index + 1 WHERE id = _run RETURNING next_index)
+    INSERT INTO run_steps (run_id, index, kind, name, call_id, status, input, output,
+                           latency_ms, tokens_in, tokens_out, cost_usd, cost_estimated)
+    SELECT _run, next_index - 1, kind, name, call_id, status, input, output, 0, 0, 0, 0, false
+    FROM moved, jsonb_populate_record(NULL::run_steps, _step);
+END $$;
+
+CREATE FUNCTION decide_approval(_workspace uuid, _decision jsonb, _step jsonb) RETURNS SETOF run_summaries
+LANGUAGE plpgsql AS $$
 DECLARE
+    d run_approvals := jsonb_populate_record(NULL::run_approvals, _decision);
+BEGIN
+    PERFORM enter_workspace(_workspace);
+    PERFORM FROM agent_runs WHERE id = d.run_id FOR NO KEY UPDATE;
+    UPDATE run_approvals
+    SET status = d.status, decided_by = d.decided_by, actor = d.actor, note = d.note, edited_input = d.edited_input,
+        repeats = d.repeats, decided_at = clock_timestamp()
+    WHERE id = d.id AND (status = 'pending' AND (expires_at <= clock_timestamp()) = (d.status = 'expired')) IS TRUE;
+    IF FOUND THEN
+        UPDATE agent_runs SET status = 'queued', queued_at = clock_timestamp() WHERE id = d.run_id;
+        PERFORM append_step(d.run_id, _step);
+        RETURN QUERY SELECT * FROM run_summaries WHERE id = d.run_id;
+    END IF;
+END $$;
+
+CREATE FUNCTION resume_run(_workspace uuid, _run uuid, _step jsonb, _any_version boolean, _by_token boolean)
+RETURNS SETOF run_summaries LANGUAGE plpgsql AS $$
+DECLARE
+    workspace workspaces;
     run agent_runs;
     chosen agents;
 BEGIN
-    SELECT * INTO run FROM agent_runs WHERE id = _run;
+    PERFORM enter_workspace(_workspace);
+    workspace := lock_workspace();
+    SELECT * INTO run FROM agent_runs WHERE id = _run FOR NO KEY UPDATE;
+    IF NOT FOUND THEN
+        RETURN;
+    ELSIF run.status NOT IN ('failed', 'interrupted') THEN
+        PERFORM refuse('invalid_state', format('This run is %s. Only a failed or interrupted run resumes.', run.status));
+    END IF;
     chosen := find_live_agent(run.agent);
     IF run.agent_version IS DISTINCT FROM chosen.current_version THEN
         PERFORM require_any_version(_any_version);
     END IF;
     run.started_by_token := _by_token;
     run.wanted_usd := greatest(coalesce(run.wanted_usd, run.max_cost_usd), run.cost_usd);
-    run.max_cost_usd := run.cost_usd + check_caps(lock_workspace(), chosen, run, run.wanted_usd - run.cost_usd);
+    run.max_cost_usd := run.cost_usd + check_caps(workspace, chosen, run, run.wanted_usd - run.cost_usd);
     UPDATE agent_runs
-    SET max_cost_usd = run.max_cost_usd, wanted_usd = nullif(run.wanted_usd, run.max_cost_usd), started_by_token = _by_token
+    SET status = 'queued', queued_at = clock_timestamp(), crashes = 0, finished_at = NULL, error_code = NULL,
+        error_message = NULL, max_cost_usd = run.max_cost_usd, wanted_usd = nullif(run.wanted_usd, run.max_cost_usd),
+        started_by_token = _by_token
     WHERE id = _run;
+    PERFORM append_step(_run, _step);
+    RETURN QUERY SELECT * FROM run_summaries WHERE id = _run;
 END $$;
 
 CREATE OR REPLACE FUNCTION end_runs(_endings jsonb) RETURNS integer LANGUAGE plpgsql
@@ -687,6 +732,16 @@ BEGIN
         RETURN end_cancelled_run(_run);
     END IF;
     RETURN false;
+END $$;
+
+CREATE FUNCTION request_cancel(_workspace uuid, _run uuid) RETURNS SETOF run_summaries LANGUAGE plpgsql AS $$
+DECLARE
+    ended boolean;
+BEGIN
+    PERFORM enter_workspace(_workspace);
+    PERFORM lock_workspace();
+    ended := cancel_run(_run);
+    RETURN QUERY SELECT * FROM run_summaries WHERE id = _run AND (ended OR finished_at IS NULL) IS TRUE;
 END $$;
 
 CREATE FUNCTION delete_run(_run uuid) RETURNS void LANGUAGE plpgsql SET enable_seqscan = off AS $$
@@ -784,27 +839,15 @@ $$;
 RESET ROLE;
 
 CREATE FUNCTION take_runs(_wanted integer, _lease_seconds float8, _unreserved integer, _little integer, _held jsonb)
-RETURNS TABLE (
-    workspace_id uuid, id uuid, epoch integer, agent text, config text, capability_lock text[], trigger text,
-    input text, metadata jsonb, client_metadata jsonb, subject text, visible_to_subject boolean, history jsonb,
-    deltas boolean, trace_context text, max_steps integer, max_tokens bigint, max_cost_usd numeric, max_wall_clock_ms bigint,
-    next_index integer, running_ms bigint, prompt_hash text, crashes integer, bill_in_doubt boolean, intent_call_id text,
-    cancel_requested boolean, at_risk_usd numeric, lowered_by_cap boolean
-) LANGUAGE plpgsql AS $$
+RETURNS TABLE (run agent_runs, stored_config text, capability_lock text[]) LANGUAGE plpgsql AS $$
 DECLARE
     claim record;
 BEGIN
     FOR claim IN SELECT * FROM claim_runs(_wanted, _lease_seconds, _unreserved, _little, _held) LOOP
         PERFORM enter_workspace(claim.claimed_workspace);
         RETURN QUERY
-        SELECT r.workspace_id, r.id, r.epoch, r.agent,
-               (SELECT c.config FROM agent_configs c WHERE c.hash = r.config_hash),
-               (SELECT a.capability_lock FROM agents a WHERE a.slug = r.agent),
-               r.trigger, r.input, r.metadata, r.client_metadata, r.subject, r.visible_to_subject, r.history,
-               r.deltas, r.trace_context,
-               r.max_steps, r.max_tokens, r.max_cost_usd, r.max_wall_clock_ms, r.next_index, r.running_ms,
-               r.prompt_hash, r.crashes, r.bill_in_doubt, r.intent_call_id, r.cancel_requested, r.at_risk_usd,
-               r.wanted_usd IS NOT NULL
+        SELECT r, (SELECT c.config FROM agent_configs c WHERE c.hash = r.config_hash),
+               (SELECT a.capability_lock FROM agents a WHERE a.slug = r.agent)
         FROM agent_runs r WHERE r.id = claim.claimed_run;
     END LOOP;
 END $$;
@@ -978,7 +1021,8 @@ LANGUAGE sql STABLE SECURITY DEFINER SET search_path = pg_catalog, public, pg_te
 $$;
 RESET ROLE;
 
-CREATE OR REPLACE FUNCTION announce(_type text, _run uuid, _subject text, _data json) RETURNS void LANGUAGE plpgsql AS $$
+CREATE FUNCTION announce(_type text, _run uuid, _subject text, _body text, _snapshot text) RETURNS void
+LANGUAGE plpgsql AS $$
 DECLARE
     happened_at timestamptz := clock_timestamp();
 BEGIN
@@ -987,10 +1031,8 @@ BEGIN
         SELECT 'webhooks', id, '{}', _subject, now() FROM webhooks WHERE _type = ANY (events)
         RETURNING id, lane
     ), event AS (
-        INSERT INTO webhook_events (run_id, subject, body, created_at)
-        SELECT _run, _subject, json_build_object('type', _type, 'timestamp', rfc3339(happened_at), 'data', _data),
-               happened_at
-        WHERE EXISTS (SELECT FROM queued)
+        INSERT INTO webhook_events (run_id, subject, body, snapshot, created_at)
+        SELECT _run, _subject, _body, _snapshot, happened_at WHERE EXISTS (SELECT FROM queued)
         RETURNING id
     )
     INSERT INTO webhook_deliveries (id, event_id, webhook_id, type, run_id, created_at)
@@ -1012,33 +1054,10 @@ LANGUAGE sql SECURITY DEFINER SET search_path = pg_catalog, public, pg_temp AS $
 $$;
 RESET ROLE;
 
-CREATE FUNCTION run_as_json(r run_summaries) RETURNS json LANGUAGE sql STABLE AS $$
-    SELECT json_build_object(
-        'id', r.id, 'agent', r.agent, 'agentVersion', r.agent_version, 'configHash', r.config_hash, 'model', r.model,
-        'status', r.status, 'stalled', r.stalled, 'trigger', r.trigger, 'input', r.input, 'metadata', r.metadata,
-        'clientMetadata', r.client_metadata, 'subject', r.subject, 'visibleToSubject', r.visible_to_subject,
-        'threadId', r.thread_id, 'forkedFrom', r.forked_from, 'effects', coalesce(r.effects, '[]'), 'answer', r.answer,
-        'output', r.output::json, 'citations', coalesce(r.citations, '[]')::json,
-        'error', CASE WHEN r.error_code IS NOT NULL THEN
-            json_build_object('code', r.error_code, 'message', r.error_message) END,
-        'budgets', json_build_object(
-            'maxSteps', r.max_steps, 'maxTokens', r.max_tokens, 'maxCostUsd', trim_scale(r.max_cost_usd),
-            'maxWallClockMs', r.max_wall_clock_ms),
-        'budgetExceeded', r.budget_exceeded,
-        'pendingApproval', CASE WHEN r.approval_id IS NOT NULL THEN json_build_object(
-            'id', r.approval_id, 'callId', r.approval_call_id, 'toolName', r.approval_tool_name, 'input', r.approval_input::json,
-            'reason', r.approval_reason, 'repeats', r.approval_repeats, 'expiresAt', rfc3339(r.approval_expires_at)) END,
-        'stepCount', r.next_index, 'tokensIn', r.tokens_in, 'tokensOut', r.tokens_out,
-        'costUsd', trim_scale(r.cost_usd), 'costEstimated', r.cost_estimated, 'createdAt', rfc3339(r.created_at),
-        'startedAt', rfc3339(r.started_at), 'finishedAt', rfc3339(r.finished_at),
-        'restoredAt', rfc3339(r.restored_at))
-$$;
-
 CREATE OR REPLACE FUNCTION announce_run_event() RETURNS trigger LANGUAGE plpgsql AS $$
 DECLARE
     run run_summaries;
     approval approval_summaries;
-    data json;
 BEGIN
     -- All that a workspace without such a webhook pays.
     PERFORM FROM webhooks WHERE TG_ARGV[0] = ANY (events) LIMIT 1;
@@ -1051,20 +1070,14 @@ BEGIN
         SELECT * INTO run FROM run_summaries WHERE id = NEW.run_id;
     END IF;
     -- A receiver may act on an answer, and an eval has no effects.
-    IF NOT FOUND OR run.trigger = 'eval' THEN
+    IF NOT FOUND OR run.policy = 'eval' THEN
         RETURN NULL;
     END IF;
     IF TG_ARGV[0] = 'approval.decided' THEN
         SELECT * INTO approval FROM approval_summaries WHERE id = NEW.id;
-        data := json_build_object('workspaceId', NEW.workspace_id, 'run', run_as_json(run), 'approval', json_build_object(
-            'id', NEW.id, 'runId', run.id, 'agent', run.agent, 'subject', run.subject, 'callId', NEW.call_id,
-            'toolName', NEW.tool_name, 'input', NEW.input::json, 'reason', NEW.reason, 'status', NEW.status,
-            'decidedInput', approval.decided_input::json, 'repeats', approval.repeats,
-            'decidedBy', NEW.decided_by, 'actor', NEW.actor, 'note', NEW.note, 'createdAt', rfc3339(NEW.created_at),
-            'expiresAt', rfc3339(NEW.expires_at), 'decidedAt', rfc3339(NEW.decided_at)));
-    ELSE
-        data := json_build_object('workspaceId', NEW.workspace_id, 'run', run_as_json(run));
     END IF;
-    PERFORM announce(TG_ARGV[0], run.id, run.subject, data);
+    run.history := NULL;
+    PERFORM announce(TG_ARGV[0], run.id, run.subject, NULL,
+                     json_build_object('run', run, 'approval', CASE WHEN approval.id IS NOT NULL THEN approval END)::text);
     RETURN NULL;
 END $$;

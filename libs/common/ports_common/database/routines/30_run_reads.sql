@@ -1,23 +1,5 @@
 -- Runs and steps as callers read them.
 
--- A run as callers see it. With a volatile function in it, a listing's ORDER BY and LIMIT would not reach an index.
-CREATE VIEW run_summaries WITH (security_invoker) AS
-SELECT r.id, r.agent, r.agent_version, r.config_hash, r.model, r.status, r.trigger, r.input, r.metadata, r.subject,
-       r.thread_id, r.forked_from, r.deltas, r.max_steps, r.max_tokens, r.max_cost_usd, r.max_wall_clock_ms,
-       r.next_index, r.tokens_in, r.tokens_out, r.cost_usd, r.cost_estimated, r.answer, r.output, r.citations,
-       r.error_code, r.error_message, r.budget_exceeded, r.created_at, r.started_at, r.finished_at,
-       r.client_metadata, r.visible_to_subject, r.restored_at,
-       CASE WHEN r.next_index > 0 THEN effects_of(r.id, (r.lease_expires_at >= statement_timestamp()) IS TRUE) END AS effects,
-       coalesce(r.lease_expires_at < statement_timestamp(), false) AS stalled,
-       approval.id AS approval_id, approval.call_id AS approval_call_id, approval.tool_name AS approval_tool_name, approval.input AS approval_input,
-       approval.reason AS approval_reason, approval.approver_scope AS approval_approver_scope, approval.expires_at AS approval_expires_at,
-       CASE WHEN approval.id IS NOT NULL THEN repeats_of(r.id, approval.call_id) END AS approval_repeats
-FROM agent_runs r
-LEFT JOIN LATERAL (
-    SELECT * FROM run_approvals a WHERE r.status = 'suspended' AND a.run_id = r.id AND a.status = 'pending' LIMIT 1
-) approval ON true;
-GRANT SELECT ON run_summaries TO ports_service;
-
 -- An approval as callers see it. While it is pending, `repeats` follows what becomes of the other call.
 CREATE VIEW approval_summaries WITH (security_invoker) AS
 SELECT a.id, a.run_id, r.agent, r.subject, r.visible_to_subject, a.call_id, a.tool_name, a.input, a.reason, a.status,
@@ -26,6 +8,20 @@ SELECT a.id, a.run_id, r.agent, r.subject, r.visible_to_subject, a.call_id, a.to
        CASE WHEN a.status = 'pending' THEN repeats_of(a.run_id, a.call_id) ELSE a.repeats END AS repeats
 FROM run_approvals a JOIN agent_runs r ON r.id = a.run_id;
 GRANT SELECT ON approval_summaries TO ports_service;
+
+CREATE FUNCTION pending_approval_of(_run uuid) RETURNS text LANGUAGE plpgsql STABLE AS $$
+BEGIN
+    RETURN (SELECT to_json(a) FROM approval_summaries a WHERE run_id = _run AND status = 'pending' LIMIT 1);
+END $$;
+
+-- A run's row, with what callers see beside it. With a volatile function in it, a listing's ORDER BY and LIMIT would
+-- not reach an index.
+CREATE VIEW run_summaries WITH (security_invoker) AS
+SELECT r.*, r.next_index AS step_count, coalesce(r.lease_expires_at < statement_timestamp(), false) AS stalled,
+       CASE WHEN r.next_index > 0 THEN effects_of(r.id, (r.lease_expires_at >= statement_timestamp()) IS TRUE) END AS effects,
+       CASE WHEN r.status = 'suspended' THEN pending_approval_of(r.id) END AS pending_approval
+FROM agent_runs r;
+GRANT SELECT ON run_summaries TO ports_service;
 
 CREATE FUNCTION read_run(_workspace uuid, _run uuid) RETURNS SETOF run_summaries LANGUAGE plpgsql AS $$
 BEGIN
@@ -36,8 +32,8 @@ END $$;
 -- Steps from `_first` on, until `_count` of them or, after the first, `_max_bytes`.
 CREATE FUNCTION read_steps(_workspace uuid, _run uuid, _first integer, _count integer, _max_bytes integer)
 RETURNS TABLE (
-    index integer, kind text, name text, call_id text, status text, input text, output text, tokens_in bigint,
-    tokens_out bigint, cost_usd numeric, cost_estimated boolean, latency_ms integer, inherited boolean,
+    index integer, kind text, name text, call_id text, status text, input_json text, output_json text,
+    tokens_in bigint, tokens_out bigint, cost_usd numeric, cost_estimated boolean, latency_ms integer, inherited boolean,
     created_at timestamptz, truncated boolean
 ) LANGUAGE plpgsql AS $$
 BEGIN

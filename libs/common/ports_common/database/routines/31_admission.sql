@@ -43,15 +43,28 @@ BEGIN
         WHERE r.visible_to_subject OR NOT _run.visible_to_subject);
 END $$;
 
+-- The constant defaults of a table's columns, which fill what a request leaves out. A process that is older than a
+-- column leaves it out. IMMUTABLE has it worked out once for each plan, and altering the table makes a new plan.
+CREATE FUNCTION column_defaults(_table regclass) RETURNS jsonb LANGUAGE plpgsql IMMUTABLE AS $$
+DECLARE
+    defaults jsonb;
+BEGIN
+    EXECUTE (
+        SELECT format('SELECT jsonb_build_object(%s)', string_agg(format('%L, %s', attname, expression), ', '))
+        FROM pg_attrdef JOIN pg_attribute ON (attrelid, attnum) = (adrelid, adnum), pg_get_expr(adbin, adrelid) expression
+        WHERE adrelid = _table AND expression NOT LIKE '%()'
+    ) INTO defaults;
+    RETURN defaults;
+END $$;
+
 -- Queues a run, or returns the one that an earlier request with the same idempotency key queued.
 -- `_request` holds the run's columns by name, and `any_version`, `step_ceiling` and `cost_ceiling_usd`.
 CREATE FUNCTION admit_run(_request jsonb) RETURNS SETOF run_summaries LANGUAGE plpgsql AS $$
 DECLARE
-    run agent_runs := jsonb_populate_record(NULL::agent_runs, _request);
+    run agent_runs := jsonb_populate_record(NULL::agent_runs, column_defaults('agent_runs') || _request);
     workspace workspaces;
     chosen agents;
     earlier record;
-    budgets record;
 BEGIN
     PERFORM enter_workspace(run.workspace_id);
     workspace := lock_workspace();
@@ -77,47 +90,85 @@ BEGIN
     IF run.agent_version IS DISTINCT FROM chosen.current_version THEN
         PERFORM require_any_version((_request -> 'any_version')::boolean);
     END IF;
-    SELECT c.hash, c.max_steps, c.max_tokens, c.max_cost_usd, c.max_wall_clock_ms INTO budgets
+    SELECT c.hash, c.max_steps, c.max_tokens, c.max_cost_usd, c.max_wall_clock_ms
+    INTO run.config_hash, run.max_steps, run.max_tokens, run.max_cost_usd, run.max_wall_clock_ms
     FROM agent_versions v JOIN agent_configs c ON c.hash = v.config_hash
     WHERE v.agent = run.agent AND v.version = run.agent_version;
     IF NOT FOUND THEN
         PERFORM refuse('not_found', format('The agent %L has no version %s.', run.agent, run.agent_version));
     END IF;
 
-    run.wanted_usd := least(budgets.max_cost_usd, (_request ->> 'cost_ceiling_usd')::numeric);
+    run.max_steps := least(run.max_steps, (_request -> 'step_ceiling')::integer);
+    run.wanted_usd := least(run.max_cost_usd, (_request ->> 'cost_ceiling_usd')::numeric);
     run.max_cost_usd := check_caps(workspace, chosen, run, run.wanted_usd);
+    run.wanted_usd := nullif(run.wanted_usd, run.max_cost_usd);
     IF run.thread_id IS NOT NULL THEN
         run.history := history_for(run);
     END IF;
-    INSERT INTO agent_runs (
-        id, agent, agent_version, config_hash, trigger, input, metadata, client_metadata, subject, visible_to_subject,
-        started_by_token, thread_id, history, deltas, idempotency_key, request_hash, trace_context, restored_at,
-        max_steps, max_tokens, max_cost_usd, wanted_usd, max_wall_clock_ms
-    ) VALUES (
-        run.id, run.agent, run.agent_version, budgets.hash, run.trigger, run.input, run.metadata, run.client_metadata,
-        run.subject, run.visible_to_subject, run.started_by_token, run.thread_id, run.history, run.deltas,
-        run.idempotency_key, run.request_hash, run.trace_context, run.restored_at,
-        least(budgets.max_steps, (_request -> 'step_ceiling')::integer), budgets.max_tokens, run.max_cost_usd,
-        nullif(run.wanted_usd, run.max_cost_usd), budgets.max_wall_clock_ms
-    );
+    run.created_at := clock_timestamp();
+    run.queued_at := run.created_at;
+    INSERT INTO agent_runs VALUES (run.*);
     RETURN QUERY SELECT * FROM run_summaries WHERE id = run.id;
 END $$;
 
--- Passes an ended run through all that a new one must pass, for what is left of its budget. Both locks must be held.
-CREATE FUNCTION readmit_run(_run uuid, _any_version boolean, _by_token boolean) RETURNS void LANGUAGE plpgsql AS $$
+-- Logs a step that costs nothing, for a locked run that no worker holds.
+CREATE FUNCTION append_step(_run uuid, _step jsonb) RETURNS void LANGUAGE plpgsql AS $$
+BEGIN
+    WITH moved AS (UPDATE agent_runs SET next_index = next_index + 1 WHERE id = _run RETURNING next_index)
+    INSERT INTO run_steps (run_id, index, kind, name, call_id, status, input, output,
+                           latency_ms, tokens_in, tokens_out, cost_usd, cost_estimated)
+    SELECT _run, next_index - 1, kind, name, call_id, status, input, output, 0, 0, 0, 0, false
+    FROM moved, jsonb_populate_record(NULL::run_steps, _step);
+END $$;
+
+-- Closes a pending approval with the columns in `_decision`, and queues its run. Decisions, cancels and expiry all wait
+-- for the run's lock, so exactly one of them finds it pending. The others get no row.
+CREATE FUNCTION decide_approval(_workspace uuid, _decision jsonb, _step jsonb) RETURNS SETOF run_summaries
+LANGUAGE plpgsql AS $$
 DECLARE
+    d run_approvals := jsonb_populate_record(NULL::run_approvals, _decision);
+BEGIN
+    PERFORM enter_workspace(_workspace);
+    PERFORM FROM agent_runs WHERE id = d.run_id FOR NO KEY UPDATE;
+    UPDATE run_approvals
+    SET status = d.status, decided_by = d.decided_by, actor = d.actor, note = d.note, edited_input = d.edited_input,
+        repeats = d.repeats, decided_at = clock_timestamp()
+    WHERE id = d.id AND (status = 'pending' AND (expires_at <= clock_timestamp()) = (d.status = 'expired')) IS TRUE;
+    IF FOUND THEN
+        UPDATE agent_runs SET status = 'queued', queued_at = clock_timestamp() WHERE id = d.run_id;
+        PERFORM append_step(d.run_id, _step);
+        RETURN QUERY SELECT * FROM run_summaries WHERE id = d.run_id;
+    END IF;
+END $$;
+
+-- Queues a failed or interrupted run again, past all that a new one must pass, for what is left of its budget.
+CREATE FUNCTION resume_run(_workspace uuid, _run uuid, _step jsonb, _any_version boolean, _by_token boolean)
+RETURNS SETOF run_summaries LANGUAGE plpgsql AS $$
+DECLARE
+    workspace workspaces;
     run agent_runs;
     chosen agents;
 BEGIN
-    SELECT * INTO run FROM agent_runs WHERE id = _run;
+    PERFORM enter_workspace(_workspace);
+    workspace := lock_workspace();
+    SELECT * INTO run FROM agent_runs WHERE id = _run FOR NO KEY UPDATE;
+    IF NOT FOUND THEN
+        RETURN;
+    ELSIF run.status NOT IN ('failed', 'interrupted') THEN
+        PERFORM refuse('invalid_state', format('This run is %s. Only a failed or interrupted run resumes.', run.status));
+    END IF;
     chosen := find_live_agent(run.agent);
     IF run.agent_version IS DISTINCT FROM chosen.current_version THEN
         PERFORM require_any_version(_any_version);
     END IF;
     run.started_by_token := _by_token;
     run.wanted_usd := greatest(coalesce(run.wanted_usd, run.max_cost_usd), run.cost_usd);
-    run.max_cost_usd := run.cost_usd + check_caps(lock_workspace(), chosen, run, run.wanted_usd - run.cost_usd);
+    run.max_cost_usd := run.cost_usd + check_caps(workspace, chosen, run, run.wanted_usd - run.cost_usd);
     UPDATE agent_runs
-    SET max_cost_usd = run.max_cost_usd, wanted_usd = nullif(run.wanted_usd, run.max_cost_usd), started_by_token = _by_token
+    SET status = 'queued', queued_at = clock_timestamp(), crashes = 0, finished_at = NULL, error_code = NULL,
+        error_message = NULL, max_cost_usd = run.max_cost_usd, wanted_usd = nullif(run.wanted_usd, run.max_cost_usd),
+        started_by_token = _by_token
     WHERE id = _run;
+    PERFORM append_step(_run, _step);
+    RETURN QUERY SELECT * FROM run_summaries WHERE id = _run;
 END $$;

@@ -77,6 +77,17 @@ BEGIN
     RETURN false;
 END $$;
 
+-- A caller's cancel. A run that had ended already gets no row.
+CREATE FUNCTION request_cancel(_workspace uuid, _run uuid) RETURNS SETOF run_summaries LANGUAGE plpgsql AS $$
+DECLARE
+    ended boolean;
+BEGIN
+    PERFORM enter_workspace(_workspace);
+    PERFORM lock_workspace();
+    ended := cancel_run(_run);
+    RETURN QUERY SELECT * FROM run_summaries WHERE id = _run AND (ended OR finished_at IS NULL) IS TRUE;
+END $$;
+
 -- Every run is deleted here, once it has ended. What stays holds none of its content, and only keeps it from being
 -- carried out again: the hash of its idempotency key and, while its family has other runs, which tools it called.
 CREATE FUNCTION delete_run(_run uuid) RETURNS void LANGUAGE plpgsql SET enable_seqscan = off AS $$

@@ -92,27 +92,15 @@ $$;
 
 -- Claims runs, then reads each one under its own workspace's policy.
 CREATE FUNCTION take_runs(_wanted integer, _lease_seconds float8, _unreserved integer, _little integer, _held jsonb)
-RETURNS TABLE (
-    workspace_id uuid, id uuid, epoch integer, agent text, config text, capability_lock text[], trigger text,
-    input text, metadata jsonb, client_metadata jsonb, subject text, visible_to_subject boolean, history jsonb,
-    deltas boolean, trace_context text, max_steps integer, max_tokens bigint, max_cost_usd numeric, max_wall_clock_ms bigint,
-    next_index integer, running_ms bigint, prompt_hash text, crashes integer, bill_in_doubt boolean, intent_call_id text,
-    cancel_requested boolean, at_risk_usd numeric, lowered_by_cap boolean
-) LANGUAGE plpgsql AS $$
+RETURNS TABLE (run agent_runs, stored_config text, capability_lock text[]) LANGUAGE plpgsql AS $$
 DECLARE
     claim record;
 BEGIN
     FOR claim IN SELECT * FROM claim_runs(_wanted, _lease_seconds, _unreserved, _little, _held) LOOP
         PERFORM enter_workspace(claim.claimed_workspace);
         RETURN QUERY
-        SELECT r.workspace_id, r.id, r.epoch, r.agent,
-               (SELECT c.config FROM agent_configs c WHERE c.hash = r.config_hash),
-               (SELECT a.capability_lock FROM agents a WHERE a.slug = r.agent),
-               r.trigger, r.input, r.metadata, r.client_metadata, r.subject, r.visible_to_subject, r.history,
-               r.deltas, r.trace_context,
-               r.max_steps, r.max_tokens, r.max_cost_usd, r.max_wall_clock_ms, r.next_index, r.running_ms,
-               r.prompt_hash, r.crashes, r.bill_in_doubt, r.intent_call_id, r.cancel_requested, r.at_risk_usd,
-               r.wanted_usd IS NOT NULL
+        SELECT r, (SELECT c.config FROM agent_configs c WHERE c.hash = r.config_hash),
+               (SELECT a.capability_lock FROM agents a WHERE a.slug = r.agent)
         FROM agent_runs r WHERE r.id = claim.claimed_run;
     END LOOP;
 END $$;

@@ -1,13 +1,12 @@
 """Reads an eval as the gRPC message that admission and the streamer both answer with."""
 
-from decimal import Decimal
-from typing import Any
 from uuid import UUID
 
 from ports_common.base.errors import Refusal
+from ports_common.base.wire import to_message
 from ports_common.database.pool import Connection, Row
-from ports_common.runs.messages import usd
-from ports_protos.v1 import evals_pb2, runs_pb2
+from ports_common.database.rows import error_of
+from ports_protos.v1 import evals_pb2
 
 
 def no_such_eval(eval_id: UUID) -> Refusal:
@@ -47,24 +46,10 @@ async def summarise(connection: Connection, row: Row) -> evals_pb2.Eval:
         row["id"],
         row["versions"],
     )
-    return evals_pb2.Eval(
-        id=str(row["id"]),
-        set=row["golden_set"],
-        agent=row["agent"],
-        status=_status(row),
-        waiting_for=row["waiting_for"],
-        error=runs_pb2.RunError(code=row["error_code"], message=row["error_message"]) if row["error_code"] else None,
-        judge_slot=row["judge_slot"],
-        concurrency=row["concurrency"],
-        regressed=any(version["regressions"] for version in sums),
-        versions=[_version(**version) for version in sums],
-        created_at=row["created_at"],
-        finished_at=row["finished_at"],
+    regressed, error = any(version["regressions"] for version in sums), error_of(row)
+    return to_message(
+        evals_pb2.Eval, row, set=row["golden_set"], status=_status(row), error=error, regressed=regressed, versions=sums
     )
-
-
-def _version(cost_usd: Decimal, judge_cost_usd: Decimal, **counts: Any) -> evals_pb2.EvalVersion:
-    return evals_pb2.EvalVersion(cost_usd=usd(cost_usd), judge_cost_usd=usd(judge_cost_usd), **counts)
 
 
 def _status(row: Row) -> str:

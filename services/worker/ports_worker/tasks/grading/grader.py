@@ -7,7 +7,6 @@ from uuid import UUID
 
 from ports_common.base.errors import Refusal
 from ports_common.base.shapes import Shape
-from ports_common.database.pool import Row
 from ports_common.evals.golden import GRADING_QUEUE, Check, Expectations
 from ports_common.runs.status import ACTIVE, RunStatus
 from ports_models.calls import ModelFailure
@@ -15,7 +14,7 @@ from ports_models.capped import MARGIN_SECONDS, complete_under_cap
 from ports_models.model import Model
 from ports_tools.background import DeclaredTask, TaskContext, TaskError, task
 from ports_worker.store import results
-from ports_worker.store.results import Evidence
+from ports_worker.store.results import EvalRun, Evidence
 from ports_worker.tasks.grading import judge
 from ports_worker.tasks.grading.checks import Undecided, apply_rules, check
 
@@ -55,9 +54,9 @@ class _Grader:
         run, evidence = found
         checks: list[Check] = []
         error = None
-        if run["status"] in ACTIVE:  # somebody has resumed it
+        if run.status in ACTIVE:  # somebody has resumed it
             status = "running"
-        elif run["status"] == RunStatus.CANCELLED and run["eval_cancelled"]:
+        elif run.status == RunStatus.CANCELLED and run.eval_cancelled:
             status = "skipped"
         else:
             try:
@@ -68,32 +67,32 @@ class _Grader:
         async with context.database.workspace(context.workspace_id) as connection:
             await results.record_verdict(connection, job.run_id, context.task_id, status, checks, error)
 
-    async def _check(self, context: TaskContext, run: Row, evidence: Evidence, checks: list[Check]) -> None:
-        if run["error_code"] in _NOT_ITS_FAULT:
-            raise Undecided(f"The run ended with {run['error_code']}: {run['error_message']}")
-        if run["status"] != RunStatus.SUCCEEDED:
-            cause = run["budget_exceeded"] or f"{run['error_code']}: {run['error_message']}"
-            checks.append(check("status", RunStatus.SUCCEEDED, False, f"It is {run['status']} ({cause})."))
+    async def _check(self, context: TaskContext, run: EvalRun, evidence: Evidence, checks: list[Check]) -> None:
+        if run.error_code in _NOT_ITS_FAULT:
+            raise Undecided(f"The run ended with {run.error_code}: {run.error_message}")
+        if run.status != RunStatus.SUCCEEDED:
+            cause = run.budget_exceeded or f"{run.error_code}: {run.error_message}"
+            checks.append(check("status", RunStatus.SUCCEEDED, False, f"It is {run.status} ({cause})."))
             return
-        expect = Expectations.from_stored(run["expect"])
+        expect = Expectations.from_stored(run.expect)
         async with self._turns:
             checks += await asyncio.to_thread(apply_rules, expect, evidence)
         # A case that has failed already is not worth the judge's fee.
         if expect.rubric and all(one.passed for one in checks):
-            checks.append(await self._judge(context, run, expect.rubric))
+            checks.append(await self._judge(context, run, evidence.answer, expect.rubric))
 
-    async def _judge(self, context: TaskContext, run: Row, rubric: str) -> Check:
-        model = self._models.get(run["judge_slot"])
+    async def _judge(self, context: TaskContext, run: EvalRun, answer: str, rubric: str) -> Check:
+        model = self._models.get(run.judge_slot)
         if model is None:
-            raise Undecided(f"The worker's models file has no slot {run['judge_slot']!r} to judge with.")
-        request = judge.request(run["input"], run["answer"], rubric, model)
+            raise Undecided(f"The worker's models file has no slot {run.judge_slot!r} to judge with.")
+        request = judge.request(run.input, answer, rubric, model)
         for _ in range(MAX_UNREADABLE_REPLIES):
             try:
                 reply, cost = await complete_under_cap(context.database, context.workspace_id, model, request)
             except Refusal as refusal:
                 raise _not_judged(refusal.detail, transient=bool(refusal.retry_after_seconds)) from None
             async with context.database.workspace(context.workspace_id) as connection:
-                await results.add_judge_cost(connection, run["id"], cost)
+                await results.add_judge_cost(connection, run.id, cost)
             if isinstance(reply, ModelFailure):
                 raise _not_judged(str(reply), transient=reply.transient)
             if verdict := judge.read_verdict(rubric, reply):

@@ -1,56 +1,20 @@
-"""Runs, steps and approvals as the REST API shows them."""
+"""A run, its steps and its approvals, as callers see them.
 
-from collections.abc import Callable
-from datetime import UTC, datetime
-from functools import cache
-from typing import Any, Self
+Each is defined here, and copied by name: from its row, through its gRPC message, to the REST API and webhooks.
+"""
+
+from datetime import datetime
+from typing import Annotated
 from uuid import UUID
 
-from google.protobuf.descriptor import Descriptor, FieldDescriptor
-from google.protobuf.message import Message
-from pydantic import JsonValue
+from pydantic import Field, JsonValue
 
-from ports_common.base.paging import Page
 from ports_common.base.shapes import Shape, Usd
-from ports_common.base.text import load_json
+from ports_common.base.wire import FromMessage
 from ports_common.runs.citations import Citation
 
-
-class FromMessage(Shape):
-    """A shape whose fields are those of a gRPC message, with each `NAME_json` parsed into `NAME`."""
-
-    @classmethod
-    def of(cls, message: Message, **more: object) -> Self:
-        return cls.model_validate(_plain(message) | more)
-
-    @classmethod
-    def page_of(cls, page: Any) -> "Page[Self]":
-        """From any message with `items` and `next_cursor`."""
-        return Page(items=[cls.of(item) for item in page.items], next_cursor=page.next_cursor or None)
-
-
-def _plain(message: Message) -> dict[str, Any]:
-    return {
-        name: convert(getattr(message, field)) if not optional or message.HasField(field) else None
-        for field, name, optional, convert in _readers(message.DESCRIPTOR)
-    }
-
-
-@cache
-def _readers(descriptor: Descriptor) -> list[tuple[str, str, bool, Callable[[Any], object]]]:
-    return [(f.name, f.name.removesuffix("_json"), f.has_presence, _converter(f)) for f in descriptor.fields]
-
-
-def _converter(field: FieldDescriptor) -> Callable[[Any], object]:
-    if field.name.endswith("_json"):
-        return lambda text: load_json(text) if text else None
-    if field.message_type is None:
-        return lambda value: value
-    if field.message_type.GetOptions().map_entry:
-        return dict
-    if field.message_type.name == "Timestamp":
-        return lambda timestamp: timestamp.ToDatetime(UTC)
-    return (lambda messages: list(map(_plain, messages))) if field.is_repeated else _plain
+# Read from the row to work out `can_decide`, and never sent.
+ApproverScope = Annotated[str, Field(exclude=True)]
 
 
 class RunError(Shape):
@@ -90,6 +54,7 @@ class PendingApproval(Shape):
     expires_at: datetime
     can_decide: bool
     """Whether the calling key may decide it."""
+    approver_scope: ApproverScope = ""
 
 
 class Run(FromMessage):
@@ -188,6 +153,7 @@ class Approval(FromMessage):
     created_at: datetime
     expires_at: datetime
     decided_at: datetime | None
+    approver_scope: ApproverScope = ""
 
 
 class Feedback(FromMessage):
