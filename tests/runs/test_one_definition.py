@@ -25,7 +25,10 @@ MESSAGES = {
     for name, message in module.DESCRIPTOR.message_types_by_name.items()
 }
 SHAPES = {
-    name: vars(module)[name] for module in (shapes, frames, eval_shapes, schedule_shapes) for name in vars(module)
+    name: shape
+    for module in (shapes, frames, eval_shapes, schedule_shapes)
+    for name, shape in vars(module).items()
+    if isinstance(shape, type)
 }
 
 
