@@ -106,10 +106,9 @@ async def make_hot_calls(session):
     )
     await measure("suspend", suspension)
     await measure("find expired approvals", approvals.find_expired(session, 100))
-    assert (await measure("get", read_run(session, workspace_id, second.run_id))).pending_approval
+    approval = (await measure("get", read_run(session, workspace_id, second.run_id))).pending_approval
     assert len(await measure("get steps", reads.read_steps(session, workspace_id, first.run_id, 0, 100))) >= 3
-    [approval_id] = await measure("find", session.call("SELECT id FROM run_approvals WHERE run_id = $1", second.run_id))
-    decision = dump_json({"id": approval_id[0], "run_id": second.run_id, "status": "denied"})
+    decision = dump_json({"id": approval.id, "run_id": second.run_id, "status": "denied"})
     step = dump_json({"kind": "approval", "name": "refund", "status": "denied"})
     assert await measure("decide", session.call("SELECT decide_approval($1, $2, $3)", workspace_id, decision, step))
     assert await measure("cancel", session.call("SELECT request_cancel($1, $2)", workspace_id, second.run_id))

@@ -9,6 +9,7 @@ import pytest
 from ports_admission import retention
 from ports_admission.store import schedules as stored
 from ports_common.base.errors import Refusal
+from ports_common.database.rows import from_row
 from tests.support.runs import Api, ok, refused
 from tests.support.unattended import items, subscribe
 from tests.support.waiting import eventually
@@ -156,9 +157,10 @@ async def test_history_is_paged_and_bounded_and_goes_with_its_run(api, http, ten
     ok(await put(http, input=model.script().task))
     monkeypatch.setattr(stored, "TICKS_KEPT", 3)
     async with tenant.cluster.database.workspace(tenant.id) as connection:
+        schedule = from_row(stored.DueSchedule, await connection.fetchrow("SELECT *, now() FROM schedules"))
         for days in (5, 4, 3, 2, 1):
             tick = stored.Tick("nightly", DUE - timedelta(days), None, 1)
-            await stored.record_refusal(connection, tick, Refusal("not_found", "Gone."))
+            await stored.record_refusal(connection, schedule, tick, Refusal("not_found", "Gone."))
     page = ok(await http.get("/schedules/nightly/history", params={"limit": 2}))
     ticks = page["items"] + await items(http, "/schedules/nightly/history", cursor=page["nextCursor"])
     assert [(DUE - time(tick["scheduledFor"])).days for tick in ticks] == [1, 2, 3]
