@@ -120,7 +120,7 @@ async def test_a_reader_that_comes_after_a_decision_is_never_shown_its_approval(
             await stale_read.wait()
             await joining
 
-            assert tail.run["status"] in ("queued", "running")
+            assert tail.run.status in ("queued", "running")
 
 
 async def drop_streams_at_random(rig, model, apis):

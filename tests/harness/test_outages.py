@@ -54,7 +54,8 @@ async def test_attempts_that_may_have_been_billed_use_up_the_budget(api, model):
     await api.agent(tools=[], budgets={"maxCostUsd": 0.02})
     script = model.script(Reply("one two", break_after_chunks=1, fill_max_tokens=True))
     run = await api.run(script)
-    assert (*ending(run), len(script.requests)) == ("budget_exceeded", "maxCostUsd", 2)
+    assert (*ending(run), len(script.requests)) == ("failed", "model_unavailable", 2)
+    assert "used up this run's budget" in run["error"]["message"]
     assert script.bill <= cost(run) <= 0.02
 
 
