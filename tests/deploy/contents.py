@@ -2,6 +2,8 @@
 
 import asyncpg
 
+from ports_common.database import schema
+
 _DEFINITIONS = """
 SELECT format('relation %s %s %s %s %s %s', relname, relowner::regrole, relacl, relrowsecurity, relforcerowsecurity,
               reloptions)
@@ -27,7 +29,7 @@ SELECT format('sequence %s %s', sequencename, last_value) FROM pg_sequences
 
 
 async def execute(url, statement):
-    session = await asyncpg.connect(url)
+    session = await schema.connect_to(url)
     try:
         await session.execute(statement)
     finally:

@@ -11,6 +11,7 @@ import pytest
 from pydantic import BaseModel
 
 from ports_common.base.errors import Refusal, Unavailable
+from ports_common.database import schema
 from ports_common.service.lifecycle import in_background
 from ports_common.tasks import store as tasks
 from ports_common.tasks.enqueuing import MAX_PAYLOAD_BYTES, enqueue
@@ -279,7 +280,7 @@ async def test_only_tasks_that_finished_over_a_week_ago_are_pruned(add, stored, 
 
 
 async def test_the_role_that_claims_across_workspaces_cannot_read_payloads(database_urls):
-    owner = await asyncpg.connect(database_urls.owner)
+    owner = await schema.connect_to(database_urls.owner)
     try:
         await owner.execute("SET ROLE ports_system; SELECT id FROM tasks")
         with pytest.raises(asyncpg.InsufficientPrivilegeError):

@@ -3,17 +3,16 @@
 import asyncio
 import time
 from collections import OrderedDict
-from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Literal, TypeAlias
 from uuid import UUID
 
 from ports_common.auth.keys import KeyKind, Scope, hash_key
 from ports_common.auth.store import credentials
+from ports_common.auth.store.credentials import Allowance as Allowance
+from ports_common.auth.store.credentials import EndUser as EndUser
 from ports_common.base.errors import Refusal
 from ports_common.base.rate_limit import RateLimit
 from ports_common.base.settings import DEFAULT_REQUESTS_PER_SECOND
-from ports_common.base.text import load_json
 from ports_common.database.pool import Database, Row
 
 # A revoked key works until its entry is this old. Open streams ask again as often, which keeps the total under 5 s.
@@ -21,19 +20,6 @@ CACHE_SECONDS = 2.0
 MAX_KEY_CHARACTERS = 200
 END_USER_REQUESTS_PER_SECOND = 100
 END_USER_SCOPES = frozenset({Scope.AGENTS_RUN, Scope.RUNS_READ})
-
-# What a token may do only if it was minted for it.
-Allowance: TypeAlias = Literal["fork", "resume", "deleteThread"]
-
-
-@dataclass(frozen=True)
-class EndUser:
-    """What an end-user token is bound to."""
-
-    subject: str
-    agents: frozenset[str]
-    metadata: Mapping[str, str]
-    allow: frozenset[Allowance] = frozenset()
 
 
 @dataclass(frozen=True)
@@ -119,25 +105,23 @@ class Authenticator:
 
     async def _look_up(self, secret: str) -> list[Caller]:
         """The caller that this key is in each workspace that it reaches."""
-        key_hash = hash_key(secret)
         if secret.startswith(KeyKind.WORKSPACE):
-            if row := await credentials.find_workspace_key(self._database, key_hash):
-                return [_member(row)]
-        elif secret.startswith(KeyKind.END_USER):
-            if row := await credentials.find_token(self._database, key_hash):
-                end_user = EndUser(
-                    row["subject"], frozenset(row["agents"]), load_json(row["metadata"]), frozenset(row["allow"])
-                )
-                return [Caller(row["workspace_id"], row["minted_by"], END_USER_SCOPES, end_user=end_user)]
-        elif rows := await credentials.find_global_key(self._database, key_hash):
-            if rows[0]["user_id"] is None:
-                raise Refusal("missing_scope", "An operator key only manages workspaces. Use a workspace key.")
-            return [_member(row) for row in rows if row["workspace_id"]]
-        raise _unknown_key()
+            find = credentials.find_workspace_key
+        else:
+            find = credentials.find_token if secret.startswith(KeyKind.END_USER) else credentials.find_global_key
+        if not (grants := await find(self._database, hash_key(secret))):
+            raise _unknown_key()
+        if not (grants[0].workspace_id or grants[0].user_id):
+            raise Refusal("missing_scope", "An operator key only manages workspaces. Use a workspace key.")
+        return [
+            Caller(grant.workspace_id, grant.key_id, _scopes(grant), grant.user_id, grant.end_user)
+            for grant in grants
+            if grant.workspace_id
+        ]
 
 
-def _member(row: Row) -> Caller:
-    return Caller(row["workspace_id"], row["key_id"], frozenset(row["scopes"]), row.get("user_id"))
+def _scopes(grant: credentials.Grant) -> frozenset[str]:
+    return END_USER_SCOPES if grant.end_user else frozenset(grant.scopes or ())
 
 
 def _choose(callers: list[Caller], workspace: str | None) -> Caller:

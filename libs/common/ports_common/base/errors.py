@@ -60,6 +60,13 @@ class StatementTimeout(Unavailable):
         Refusal.__init__(self, "unavailable", "The database stopped a statement that took too long. Ask for less.")
 
 
+class BelowFloor(Unavailable):
+    """The database has been migrated past what this code understands. Only a newer process can do the work."""
+
+    def __init__(self, detail: str) -> None:
+        Refusal.__init__(self, "unavailable", detail)
+
+
 class StartupError(Exception):
     """A process cannot start as configured. The message is one line that names the cause."""
 

@@ -4,7 +4,7 @@ import asyncio
 import logging
 import math
 import sys
-from collections.abc import AsyncIterator, Awaitable, Hashable, Mapping
+from collections.abc import AsyncIterator, Awaitable, Callable, Hashable, Mapping
 from contextlib import AsyncExitStack, asynccontextmanager
 from typing import TYPE_CHECKING, Any, Self, TypeAlias, cast
 from uuid import UUID
@@ -12,10 +12,10 @@ from uuid import UUID
 import asyncpg
 from asyncpg.connect_utils import SessionAttribute
 
-from ports_common.base.errors import Code, Refusal, StatementTimeout, Unavailable
+from ports_common.base.errors import BelowFloor, Code, Refusal, StatementTimeout, Unavailable
 from ports_common.base.fair_share import FairShare
 from ports_common.base.settings import DatabaseSettings
-from ports_common.database import url_options
+from ports_common.database import floor, url_options
 from ports_common.database.batches import Batches
 
 if TYPE_CHECKING:
@@ -54,6 +54,7 @@ OUTAGES = (
 )
 
 _SESSION = {
+    floor.LEVEL_SETTING: str(floor.LEVEL),
     "jit": "off",
     # A plan made while a table was small is kept as the table grows, until it is next analysed.
     "enable_seqscan": "off",
@@ -77,6 +78,7 @@ class Database:
         self._call_seconds = call_seconds
         self._read_only = read_only
         self._batches = Batches(self.call)
+        self.on_below_floor: Callable[[BelowFloor], None] = lambda _: None
 
     @classmethod
     @asynccontextmanager
@@ -191,6 +193,9 @@ class Database:
         except asyncpg.DataError as error:
             raise Refusal("invalid_request", "A value is out of range, or holds a NUL character.") from error
         except asyncpg.PostgresError as error:
+            if floor.is_refusal(error):
+                self.on_below_floor(refusal := BelowFloor(error.args[0]))
+                raise refusal from None
             if error.sqlstate == REFUSAL_SQLSTATE:
                 fields = error.as_dict()
                 raise Refusal(cast(Code, fields["hint"]), fields["message"]) from None

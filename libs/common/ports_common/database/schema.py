@@ -1,13 +1,12 @@
 """Creates the database's roles, migrates its schema, and checks both before a service starts."""
 
-from importlib import resources
 from typing import TYPE_CHECKING, NamedTuple, TypeAlias
 from urllib.parse import quote, urlsplit
 
 import asyncpg
 
-from ports_common.base.errors import StartupError
-from ports_common.database import url_options
+from ports_common.base.errors import BelowFloor, StartupError
+from ports_common.database import floor, url_options
 from ports_common.database.pool import Database
 
 if TYPE_CHECKING:
@@ -26,7 +25,7 @@ class DatabaseUrls(NamedTuple):
 
 def migrations() -> dict[str, str]:
     """The SQL of each migration by name, in the order in which they apply."""
-    files = sorted((resources.files("ports_common.database") / "migrations").iterdir(), key=lambda file: file.name)
+    files = sorted(floor.MIGRATIONS.iterdir(), key=lambda file: file.name)
     return {file.name.removesuffix(".sql"): file.read_text("utf-8") for file in files if file.name.endswith(".sql")}
 
 
@@ -68,6 +67,7 @@ async def migrate(owner_url: str) -> list[str]:
     try:
         if not await owner.fetchval("SELECT true FROM pg_roles WHERE rolname = $1", SYSTEM_ROLE):
             raise StartupError("this Postgres server lacks the roles of Ports; create them with `ports db init`")
+        await check_floor(owner)
         return [name for name, sql in migrations().items() if await apply_migration(owner, name, sql)]
     except asyncpg.InsufficientPrivilegeError as error:
         raise StartupError(
@@ -92,14 +92,16 @@ async def apply_migration(owner: "Session", name: str, sql: str) -> bool:
 
 
 async def check(database: Database) -> None:
-    """Refuse a role that row-level security does not bind, and a schema older than this release needs."""
+    """Refuse a role that row-level security does not bind, and a schema that is too old or too new for this code."""
     try:
         [role] = await database.call(
             """
             SELECT rolname, rolsuper, rolbypassrls, to_regclass('schema_migrations') IS NOT NULL AS migrated,
-                   pg_has_role(to_regrole('ports_system')::oid, 'MEMBER') AS system
+                   pg_has_role(to_regrole('ports_system')::oid, 'MEMBER') AS system,
+                   current_setting($1, true) AS level
             FROM pg_roles WHERE rolname = current_user
-            """
+            """,
+            floor.LEVEL_SETTING,
         )
     except (asyncpg.PostgresError, ValueError) as error:
         raise StartupError(f"cannot use PORTS_DATABASE_URL: {error}") from None
@@ -116,11 +118,30 @@ async def check(database: Database) -> None:
     applied = await database.call("SELECT name FROM schema_migrations") if role["migrated"] else []
     if missing := sorted(migrations().keys() - {row["name"] for row in applied}):
         raise StartupError(f"the database lacks migration {missing[0]}; run `ports migrate`")
+    if not role["level"]:
+        raise StartupError("a pooler drops the settings of Ports' connections; set PORTS_DATABASE_POOLER=true")
+    try:
+        await database.call("SELECT require_schema_floor()")
+    except BelowFloor as refusal:
+        raise StartupError(refusal.detail) from None
+
+
+async def check_floor(owner: "Session") -> None:
+    """For commands that may meet a database at any migration, or at none."""
+    try:
+        if await owner.fetchval("SELECT to_regproc('require_schema_floor')"):
+            await owner.execute("SELECT require_schema_floor()")
+    except asyncpg.PostgresError as error:
+        if floor.is_refusal(error):
+            raise StartupError(error.args[0]) from None
+        raise
 
 
 async def connect_to(url: str, database: str | None = None) -> "Session":
     try:
-        return await url_options.connect(url, database=database, statement_cache_size=0)
+        session = await url_options.connect(url, database=database, statement_cache_size=0)
+        await session.execute(f"SET {floor.LEVEL_SETTING} = {floor.LEVEL}")
+        return session
     except (OSError, ValueError, asyncpg.PostgresError) as error:
         raise StartupError(f"cannot connect to Postgres: {error or type(error).__name__}") from None
 

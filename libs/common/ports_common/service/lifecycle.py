@@ -17,7 +17,7 @@ import uvloop
 from aiohttp import web
 from prometheus_client.aiohttp import make_aiohttp_handler
 
-from ports_common.base.errors import StartupError, Unavailable
+from ports_common.base.errors import BelowFloor, StartupError, Unavailable
 from ports_common.base.logs import configure_logs
 from ports_common.base.settings import Address, ServiceSettings
 from ports_common.base.telemetry import count_tasks, export_telemetry
@@ -44,6 +44,7 @@ class Service:
     database: Database
     stopping: asyncio.Event = field(default_factory=asyncio.Event)
     started: bool = False
+    below_floor: BelowFloor | None = None
 
     def ready(self) -> None:
         gc.freeze()  # what is loaded by now lives for ever, so no later collection needs to walk it
@@ -51,12 +52,18 @@ class Service:
         self.started = True
         log.info("%s is ready", self.name)
 
+    def stop_below_floor(self, refusal: BelowFloor) -> None:
+        if not self.below_floor:
+            log.error("%s is stopping: %s", self.name, refusal)
+        self.below_floor = refusal
+        self.stopping.set()
+
     async def is_ready(self) -> bool:
         if not self.started or self.stopping.is_set():
             return False
         try:
             async with asyncio.timeout(READINESS_SECONDS):
-                await self.database.call("SELECT 1")
+                await self.database.call("SELECT require_schema_floor()")
         except (Unavailable, TimeoutError):
             return False
         return True
@@ -65,7 +72,7 @@ class Service:
 def run_service(
     name: str, settings: S, serve: Callable[[Service, S], Awaitable[None]], *, read_only: bool = False
 ) -> None:
-    """Run `serve` until SIGTERM or SIGINT. Raises StartupError when the service cannot run as configured."""
+    """Run `serve` until SIGTERM or SIGINT. Raises StartupError when it cannot run, or can run no longer."""
 
     async def run() -> None:
         count_tasks(asyncio.get_running_loop())
@@ -76,12 +83,15 @@ def run_service(
             if settings.ops_listen:
                 await stack.enter_async_context(_ops_server(service, settings.ops_listen))
             await _await_database(service)
+            service.database.on_below_floor = service.stop_below_floor
             if not service.stopping.is_set():
                 await serve(service, settings)
         # Python would wait for ever for a thread that a plugin still blocks, although its caller has moved on.
         deadline = threading.Timer(EXIT_SECONDS, _exit_now)
         deadline.daemon = True
         deadline.start()
+        if service.below_floor:
+            raise StartupError(service.below_floor.detail)
 
     configure_logs(name, settings.log_level)
     # Each open stream and each model call in flight holds a socket.

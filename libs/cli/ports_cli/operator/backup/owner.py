@@ -34,6 +34,7 @@ async def owner_session(url: str) -> AsyncIterator["Session"]:
     try:
         if (role := await tables.current_role(session)) != schema.OWNER_ROLE:
             raise StartupError(f"connected as {role}; {_ADVICE}")
+        await schema.check_floor(session)
         yield session
     except (asyncpg.PostgresError, asyncpg.InterfaceError) as error:
         raise CommandError(f"Postgres: {error.args[0]}") from None  # without the detail, which may quote a row

@@ -6,7 +6,7 @@ from ports_cli.operator.doctor.finding import Finding
 from ports_cli.operator.store import health
 from ports_cli.output.terminal import counted
 from ports_common.database import schema
-from ports_common.database.pool import Database, Row
+from ports_common.database.pool import Database
 
 OLDEST_MAJOR = 15
 CROWDED = 0.8
@@ -18,8 +18,8 @@ async def check_database(database: Database) -> AsyncIterator[Finding]:
     """`database` has passed the check that a service makes when it starts."""
     server = await health.describe_server(database)
     yield _server(server)
-    usage = f"{server['in_use']} of {server['allowed']} in use"
-    if server["in_use"] > CROWDED * server["allowed"]:
+    usage = f"{server.in_use} of {server.allowed} in use"
+    if server.in_use > CROWDED * server.allowed:
         yield Finding("connections", "warning", f"{usage}; lower PORTS_DATABASE_POOL_SIZE or raise max_connections")
     else:
         yield Finding("connections", "ok", usage)
@@ -33,19 +33,21 @@ async def check_database(database: Database) -> AsyncIterator[Finding]:
     yield _queue(await health.active_runs(database))
 
 
-def _server(server: Row) -> Finding:
-    found = f"Postgres {server['major']} as {server['role']}, {'with' if server['tls'] else 'without'} TLS"
-    if server["major"] < OLDEST_MAJOR:
+def _server(server: health.Server) -> Finding:
+    found = f"Postgres {server.major} as {server.role}, {'with' if server.tls else 'without'} TLS"
+    if server.major < OLDEST_MAJOR:
         return Finding("postgres", "failed", f"{found}; Ports needs {OLDEST_MAJOR} or newer")
-    if server["standby"]:
+    if server.standby:
         return Finding("postgres", "failed", f"{found}; this is a standby, and every service needs the primary")
-    if unsafe := [setting for setting in ("fsync", "synchronous_commit") if not server[setting]]:
-        return Finding("postgres", "warning", f"{found}; with {unsafe[0]} off, a crash can lose accepted runs")
+    if not (server.fsync and server.synchronous_commit):
+        unsafe = "synchronous_commit" if server.fsync else "fsync"
+        return Finding("postgres", "warning", f"{found}; with {unsafe} off, a crash can lose accepted runs")
     return Finding("postgres", "ok", found)
 
 
-def _queue(active: dict[str, Row]) -> Finding:
-    counts = ", ".join(f"{row['runs']:,} {status}" for status, row in sorted(active.items())) or "no active runs"
-    if "queued" in active and (waited := active["queued"]["oldest_seconds"]) > LONG_WAIT_SECONDS:
+def _queue(active: list[health.ActiveRuns]) -> Finding:
+    counts = ", ".join(f"{each.runs:,} {each.status}" for each in active) or "no active runs"
+    waited = next((each.oldest_seconds for each in active if each.status == "queued"), 0)
+    if waited > LONG_WAIT_SECONDS:
         return Finding("queue", "warning", f"{counts}; one has waited {waited:,.0f} s, so workers are down or full")
     return Finding("queue", "ok", counts)

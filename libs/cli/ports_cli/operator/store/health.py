@@ -1,9 +1,31 @@
 """What `ports doctor` asks Postgres, as the service role."""
 
-from ports_common.database.pool import Database, Row
+from dataclasses import dataclass
+
+from ports_common.database.pool import Database
 
 
-async def describe_server(database: Database) -> Row:
+@dataclass(frozen=True)
+class Server:
+    major: int
+    role: str
+    tls: bool
+    standby: bool
+    fsync: bool
+    synchronous_commit: bool
+    # Connections.
+    allowed: int
+    in_use: int
+
+
+@dataclass(frozen=True)
+class ActiveRuns:
+    status: str
+    runs: int
+    oldest_seconds: float
+
+
+async def describe_server(database: Database) -> Server:
     [row] = await database.call(
         """
         SELECT current_setting('server_version_num')::integer / 10000 AS major, current_user::text AS role,
@@ -15,7 +37,7 @@ async def describe_server(database: Database) -> Row:
                (SELECT sum(numbackends)::integer FROM pg_stat_database) AS in_use
         """
     )
-    return row
+    return Server(**row)
 
 
 async def applied_migrations(database: Database) -> list[str]:
@@ -62,5 +84,6 @@ async def isolation_faults(database: Database) -> list[str]:
     return [row["fault"] for row in rows]
 
 
-async def active_runs(database: Database) -> dict[str, Row]:
-    return {row["status"]: row for row in await database.call("SELECT * FROM count_active_runs()")}
+async def active_runs(database: Database) -> list[ActiveRuns]:
+    rows = await database.call("SELECT status, runs, oldest_seconds::float8 FROM count_active_runs() ORDER BY status")
+    return [ActiveRuns(**row) for row in rows]

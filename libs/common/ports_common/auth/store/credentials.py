@@ -1,28 +1,61 @@
 """Looks keys up by their hash, before the workspace is known."""
 
-from ports_common.database.pool import Database, Row
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Literal, TypeAlias
+from uuid import UUID
+
+from ports_common.base.text import load_json
+from ports_common.database.pool import Database
+
+# What a token may do only if it was minted for it.
+Allowance: TypeAlias = Literal["fork", "resume", "deleteThread"]
 
 
-async def find_workspace_key(database: Database, key_hash: bytes) -> Row | None:
-    rows = await database.call("SELECT * FROM find_workspace_key($1)", key_hash)
-    return rows[0] if rows else None
+@dataclass(frozen=True)
+class EndUser:
+    """What an end-user token is bound to."""
+
+    subject: str
+    agents: frozenset[str]
+    metadata: Mapping[str, str]
+    allow: frozenset[Allowance] = frozenset()
 
 
-async def find_global_key(database: Database, key_hash: bytes) -> list[Row]:
-    return await database.call("SELECT * FROM find_global_key($1)", key_hash)
+@dataclass(frozen=True)
+class Grant:
+    """What a key opens in one workspace. An operator's key has none, nor has that of a user who belongs to none."""
+
+    workspace_id: UUID | None
+    key_id: UUID
+    scopes: Sequence[str] | None = None
+    user_id: UUID | None = None
+    end_user: EndUser | None = None
 
 
-async def find_token(database: Database, key_hash: bytes) -> Row | None:
+async def find_workspace_key(database: Database, key_hash: bytes) -> list[Grant]:
+    return [Grant(**row) for row in await database.call("SELECT * FROM find_workspace_key($1)", key_hash)]
+
+
+async def find_global_key(database: Database, key_hash: bytes) -> list[Grant]:
+    return [Grant(**row) for row in await database.call("SELECT * FROM find_global_key($1)", key_hash)]
+
+
+async def find_token(database: Database, key_hash: bytes) -> list[Grant]:
     """A token that has not expired and whose minting key has not been revoked."""
     found = await database.call("SELECT find_token_workspace($1)", key_hash)
     if not found:
-        return None
-    async with database.workspace(found[0][0], read_only=True) as connection:
-        return await connection.fetchrow(
+        return []
+    async with database.workspace(workspace_id := found[0][0], read_only=True) as connection:
+        rows = await connection.fetch(
             """
-            SELECT t.workspace_id, t.minted_by, t.subject, t.agents, t.metadata, t.allow
+            SELECT t.minted_by, t.subject, t.agents, t.metadata, t.allow
             FROM end_user_tokens t JOIN api_keys k ON k.id = t.minted_by
             WHERE t.key_hash = $1 AND t.expires_at > now() AND k.revoked_at IS NULL
             """,
             key_hash,
         )
+    return [
+        Grant(workspace_id, key_id, end_user=EndUser(subject, frozenset(agents), load_json(metadata), frozenset(allow)))
+        for key_id, subject, agents, metadata, allow in rows
+    ]

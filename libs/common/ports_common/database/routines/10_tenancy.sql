@@ -2,7 +2,7 @@
 
 -- After a transaction the setting reads '', not NULL.
 CREATE FUNCTION current_workspace() RETURNS uuid LANGUAGE sql STABLE PARALLEL SAFE
-RETURN nullif(current_setting('ports.workspace_id', true), '')::uuid;
+RETURN CASE WHEN require_schema_floor() THEN nullif(current_setting('ports.workspace_id', true), '')::uuid END;
 
 -- Scopes the rest of the transaction. A function that calls this first needs only one round trip.
 CREATE FUNCTION enter_workspace(workspace uuid) RETURNS text LANGUAGE sql
@@ -36,6 +36,9 @@ CREATE PROCEDURE open_to_system(shared_table regclass, privileges text) LANGUAGE
 BEGIN
     EXECUTE format('ALTER TABLE %s ENABLE ROW LEVEL SECURITY, FORCE ROW LEVEL SECURITY', shared_table);
     EXECUTE format('CREATE POLICY across_workspaces ON %s TO ports_system USING (true)', shared_table);
+    EXECUTE format(
+        'CREATE POLICY schema_floor ON %s AS RESTRICTIVE TO ports_system USING ((SELECT require_schema_floor()))',
+        shared_table);
     EXECUTE format('GRANT %s ON %s TO ports_system', privileges, shared_table);
 END $$;
 REVOKE EXECUTE ON PROCEDURE open_to_system FROM ports_service, ports_system;

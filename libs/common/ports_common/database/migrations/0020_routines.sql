@@ -34,6 +34,20 @@ DROP ROUTINE settle_hold(uuid,uuid,numeric);
 
 DROP ROUTINE add_spend(numeric);
 
+CREATE OR REPLACE FUNCTION current_workspace() RETURNS uuid LANGUAGE sql STABLE PARALLEL SAFE
+RETURN CASE WHEN require_schema_floor() THEN nullif(current_setting('ports.workspace_id', true), '')::uuid END;
+
+CREATE OR REPLACE PROCEDURE open_to_system(shared_table regclass, privileges text) LANGUAGE plpgsql AS $$
+BEGIN
+    EXECUTE format('ALTER TABLE %s ENABLE ROW LEVEL SECURITY, FORCE ROW LEVEL SECURITY', shared_table);
+    EXECUTE format('CREATE POLICY across_workspaces ON %s TO ports_system USING (true)', shared_table);
+    EXECUTE format(
+        'CREATE POLICY schema_floor ON %s AS RESTRICTIVE TO ports_system USING ((SELECT require_schema_floor()))',
+        shared_table);
+    EXECUTE format('GRANT %s ON %s TO ports_system', privileges, shared_table);
+END $$;
+REVOKE EXECUTE ON PROCEDURE open_to_system FROM ports_service, ports_system;
+
 CREATE FUNCTION add_spend(_usd numeric, _estimated_usd numeric) RETURNS void LANGUAGE plpgsql AS $$
 BEGIN
     IF _usd > 0 THEN
