@@ -9,10 +9,10 @@ from datetime import UTC, datetime
 from pathlib import Path
 
 from ports_cli.operator.backup.saving import save
-from tests.contract import database_fixture, sample
+from tests.contract import database_fixture, manual, sample
 from tests.contract.openapi_document import current_document
-from tests.contract.public_names import public_names
-from tests.contract.releases import FOLDER, OPENAPI, PROTOS, ROOT, as_json, migration_checksums
+from tests.contract.releases import DOCUMENTED, FOLDER, OPENAPI, PROTOS, ROOT, as_json, migration_checksums
+from tests.contract.webhook_bodies import webhook_bodies
 from tests.support.cluster import Cluster
 from tests.support.model_server import ModelServer
 from tests.support.receiver import Receiver
@@ -31,7 +31,13 @@ def record_interfaces(folder):
         copy.parent.mkdir(parents=True, exist_ok=True)
         shutil.copyfile(proto, copy)
     (folder / "migrations.json").write_text(as_json(migration_checksums()))
-    (folder / "names.json").write_text(as_json(public_names()))
+
+
+async def documented_names():
+    names = {kind: collect() for kind, collect in manual.IN_PYTHON.items()} | {"react": await manual.react_names()}
+    async with ModelServer() as model, Cluster(None, slots={"default": model.slot()}) as cluster:
+        names["webhooks"] = await webhook_bodies(cluster, model)
+    return {kind: manual.shown(kind, each) for kind, each in names.items()}
 
 
 async def record_database(folder):
@@ -74,6 +80,7 @@ if __name__ == "__main__":
         (draft := Path(scratch, "release")).mkdir()
         record_interfaces(draft)
         asyncio.run(record_database(draft))
+        (DOCUMENTED / f"{target.name}.json").write_text(as_json(asyncio.run(documented_names())))
         shutil.rmtree(target, ignore_errors=True)
         shutil.copytree(draft, target)
     print(f"Recorded {target.relative_to(ROOT)}")

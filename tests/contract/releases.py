@@ -8,9 +8,12 @@ from pathlib import Path
 import pytest
 
 from ports_common.database import schema
+from tests.contract.deliberate import unexcused
 
 ROOT = Path(__file__).parents[2]
 FOLDER = Path(__file__).with_name("releases")
+# The names that each release's manual showed.
+DOCUMENTED = Path(__file__).with_name("documented")
 OPENAPI = ROOT / "openapi.json"
 PROTOS = ROOT / "protos"
 
@@ -24,6 +27,14 @@ class Release:
 
     def json(self, name):
         return json.loads(self.text(name))
+
+    def documented(self, kind):
+        return json.loads((DOCUMENTED / f"{self.folder.name}.json").read_text("utf-8"))[kind]
+
+    def check(self, breaks):
+        """Fails unless each of these lines is a deliberate break."""
+        found = unexcused(breaks, (ROOT / "CHANGELOG.md").read_text("utf-8"))
+        assert not found, "\n".join([self.advice, *found])
 
     @property
     def advice(self):

@@ -8,9 +8,6 @@ from tests.contract.openapi_breaks import breaks
 from tests.contract.openapi_document import current_document
 from tests.contract.releases import OPENAPI, RELEASES, every_release
 
-# Reported changes that break no client, such as a pattern that became wider. Give the reason beside each.
-HARMLESS = set()
-
 CREATE, STREAM = "/api/v1/agents/{slug}/runs", "/api/v1/runs/{id}/stream"
 GONE = object()
 TEXT, NULL = {"type": "string"}, {"type": "null"}
@@ -28,8 +25,7 @@ def test_the_committed_document_is_current(current):
 
 @every_release
 def test_no_client_of_a_release_is_broken(release, current):
-    found = [line for line in breaks(release.json("openapi.json"), json.loads(current)) if line not in HARMLESS]
-    assert not found, "\n".join([release.advice, *found])
+    release.check(breaks(release.json("openapi.json"), json.loads(current)))
 
 
 def schema(*path):

@@ -26,8 +26,7 @@ async def breaks(old, new):
 
 @every_release
 async def test_no_client_of_a_release_is_broken(release):
-    found = await breaks(release.folder / "protos", PROTOS)
-    assert not found, f"{release.advice}\n{found}"
+    release.check((await breaks(release.folder / "protos", PROTOS)).splitlines())
 
 
 async def breaks_of(folder, text, replacement):

@@ -70,7 +70,7 @@ async def test_the_database_of_a_release_is_migrated_read_back_and_finished(rele
         old, services = OldDatabase(release, admin_url, shop, receiver), ("gateway", "admission", "streamer")
         async with Cluster(old, services, slots=sample.slots(model), env=sample.CLUSTER_ENV) as cluster:
             api = Api(cluster.client(old.facts["keys"]["admin"]))
-            await everything_reads_as_it_did(api, old)
+            await everything_reads_as_it_did(api, old, release)
             await effects_and_visibility_are_worked_out(api, old)
             await keys_open_what_they_did(cluster, old)
             await repeated_requests_change_nothing(api, old)
@@ -83,11 +83,11 @@ async def test_the_database_of_a_release_is_migrated_read_back_and_finished(rele
         assert model.rejections == []
 
 
-async def everything_reads_as_it_did(api, old):
+async def everything_reads_as_it_did(api, old, release):
     lost = []
     for path, reply in old.facts["replies"].items():
         lost += losses(reply, ok(await api.http.get(path)), path, old.same)
-    assert not lost, "\n".join(lost)
+    release.check(lost)
     frames = await api.frames(old.runs["ended"])
     assert [frame["type"] for frame in frames] == ["model_call", "tool_call", "model_call", "final"]
 

@@ -13,10 +13,11 @@ import pytest
 from ports_common.database import schema
 from tests.deploy.contents import contents, execute
 from tests.deploy.programs import ROOT, run
-from tests.support.cluster import SERVICES, Cluster, clean_environment
+from tests.support.cluster import Cluster, clean_environment
 from tests.support.model_server import Call
 from tests.support.receiver import Receiver
 from tests.support.runs import Api, ok
+from tests.support.servers import Servers
 from tests.support.tool_server import ToolServer
 from tests.support.unattended import case, finished, start_eval, subscribe
 from tests.support.waiting import eventually
@@ -24,6 +25,7 @@ from tests.support.waiting import eventually
 pytestmark = pytest.mark.slow
 
 COMMIT = "c6a5047"
+SERVICES = ("gateway", "admission", "streamer", "worker")
 WHY = "too old for its database"
 # Its worker ends at its first claim, so what else it would have asked for is asked here, by its own code.
 EVERY_SEARCH_FOR_WORK = """
@@ -67,6 +69,13 @@ def old_code(tmp_path):
     return {"PYTHONPATH": os.pathsep.join(map(str, folders))}
 
 
+@pytest.fixture
+async def servers():
+    """A Postgres whose log the test can read."""
+    async with Servers(containers=False) as servers:
+        yield servers
+
+
 async def refuses(send, *arguments, **options):
     """While it remembers a key, a request may get as far as a column that is gone. None may succeed."""
 
@@ -101,7 +110,7 @@ async def test_its_services_do_nothing_on_the_new_schema_and_their_runs_then_fin
     async with (
         ToolServer() as shop,
         Receiver(status=503) as receiver,
-        Cluster(old_servers, slots=slots, env=settings, forked=False) as cluster,
+        Cluster(old_servers, SERVICES, slots=slots, env=settings, forked=False) as cluster,
     ):
         key = (await old_ports("workspace", "create", "acme", "--retention-days", "30"))["apiKey"]
         api = Api(cluster.client(key))
@@ -145,19 +154,18 @@ async def test_its_services_do_nothing_on_the_new_schema_and_their_runs_then_fin
         for holder, path in paths.items():
             await refuses(cluster.client(holder).get, path)
         await eventually(lambda: WHY in cluster.process("admission").log())
-        worker = cluster.process("worker")
-        await eventually(lambda: not worker.running)
-        await worker.start(wait=False)  # as its process manager would, now with a free slot
+        # The worker has given up its run and tried to claim another. It then exits, or hangs in the attempt.
+        await eventually(lambda: "STATEMENT:  SELECT * FROM take_runs(" in servers.postgres.log())
         outcomes = (await old_python("-c", EVERY_SEARCH_FOR_WORK))[0].splitlines()
         assert [WHY in outcome for outcome in outcomes[:6]] == [True] * 6, outcomes
         assert [outcome.startswith("UndefinedFunctionError") for outcome in outcomes[6:]] == [True] * 2, outcomes
         assert WHY in (await old_python("-m", "ports_cli", "workspace", "create", "new", code=1))[1]
         assert WHY in (await old_python("-m", "ports_cli", "backup", cluster.folder / "saved.zip", code=1))[1]
-        await eventually(lambda: not worker.running, 90)
         assert await contents(urls.admin) == before
         assert (len(model.requests), len(shop.calls), len(receiver.posts)) == (model_calls, 1, posts)
 
         for process in map(cluster.process, SERVICES):
+            await process.kill()
             await process.restart(env={"PYTHONPATH": ""}, wait=False)
         await cluster.wait_ready()
 

@@ -11,6 +11,7 @@ import typer
 
 from ports_cli.client.agent_file import read_agent_file
 from ports_cli.main import NAMES, app
+from ports_cli.operator.doctor.configuration import SETTINGS
 from ports_client import DeltaFrame, Ports
 from ports_common.agents.config import AgentConfig
 from ports_common.base.settings import ModelSettings
@@ -18,7 +19,6 @@ from ports_gateway.agent_shapes import AgentDefinition
 from ports_gateway.app import create_app
 from ports_gateway.golden_files import read_golden_file
 from ports_models.models_file import read_slots
-from tests.contract.public_names import SETTINGS
 from tests.docs.blocks import BLOCKS, DATA, LEFT_OUT, PAGES, ROOT
 
 CODE = re.compile(r"^```(\w*)\n(.*?)^```", re.MULTILINE | re.DOTALL)
@@ -79,7 +79,7 @@ def test_every_setting_is_in_the_configuration_page():
     documented = {
         name.lower() for name in re.findall(r"`(?:PORTS_)?([A-Z_]+)`", (ROOT / "docs/configuration.md").read_text())
     }
-    assert {field for settings in SETTINGS for field in settings.model_fields} <= documented
+    assert {field for settings in SETTINGS.values() for field in settings.model_fields} <= documented
 
 
 def test_the_api_page_has_exactly_the_routes_that_there_are():
