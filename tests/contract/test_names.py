@@ -68,7 +68,7 @@ def test_a_variable_is_known_by_its_real_name(monkeypatch):
 
 def test_a_settings_class_may_be_renamed(monkeypatch):
     before = public_names.variables()
-    monkeypatch.setattr(SETTINGS["worker"], "__name__", "Renamed")
+    monkeypatch.setitem(SETTINGS, "worker", type("Renamed", (SETTINGS["worker"],), {"__module__": __name__}))
     assert public_names.variables() == before
 
 

@@ -1,11 +1,14 @@
 """Provokes one webhook event of each type, and lists what arrives in the form of public_names.py."""
 
+from typing import get_args
+
+from ports_gateway.webhook_shapes import EventType
 from tests.support.model_server import Call
 from tests.support.receiver import Receiver
 from tests.support.runs import Api, ok
 from tests.support.unattended import subscribe
 
-EVENTS = ("run.suspended", "approval.decided", "run.ended", "schedule.refused")
+EVENTS = get_args(EventType)
 JSON_TYPES = {str: "string", int: "number", float: "number", bool: "boolean", list: "array", dict: "object"}
 # What these hold is the tenant's.
 OPAQUE = ("input", "metadata")

@@ -160,10 +160,10 @@ async def test_a_backup_that_could_be_incomplete_is_refused(ports, servers, tmp_
     assert list(tmp_path.iterdir()) == []
 
 
-async def test_pg_dump_fails_or_saves_no_rows_as_the_manual_warns(source):
+async def test_pg_dump_as_the_owner_fails_and_never_saves_an_empty_table(source):
     pg_dump = [await binaries.postgres_programs() / "pg_dump", "--data-only", "--table=api_keys", source.owner]
     assert "row-level security" in (await run(*pg_dump, code=1))[1]
-    assert "FROM stdin;\n\\.\n" in (await run(*pg_dump, "--enable-row-security"))[0]
+    assert "too old for its database" in (await run(*pg_dump, "--enable-row-security", code=1))[1]
 
 
 @pytest.mark.slow

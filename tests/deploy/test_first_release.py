@@ -3,6 +3,7 @@
 import io
 import json
 import os
+import re
 import subprocess
 import sys
 import tarfile
@@ -27,7 +28,9 @@ pytestmark = pytest.mark.slow
 COMMIT = "c6a5047"
 SERVICES = ("gateway", "admission", "streamer", "worker")
 WHY = "too old for its database"
-# Its worker ends at its first claim, so what else it would have asked for is asked here, by its own code.
+# Its worker gives up at the first of these, and then exits or hangs, so only Postgres's log is sure to tell of it.
+REFUSED_TO_THE_WORKER = r"STATEMENT: .* (take_runs|due_task_queues|prune_tasks)\("
+# What else it would have asked for is therefore asked here, by its own code.
 EVERY_SEARCH_FOR_WORK = """
 import asyncio
 from datetime import UTC, datetime, timedelta
@@ -154,8 +157,7 @@ async def test_its_services_do_nothing_on_the_new_schema_and_their_runs_then_fin
         for holder, path in paths.items():
             await refuses(cluster.client(holder).get, path)
         await eventually(lambda: WHY in cluster.process("admission").log())
-        # The worker has given up its run and tried to claim another. It then exits, or hangs in the attempt.
-        await eventually(lambda: "STATEMENT:  SELECT * FROM take_runs(" in servers.postgres.log())
+        await eventually(lambda: re.search(REFUSED_TO_THE_WORKER, servers.postgres.log()))
         outcomes = (await old_python("-c", EVERY_SEARCH_FOR_WORK))[0].splitlines()
         assert [WHY in outcome for outcome in outcomes[:6]] == [True] * 6, outcomes
         assert [outcome.startswith("UndefinedFunctionError") for outcome in outcomes[6:]] == [True] * 2, outcomes

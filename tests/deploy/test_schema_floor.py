@@ -3,11 +3,13 @@
 import os
 import re
 
+import asyncpg
 import pytest
 
 from ports_common.base.errors import BelowFloor, StartupError
 from ports_common.database import floor, schema
 from tests.deploy.contents import contents, execute
+from tests.deploy.programs import ROOT
 from tests.support.cluster import SERVICES, Cluster
 from tests.support.runs import Api, ok, refused
 from tests.support.servers import new_workspace, open_database
@@ -69,6 +71,18 @@ async def test_a_pooler_that_drops_the_level_is_named_as_the_cause(database_urls
         await database.call(f"SET {floor.LEVEL_SETTING} = ''")
         with pytest.raises(StartupError, match="PORTS_DATABASE_POOLER"):
             await schema.check(database)
+
+
+async def test_a_persons_session_reads_rows_once_it_states_a_level_as_the_manual_says(database_urls, workspace_id):
+    [statement] = re.findall(r"`(SELECT set_config.*?)`", (ROOT / "docs/operations.md").read_text("utf-8"))
+    session = await asyncpg.connect(database_urls.owner, server_settings={"ports.workspace_id": str(workspace_id)})
+    try:
+        with pytest.raises(asyncpg.PostgresError, match="too old"):
+            await session.fetchval("SELECT id FROM workspaces")
+        await session.execute(statement)
+        assert await session.fetchval("SELECT id FROM workspaces") == workspace_id
+    finally:
+        await session.close()
 
 
 async def test_no_command_acts_on_a_database_that_is_too_new(servers, command, monkeypatch, tmp_path):
