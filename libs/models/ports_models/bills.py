@@ -46,10 +46,12 @@ class Progress:
 
 
 class Bill(NamedTuple):
+    """Under the names that a step has for them."""
+
     tokens_in: int = 0
     tokens_out: int = 0
-    usd: Decimal = Decimal(0)
-    estimated: bool = False
+    cost_usd: Decimal = Decimal(0)
+    cost_estimated: bool = False
 
 
 @dataclass(frozen=True)
@@ -64,7 +66,7 @@ class WorstCase:
             return Bill(usage.input_tokens, usage.output_tokens, self.prices.cost(usage))
         output = min(output_bound or self.output_tokens, self.output_tokens)
         usd = self.input_tokens * self.prices.worst_input_usd + output * self.prices.worst_output_usd
-        return Bill(self.input_tokens, output, usd, estimated=True)
+        return Bill(self.input_tokens, output, usd, cost_estimated=True)
 
     def bill_so_far(self, progress: Progress, *, maybe_billed: bool = True) -> Bill:
         """For a call that failed or was cut."""

@@ -3,7 +3,8 @@
 from collections.abc import Iterable
 
 from ports_common.base.text import dump_json
-from ports_models.calls import Message, ToolSpec
+from ports_common.runs.conversation import Message
+from ports_models.calls import ToolSpec
 
 # A cautious average, for judging how full a window or a rate limit is. Budgets never rely on it.
 BYTES_PER_TOKEN = 3
@@ -14,7 +15,7 @@ TOOL_USE_MARGIN_TOKENS = 640
 
 def message_bound(message: Message) -> int:
     """No token is shorter than a byte. The JSON around the text covers the marks that frame a message."""
-    return len(dump_json(message).encode())
+    return len(dump_json(message.stored).encode())
 
 
 def tools_bound(tools: Iterable[ToolSpec]) -> int:

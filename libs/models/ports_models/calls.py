@@ -5,9 +5,8 @@ from dataclasses import dataclass
 from typing import Literal, TypeAlias
 
 from ports_common.base.text import JsonObject
+from ports_common.runs.conversation import AssistantMessage, Message, ToolCall
 
-# A message in the OpenAI chat format. An assistant's is replayed whole, with any provider fields in it.
-Message: TypeAlias = JsonObject
 TextListener: TypeAlias = Callable[[str], None]
 
 Finish: TypeAlias = Literal["stop", "tool_calls", "length", "refusal", "content_filter"]
@@ -33,15 +32,6 @@ class ModelRequest:
 
 
 @dataclass(frozen=True)
-class RequestedCall:
-    """A tool call as the model wrote it. `provider_id` is unique in its reply and is the id in the reply's message."""
-
-    provider_id: str
-    name: str
-    arguments: str
-
-
-@dataclass(frozen=True)
 class Usage:
     """`input_tokens` includes those read from and written to the prompt cache; `output_tokens` includes thinking."""
 
@@ -54,9 +44,10 @@ class Usage:
 @dataclass(frozen=True)
 class ModelReply:
     # Safe to send back as it is, even when the model wrote broken arguments, an impossible tool name or nothing.
-    message: Message
+    message: AssistantMessage
+    # As the model wrote them. The ids are those in the message.
     text: str
-    calls: tuple[RequestedCall, ...]
+    calls: tuple[ToolCall, ...]
     finish: Finish
     # None when the provider reported none. It is never a guess.
     usage: Usage | None

@@ -37,14 +37,14 @@ async def complete_under_cap(
             raise Refusal("rate_limited", "The model has too many calls waiting. Try again shortly.") from None
         reply, bill = await _complete(database, workspace_id, model, request, worst, turn.progress)
         turn.tokens = bill.tokens_in + bill.tokens_out
-    return reply, bill.usd
+    return reply, bill.cost_usd
 
 
 async def _complete(
     database: Database, workspace_id: UUID, model: Model, request: ModelRequest, worst: WorstCase, progress: Progress
 ) -> tuple[ModelReply | ModelFailure, Bill]:
     bill = worst.bill()
-    hold = await spend.take_hold(database, workspace_id, bill.usd, model.timeout_seconds + MARGIN_SECONDS)
+    hold = await spend.take_hold(database, workspace_id, bill.cost_usd, model.timeout_seconds + MARGIN_SECONDS)
     try:
         reply = await model.complete(request, None, progress)
         return reply, (bill := worst.bill(reply.usage))
@@ -55,6 +55,6 @@ async def _complete(
     finally:
         with anyio.CancelScope(shield=True):  # the MCP SDK cancels through anyio, which would cancel this await too
             try:
-                await spend.settle_hold(database, workspace_id, hold, bill.usd, estimated=bill.estimated)
+                await spend.settle_hold(database, workspace_id, hold, bill.cost_usd, estimated=bill.cost_estimated)
             except Unavailable:
                 log.warning("hold %s could not be settled, so it will be charged in full", hold)

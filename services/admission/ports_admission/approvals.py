@@ -12,7 +12,7 @@ from ports_common.base.errors import Refusal
 from ports_common.base.text import JsonObject, load_json
 from ports_common.database.pool import Connection, Database, Row
 from ports_common.runs.requests import Decision
-from ports_common.runs.steps import ApprovalOutput, Step, StepKind, StepStatus
+from ports_common.runs.steps import ApprovalDecision, ApprovalOutput
 from ports_common.service.bus import Bus
 from ports_common.validation.json_schema import problems_with
 
@@ -76,13 +76,11 @@ async def _close(
     connection: Connection, run: Row, approval: Row, outcome: ApprovalOutput, edited_input: JsonObject | None = None
 ) -> None:
     outcome = outcome.model_copy(update={"repeats": load_json(approval["repeats_now"] or "null")})
-    step = Step(
-        StepKind.APPROVAL,
-        approval["tool_name"],
-        StepStatus.OK if outcome.decision in ("allow", "resolve") else StepStatus.DENIED,
+    step = ApprovalDecision(
+        name=approval["tool_name"],
         call_id=approval["call_id"],
         input=load_json(approval["input"]) if edited_input is None else edited_input,
-        output=outcome.model_dump(mode="json"),
+        output=outcome,
     )
     await approvals_store.close(connection, _CLOSED_AS[outcome.decision], outcome, edited_input)
     await runs.requeue(connection, run, step)

@@ -16,7 +16,7 @@ from ports_common.base.text import load_json
 from ports_common.database.pool import Connection, Database, Row
 from ports_common.runs.requests import Fork, NewRun
 from ports_common.runs.status import RESUMABLE
-from ports_common.runs.steps import RESUME_STEP, Step, StepKind
+from ports_common.runs.steps import Resume, StepKind
 
 
 async def create(
@@ -89,7 +89,7 @@ async def resume(database: Database, caller: Caller, run_id: UUID) -> Row:
         if run["status"] not in RESUMABLE:
             raise Refusal("invalid_state", f"This run is {run['status']}. Only a failed or interrupted run resumes.")
         _bind_to_token(caller, run["agent"], _as_request(run))  # a browser must not revive metadata that is outdated
-        step = Step(StepKind.RETRY, RESUME_STEP, output={"after": run["error_code"], "resumedBy": caller.identity})
+        step = Resume(after=run["error_code"], resumed_by=caller.identity)
         by_token = caller.end_user is not None
         await runs.readmit(connection, run_id, any_version=caller.has(Scope.AGENTS_WRITE), by_token=by_token)
         await runs.requeue(connection, run, step)

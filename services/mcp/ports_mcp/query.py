@@ -14,8 +14,9 @@ from ports_common.base.text import JsonObject, dump_json
 from ports_common.database.pool import Database
 from ports_common.runs import citations
 from ports_common.runs.citations import Citation, Source
+from ports_common.runs.conversation import Message, SystemMessage, UserMessage
 from ports_models.bounds import input_bound
-from ports_models.calls import Message, ModelFailure, ModelReply, ModelRequest
+from ports_models.calls import ModelFailure, ModelReply, ModelRequest
 from ports_models.capped import complete_under_cap
 from ports_models.model import Model
 from ports_tools.declared import DeclaredTool, tool
@@ -88,7 +89,7 @@ def query_tool(search: DeclaredTool, model: Model) -> DeclaredTool:
 
 def _messages(arguments: Question, results: list[JsonObject]) -> list[Message]:
     task = dump_json({"question": arguments.question, "results": results})
-    return [{"role": "system", "content": SYSTEM_PROMPT}, {"role": "user", "content": task}]
+    return [SystemMessage((SYSTEM_PROMPT,)), UserMessage((task,))]
 
 
 def _sources(results: list[JsonObject]) -> dict[int, Source]:

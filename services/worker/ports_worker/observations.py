@@ -6,8 +6,9 @@ from contextlib import AbstractContextManager, contextmanager
 from opentelemetry.trace import Span, SpanKind, StatusCode
 
 from ports_common.base.telemetry import Tally, meter, span
-from ports_common.base.text import JsonObject, dump_json, shorten
-from ports_common.runs.steps import Step, StepKind, StepStatus
+from ports_common.base.text import dump_json, shorten
+from ports_common.runs.conversation import AssistantMessage, Message
+from ports_common.runs.steps import ModelCall, Retry, Step, StepStatus, ToolResult
 from ports_worker.loop.actions import CallModel
 from ports_worker.loop.state import OpenCall
 from ports_worker.store.claims import Claim
@@ -29,7 +30,7 @@ _STEP_DURATION = meter.create_histogram(
 
 def count_steps(steps: Iterable[Step], model: str) -> None:
     for step in steps:
-        if step.kind in (StepKind.MODEL_CALL, StepKind.TOOL_CALL, StepKind.MCP_CALL):
+        if isinstance(step, (ModelCall, ToolResult)):
             _STEP_DURATION.record(step.latency_ms / 1000, {"kind": step.kind.value, "status": step.status.value})
         if step.tokens_in or step.cost_usd:
             _TOKENS.add(step.tokens_in, {"model": model, "direction": "input"})
@@ -69,21 +70,20 @@ def model_span(call: CallModel) -> AbstractContextManager[Span]:
 def describe_model_call(current: Span, call: CallModel, step: Step, *, with_content: bool) -> None:
     if not current.is_recording():
         return
-    output: JsonObject = step.output if isinstance(step.output, dict) else {}
+    output = step.output if isinstance(step, ModelCall) else None
     current.set_attributes(
         {
             "gen_ai.usage.input_tokens": step.tokens_in,
             "gen_ai.usage.output_tokens": step.tokens_out,
-            "gen_ai.response.finish_reasons": [str(output["finish"])] if "finish" in output else [],
+            "gen_ai.response.finish_reasons": [output.finish] if output and output.finish else [],
             "ports.cost_usd": float(step.cost_usd),
         }
     )
     if step.status != StepStatus.OK:
-        _fail(current, str(output.get("code") or output.get("reason") or step.status))
+        _fail(current, step.reason if isinstance(step, Retry) else (output and output.code) or step.status.value)
     if with_content:
-        asked = [_text_message(message["role"], message.get("content")) for message in call.request.messages]
-        current.set_attribute("gen_ai.input.messages", _content(asked))
-        current.set_attribute("gen_ai.output.messages", _content([_text_message("assistant", output.get("text"))]))
+        current.set_attribute("gen_ai.input.messages", _messages(*call.request.messages))
+        current.set_attribute("gen_ai.output.messages", _messages(AssistantMessage((output.text if output else "",))))
 
 
 def tool_span(call: OpenCall) -> AbstractContextManager[Span]:
@@ -110,8 +110,8 @@ def _fail(current: Span, kind: str) -> None:
     current.set_status(StatusCode.ERROR)
 
 
-def _text_message(role: object, text: object) -> dict[str, object]:
-    return {"role": role, "parts": [{"type": "text", "content": text or ""}]}
+def _messages(*messages: Message) -> str:
+    return _content([{"role": each.role, "parts": [{"type": "text", "content": each.text}]} for each in messages])
 
 
 def _content(value: object) -> str:

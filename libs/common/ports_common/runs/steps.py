@@ -1,15 +1,19 @@
-"""The parts of the step log that more than one service reads or writes."""
+"""The step log: a type for each thing that can happen in a run, and its conversion to and from a row.
 
-from collections.abc import Mapping
+Whatever the harness tells the model is stored with the step that caused it. Providers sign their thinking over all
+earlier messages, so a later release that reworded one would break the runs that are under way.
+"""
+
 from decimal import Decimal
 from enum import StrEnum
-from typing import Any, Literal, NamedTuple, TypeAlias
+from typing import Annotated, Any, ClassVar, Literal, Self, TypeAlias, TypeVar, assert_never
 from uuid import UUID
 
-from pydantic import JsonValue
+from pydantic import Field, JsonValue, PlainSerializer, PlainValidator, SkipValidation
 
 from ports_common.base.shapes import Shape
-from ports_common.base.text import JsonObject, dump_json
+from ports_common.base.text import dump_json, load_json
+from ports_common.runs.conversation import AssistantMessage
 
 
 class StepKind(StrEnum):
@@ -49,32 +53,10 @@ class EffectState(StrEnum):
 # The states that callers see. The SQL function `effect_status` maps the others onto them.
 EFFECT_STATUSES = (EffectState.DONE, EffectState.FAILED, EffectState.NOT_RUN, EffectState.UNKNOWN)
 TOOL_KINDS = frozenset({StepKind.TOOL_CALL, StepKind.MCP_CALL})
-# The name of the `retry` step that admission records when a run is resumed.
-RESUME_STEP = "resume"
 
 ApprovalReason: TypeAlias = Literal["review", "outcome_unknown", "repeat"]
 Purpose: TypeAlias = Literal["turn", "wrap_up", "compaction", "groundedness"]
-
-
-class Step(NamedTuple):
-    """One entry of the log. Its index is its place there."""
-
-    kind: StepKind
-    name: str
-    status: StepStatus = StepStatus.OK
-    call_id: str | None = None
-    input: JsonValue = None
-    output: JsonValue = None
-    # For the worker alone.
-    replay: JsonObject | None = None
-    tokens_in: int = 0
-    tokens_out: int = 0
-    cost_usd: Decimal = Decimal(0)
-    cost_estimated: bool = False
-    latency_ms: int = 0
-    inherited: bool = False
-    # The state that this step gives to calls in the record of effects, by call id.
-    effects: Mapping[str, EffectState] | None = None
+Budget: TypeAlias = Literal["maxSteps", "maxTokens", "maxCostUsd", "maxWallClockMs"]
 
 
 class ShownCall(Shape):
@@ -124,24 +106,215 @@ class Delta(Shape):
         return self.offset + len(self.text)
 
 
+class ReportedUsage(Shape):
+    input_tokens: int
+    output_tokens: int
+
+
+_T = TypeVar("_T")
+Column: TypeAlias = Annotated[_T, Field(exclude=True)]
+_StoredMessage: TypeAlias = Annotated[
+    AssistantMessage,
+    PlainValidator(lambda given: AssistantMessage.from_stored(given) if isinstance(given, dict) else given),
+    PlainSerializer(lambda message: message.stored),
+]
+
+
+class _Step(Shape):
+    """The fields that are no Column are stored as one JSON object, so a new one needs a default.
+
+    That object is the step's `output`. In a step that has an `output` already it is `replay`, which no caller sees.
+    """
+
+    name: Column[str]
+    tokens_in: Column[int] = 0
+    tokens_out: Column[int] = 0
+    cost_usd: Column[Decimal] = Decimal(0)
+    cost_estimated: Column[bool] = False
+    latency_ms: Column[int] = 0
+    inherited: Column[bool] = False
+
+    def took(self, latency_ms: int) -> Self:
+        return self.model_copy(update={"latency_ms": latency_ms})
+
+
+class ModelCall(_Step):
+    kind: ClassVar = StepKind.MODEL_CALL
+    output: Column[ModelOutput]
+
+    @property
+    def status(self) -> StepStatus:
+        return StepStatus.ERROR if self.output.code else StepStatus.OK
+
+
+class Reply(ModelCall):
+    """A turn or a wrap-up."""
+
+    # The state that this step gives to calls in the record of effects, by call id.
+    effects: Column[dict[str, EffectState] | None] = None
+    # It goes back to the provider exactly as it is.
+    message: _StoredMessage
+    prompt_hash: str
+    provider_ids: tuple[str, ...] = ()
+    # Absent if the provider reported none. A fork's copy has its token counts only here.
+    usage: ReportedUsage | None = None
+    # The budget that made this the last call, or lowered its `max_tokens`.
+    budget: Budget | None = None
+
+
+class Compaction(ModelCall):
+    # What follows the task in the fresh history. Empty if the notes were not accepted.
+    handover: str = ""
+
+
+class Judgment(ModelCall):
+    """Of the draft's groundedness."""
+
+    # A row without a `replay` is a FailedCall.
+    handover: Literal[""] = ""
+
+
+class FailedCall(ModelCall):
+    """It brought no reply, and is not tried again."""
+
+
+class AbortedCall(ModelCall):
+    """The run was cancelled or ran out of time."""
+
+    status: ClassVar = StepStatus.CANCELLED
+
+
+class ToolResult(_Step):
+    kind: Column[Literal[StepKind.TOOL_CALL, StepKind.MCP_CALL]] = StepKind.TOOL_CALL
+    status: Column[StepStatus] = StepStatus.OK
+    call_id: Column[str]
+    input: Column[SkipValidation[JsonValue]]
+    output: Column[SkipValidation[JsonValue]]
+    effects: Column[dict[str, EffectState] | None] = None
+    cites: bool | None = None
+    # How much of the result the model is shown, when that is not all of it.
+    shown_characters: int | None = None
+    # What the model is told after the result.
+    note: str | None = None
+
+
+class Verdict(_Step):
+    """A guardrail's. A flag is only recorded; a failure is corrected or ends the run."""
+
+    kind: ClassVar = StepKind.GUARDRAIL
+    call_id: Column[str | None] = None
+    verdict: Literal["pass", "flag", "fail"]
+    reasons: tuple[str, ...] = ()
+
+    @property
+    def status(self) -> StepStatus:
+        return StepStatus.ERROR if self.verdict == "fail" else StepStatus.OK
+
+
+class ApprovalDecision(_Step):
+    kind: ClassVar = StepKind.APPROVAL
+    call_id: Column[str]
+    input: Column[SkipValidation[JsonValue]]
+    output: Column[ApprovalOutput]
+
+    @property
+    def status(self) -> StepStatus:
+        return StepStatus.OK if self.output.decision in ("allow", "resolve") else StepStatus.DENIED
+
+
+class Retry(_Step):
+    kind: ClassVar = StepKind.RETRY
+    status: ClassVar = StepStatus.ERROR
+    reason: str
+    message: str
+
+
+class ModelRetry(Retry):
+    """A failed attempt at a model call."""
+
+    name: Column[str] = "model_call"
+    attempt: int
+    delay_ms: int
+
+
+class ToolRetry(Retry):
+    """An attempt at an idempotent call has no known outcome. This closes its intent."""
+
+    call_id: Column[str]
+    effects: Column[dict[str, EffectState]]
+    attempt: int
+    delay_ms: int
+
+
+class LostWorker(Retry):
+    name: Column[str] = "worker_lost"
+    reason: str = "worker_lost"
+    message: str = "The worker stopped, and a model call may have been in flight."
+
+
+class Correction(Retry):
+    """The guardrail `name` has failed the draft, and `correction` is the next user message."""
+
+    status: ClassVar = StepStatus.OK
+    attempt: int
+    correction: str
+
+
+class Resume(_Step):
+    kind: ClassVar = StepKind.RETRY
+    status: ClassVar = StepStatus.OK
+    name: Column[str] = "resume"
+    # The code of the error that the run had ended with.
+    after: str
+    resumed_by: str
+
+
+ModelStep: TypeAlias = Reply | Compaction | Judgment | FailedCall | AbortedCall
+RetryStep: TypeAlias = ModelRetry | ToolRetry | LostWorker | Correction | Resume
+Step: TypeAlias = ModelStep | ToolResult | Verdict | ApprovalDecision | RetryStep
+
+_NAMED_RETRIES: dict[str, type[Step]] = {"model_call": ModelRetry, "worker_lost": LostWorker, "resume": Resume}
+_BY_PURPOSE: dict[str, type[Step]] = {"compaction": Compaction, "groundedness": Judgment}
+_PLAIN_COLUMNS = ("name", "call_id", "effects", "tokens_in", "tokens_out", "cost_usd", "cost_estimated", "latency_ms")
+
+
 def step_row(index: int, step: Step) -> dict[str, object]:
     """A step under the names of the columns of `run_steps`, to be sent as JSON."""
-    return {
+    fields, rest = vars(step), step.model_dump_json(exclude_none=True)
+    output = step.output.model_dump_json(exclude_none=True) if isinstance(step, ModelCall) else None
+    return {name: fields.get(name) for name in _PLAIN_COLUMNS} | {
         "index": index,
         "kind": step.kind.value,
-        "name": step.name,
         "status": step.status.value,
-        "call_id": step.call_id,
-        "input": json_or_null(step.input),
-        "output": json_or_null(step.output),
-        "replay": json_or_null(step.replay),
-        "effects": step.effects,
-        "tokens_in": step.tokens_in,
-        "tokens_out": step.tokens_out,
-        "cost_usd": step.cost_usd,
-        "cost_estimated": step.cost_estimated,
-        "latency_ms": step.latency_ms,
+        "input": json_or_null(fields.get("input")),
+        "output": (output or json_or_null(fields["output"])) if "output" in fields else rest,
+        "replay": rest if "output" in fields and rest != "{}" else None,
     }
+
+
+def read_step(row: dict[str, Any]) -> Step:
+    """From the columns of `run_steps`."""
+    row = row | {name: row[name] and load_json(row[name]) for name in ("input", "output", "replay", "effects")}
+    member = _member(row)
+    return member.model_validate(row | ((row["replay"] or {}) if "output" in member.model_fields else row["output"]))
+
+
+def _member(row: dict[str, Any]) -> type[Step]:
+    match kind := StepKind(row["kind"]):
+        case StepKind.MODEL_CALL:
+            if row["replay"] is None:
+                return AbortedCall if row["status"] == StepStatus.CANCELLED else FailedCall
+            return _BY_PURPOSE.get(row["output"]["purpose"], Reply)
+        case StepKind.TOOL_CALL | StepKind.MCP_CALL:
+            return ToolResult
+        case StepKind.GUARDRAIL:
+            return Verdict
+        case StepKind.APPROVAL:
+            return ApprovalDecision
+        case StepKind.RETRY:
+            return ToolRetry if row["call_id"] else _NAMED_RETRIES.get(row["name"], Correction)
+        case _:
+            assert_never(kind)
 
 
 def json_or_null(value: JsonValue) -> str | None:

@@ -1,4 +1,4 @@
-"""The OpenAI chat format, which both drivers speak: a request's tools, and a reply assembled from its pieces."""
+"""The OpenAI chat format, which both drivers speak: a request's fields, and a reply assembled from its pieces."""
 
 import json
 import re
@@ -8,8 +8,9 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from ports_common.base.text import JsonObject, clean_json, clean_text, load_json
+from ports_common.runs.conversation import AssistantMessage, ToolCall, ToolMessage
 from ports_models.bills import Progress
-from ports_models.calls import Message, ModelReply, ModelRequest, RequestedCall, TextListener, Usage
+from ports_models.calls import ModelReply, ModelRequest, TextListener, Usage
 from ports_models.drivers.endings import ReportedError, finish_of, reasons_of_choice
 
 # Providers refuse an assistant message with nothing in it.
@@ -23,6 +24,11 @@ _STREAMED_FIELDS = frozenset({"reasoning_content", "reasoning", "refusal"})
 _NOT_CARRIED = frozenset({"role", "content", "tool_calls", "thinking_blocks", "annotations", "audio", "function_call"})
 _OUTPUT_FIELDS = _STREAMED_FIELDS | {"content", "tool_calls"}
 _CALL_FIELDS = frozenset({"index", "id", "type", "function"})
+
+
+def chat_messages(request: ModelRequest) -> list[JsonObject]:
+    """A message's stored form is valid in this format, with its opaque fields where the provider had put them."""
+    return [message.stored for message in request.messages]
 
 
 def tool_fields(request: ModelRequest) -> JsonObject:
@@ -197,11 +203,11 @@ class ReplyBuilder:
         if signature:
             last["signature"] = signature
 
-    def _requested_calls(self, *, cut_off: bool) -> tuple[RequestedCall, ...]:
+    def _requested_calls(self, *, cut_off: bool) -> tuple[ToolCall, ...]:
         if not self._calls:
             return ()
         # Anthropic wants ids unique in the whole conversation, and some servers number each reply's calls from 0.
-        taken = {message.get("tool_call_id") for message in self._request.messages}
+        taken = {message.call_id for message in self._request.messages if isinstance(message, ToolMessage)}
         calls = []
         for call in self._calls:
             call_id = clean_text(call.id)
@@ -211,37 +217,26 @@ class ReplyBuilder:
             taken.add(call_id)
             # A call of a tool without parameters is often streamed with no arguments at all.
             arguments = call.arguments if call.arguments.strip() or cut_off else "{}"
-            calls.append(RequestedCall(call_id, clean_text(call.name), clean_text(_join_halves(arguments))))
+            calls.append(ToolCall(call_id, clean_text(call.name), clean_text(_join_halves(arguments))))
         return tuple(calls)
 
-    def _message(self, text: str, calls: tuple[RequestedCall, ...]) -> Message:
-        message: Message = {"role": "assistant"}
-        if text.strip() or not calls:
-            message["content"] = text if text.strip() else EMPTY_REPLY
-        if calls:
-            offered = {tool.name for tool in self._request.tools}
-            message["tool_calls"] = [
-                _replayable_call(call, written.extras, offered)
-                for call, written in zip(calls, self._calls, strict=True)
-            ]
+    def _message(self, text: str, calls: tuple[ToolCall, ...]) -> AssistantMessage:
+        said = (text,) if text.strip() else () if calls else (EMPTY_REPLY,)
+        asked = [self._replayable(call, written.extras) for call, written in zip(calls, self._calls, strict=True)]
         # A block that was cut off has no signature, and one that needs cleaning would no longer match its own.
         blocks = [block for block in self._thinking if _is_sealed(block) and clean_json(block) == block]
-        if blocks:
-            message["thinking_blocks"] = list(blocks)
+        opaque: JsonObject = {"thinking_blocks": list(blocks)} if blocks else {}
         if self._thinking:
             self._extras.pop("reasoning_content", None)
         if self._extras.get("reasoning") == self._extras.get("reasoning_content"):
             self._extras.pop("reasoning", None)
-        return message | clean_json(self._extras) if self._extras else message
+        return AssistantMessage((*said, *asked), opaque | clean_json(self._extras))
 
-
-def _replayable_call(call: RequestedCall, extras: dict[str, Any], offered: set[str]) -> JsonObject:
-    name = call.name
-    if name not in offered:
-        name = _ILLEGAL_IN_NAME.sub("_", name)[:MAX_TOOL_NAME_CHARACTERS] or "unnamed"
-    arguments = call.arguments if _is_object(call.arguments) else "{}"
-    function: JsonObject = {"name": name, "arguments": arguments}
-    return {"id": call.provider_id, "type": "function", "function": function, **clean_json(extras)}
+    def _replayable(self, call: ToolCall, extras: dict[str, Any]) -> ToolCall:
+        name = call.name
+        if all(tool.name != name for tool in self._request.tools):
+            name = _ILLEGAL_IN_NAME.sub("_", name)[:MAX_TOOL_NAME_CHARACTERS] or "unnamed"
+        return ToolCall(call.id, name, call.arguments if _is_object(call.arguments) else "{}", clean_json(extras))
 
 
 def _is_sealed(block: Mapping[str, Any]) -> bool:

@@ -12,7 +12,7 @@ from ports_common.base.text import JsonObject, dump_json
 from ports_models.bills import Progress
 from ports_models.calls import ModelReply, ModelRequest, TextListener
 from ports_models.drivers import failures
-from ports_models.drivers.chat_format import ReplyBuilder, tool_fields
+from ports_models.drivers.chat_format import ReplyBuilder, chat_messages, tool_fields
 from ports_models.drivers.connections import NEVER_CONNECTED, proxy_for, read_blocks, read_error
 from ports_models.drivers.endings import BrokenReply, ReportedError
 from ports_models.slots import Slot
@@ -42,7 +42,7 @@ class OpenAICompatibleDriver:
     async def complete(self, request: ModelRequest, on_text: TextListener | None, progress: Progress) -> ModelReply:
         body = {
             **self._fields,
-            "messages": list(request.messages),
+            "messages": chat_messages(request),
             self._limit_field: request.max_tokens,
             **tool_fields(request),
         }

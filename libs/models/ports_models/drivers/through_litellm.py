@@ -11,7 +11,7 @@ from ports_common.base.text import dump_json, load_json
 from ports_models.bills import Progress
 from ports_models.calls import ModelFailure, ModelReply, ModelRequest, TextListener
 from ports_models.drivers import failures
-from ports_models.drivers.chat_format import ReplyBuilder, read_usage, tool_fields
+from ports_models.drivers.chat_format import ReplyBuilder, chat_messages, read_usage, tool_fields
 from ports_models.drivers.exchange import Exchange
 from ports_models.drivers.litellm_setup import litellm
 from ports_models.price_map import KnownModel
@@ -115,7 +115,7 @@ class LitellmDriver:
         tools = {} if self._route.provider == "ollama_chat" and not request.allow_tools else tool_fields(request)
         extra = {"extra_body": self._extra_body} if self._extra_body else {}
         # A copy, since litellm rewrites messages and schemas in place.
-        fields = load_json(dump_json({"messages": list(request.messages), **tools, **extra}))
+        fields = load_json(dump_json({"messages": chat_messages(request), **tools, **extra}))
         if self._mark_cache:
             _add_cache_markers(fields["messages"], continues=bool(request.tools) and request.allow_tools)
         if "tool_choice" in fields:

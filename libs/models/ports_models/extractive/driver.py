@@ -7,17 +7,9 @@ from typing import Any
 import pydantic_core
 
 from ports_common.base.text import clean_text, dump_json, shorten
+from ports_common.runs.conversation import AssistantMessage, Message, ToolCall, ToolMessage, UserMessage
 from ports_models.bills import Progress
-from ports_models.calls import (
-    EARLIER_CALL_PREFIX,
-    Finish,
-    Message,
-    ModelReply,
-    ModelRequest,
-    RequestedCall,
-    TextListener,
-    Usage,
-)
+from ports_models.calls import EARLIER_CALL_PREFIX, Finish, ModelReply, ModelRequest, TextListener, Usage
 from ports_models.extractive.answer import Passage, write_answer
 
 SEARCH_TOOL = "kb_search"
@@ -39,7 +31,7 @@ class ExtractiveDriver:
 
     async def complete(self, request: ModelRequest, on_text: TextListener | None, progress: Progress) -> ModelReply:
         can_search = request.allow_tools and any(tool.name == SEARCH_TOOL for tool in request.tools)
-        last = _text(request.messages[-1])
+        last = request.messages[-1].text
         if not request.tools and isinstance(given := _json(last), dict) and given.keys() >= {"question", "results"}:
             text = write_answer(str(given["question"]), _passages(given)) or NOTHING_FOUND
         elif search := _last_search(request.messages):
@@ -53,13 +45,8 @@ class ExtractiveDriver:
 
 def _search(task: str) -> ModelReply:
     query = clean_text(" ".join(task.split()))[:MAX_QUERY_CHARACTERS]
-    call = RequestedCall("search001", SEARCH_TOOL, dump_json({"query": query}))
-    function: Message = {"name": call.name, "arguments": call.arguments}
-    message: Message = {
-        "role": "assistant",
-        "tool_calls": [{"id": call.provider_id, "type": "function", "function": function}],
-    }
-    return ModelReply(message, "", (call,), "tool_calls", _NO_USAGE)
+    call = ToolCall("search001", SEARCH_TOOL, dump_json({"query": query}))
+    return ModelReply(AssistantMessage((call,), {}), "", (call,), "tool_calls", _NO_USAGE)
 
 
 def _last_search(messages: Sequence[Message]) -> tuple[str, str] | None:
@@ -67,11 +54,12 @@ def _last_search(messages: Sequence[Message]) -> tuple[str, str] | None:
 
     A user message after a result of this run is a correction, and not a new task.
     """
-    result = next((place for place in reversed(range(len(messages))) if messages[place]["role"] == "tool"), None)
-    if result is None or str(messages[result].get("tool_call_id")).startswith(EARLIER_CALL_PREFIX):
+    earlier = reversed(messages)
+    result = next((message for message in earlier if isinstance(message, ToolMessage)), None)
+    if result is None or result.call_id.startswith(EARLIER_CALL_PREFIX):
         return None
-    task = next((message for message in reversed(messages[:result]) if message["role"] == "user"), {})
-    return _text(task)[:MAX_QUERY_CHARACTERS], _text(messages[result])
+    task = next((message.text for message in earlier if isinstance(message, UserMessage)), "")
+    return task[:MAX_QUERY_CHARACTERS], result.text
 
 
 def _answer(question: str, result: str) -> str:
@@ -100,12 +88,7 @@ def _say(answer: str, max_tokens: int, on_text: TextListener | None) -> ModelRep
         for line in re.findall(r".+\n*|\n+", text):
             on_text(line)
     finish: Finish = "stop" if text == answer else "length"
-    return ModelReply({"role": "assistant", "content": text}, text, (), finish, _NO_USAGE)
-
-
-def _text(message: Message) -> str:
-    content = message.get("content")
-    return content if isinstance(content, str) else ""
+    return ModelReply(AssistantMessage((text,), {}), text, (), finish, _NO_USAGE)
 
 
 def _json(text: str) -> Any:

@@ -10,7 +10,7 @@ from itertools import islice
 from ports_common.agents.config import Area
 from ports_common.base.logs import current_run
 from ports_common.database.pool import Database
-from ports_common.runs.steps import Step, StepKind, StepStatus
+from ports_common.runs.steps import LostWorker, ModelCall, Step, StepStatus
 from ports_common.service.bus import Bus
 from ports_tools.memory import memory_save
 from ports_tools.tool import Effect
@@ -25,7 +25,6 @@ from ports_worker.loop.actions import Action, Append, CallModel, CheckAnswer, Fi
 from ports_worker.loop.context import RunContext, RunSetup
 from ports_worker.loop.decision import INTERRUPTED, MAX_CRASHES, decide
 from ports_worker.loop.guardrails import injection
-from ports_worker.loop.guardrails.guardrail import verdict_step
 from ports_worker.loop.state import Failure, OpenCall, RunState, result_text
 from ports_worker.loop.tool_turn import MAX_PARALLEL_CALLS
 from ports_worker.outages import OUTAGE_RETRY_SECONDS, outlast_outage
@@ -142,8 +141,7 @@ class Driver:
                 await self._run_tools(action, context)
             case CheckAnswer(guardrail):
                 assert self._state.draft
-                verdict = await asyncio.to_thread(guardrail.check, self._state.draft, self._state, self._config)
-                self._append(verdict_step(guardrail.name, verdict))
+                self._append(await asyncio.to_thread(guardrail.check, self._state.draft, self._state, self._config))
             case Append(steps):
                 self._append(*steps)
             case Suspend(call):
@@ -158,7 +156,7 @@ class Driver:
             if step is None:
                 return await self._pause(OUTAGE_RETRY_SECONDS, context)
             observations.describe_model_call(span, call, step, with_content=self._executor.trace_content)
-        if step.kind == StepKind.MODEL_CALL and step.status == StepStatus.OK and not self._frozen:
+        if isinstance(step, ModelCall) and step.status == StepStatus.OK and not self._frozen:
             self._frozen, self._choices = True, [context.setup]
             self._journal.freeze(context.setup.prompt)
         return self._append(step)
@@ -181,14 +179,14 @@ class Driver:
             if outcome.status is None:
                 # Any other call meets its open intent, just as after a crash.
                 if setup.effect_of(call.name) is Effect.IDEMPOTENT:
-                    self._append(tool_steps.retried(call, str(outcome.output))._replace(latency_ms=outcome.latency_ms))
+                    self._append(tool_steps.retried(call, str(outcome.output)).took(outcome.latency_ms))
                 return
             if outcome.status == StepStatus.OK:
                 step = tool_steps.succeeded(call, self._state, context, outcome.output)
             else:
                 step = tool_steps.failed(call, context, str(outcome.output), outcome.status)
             flags = injection.screen(result_text(step.output), call.id)
-            self._append(step._replace(latency_ms=outcome.latency_ms), *flags)
+            self._append(step.took(outcome.latency_ms), *flags)
 
     async def _call_tool(self, call: OpenCall, context: RunContext) -> Outcome | None:
         executor, tool = self._executor, context.setup.tools[call.name]
@@ -215,11 +213,11 @@ class Driver:
         context = self._context()._replace(cancel_requested=False, given_up=False, running_ms=self._claim.running_ms)
         action = decide(self._state, context)
         if isinstance(action, CallModel):
-            self._append(model_steps.lost(action))
+            self._append(model_steps.billed(LostWorker(), action.worst_case.bill()))
         elif self._needs_setup(action, context) and isinstance(action, Finish):
             # Without the model there is no telling what a first call was, and only the budget bounds it.
             left = max(self._claim.budgets.max_cost_usd - self._state.cost_usd, NOTHING)
-            self._append(model_steps.lost_worker()._replace(cost_usd=self._claim.at_risk_usd or left))
+            self._append(LostWorker(cost_usd=self._claim.at_risk_usd or left, cost_estimated=True))
 
     @staticmethod
     def _needs_setup(action: Action, context: RunContext) -> bool:

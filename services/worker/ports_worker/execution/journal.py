@@ -13,7 +13,7 @@ from ports_common.base.telemetry import RUNS_ENDED
 from ports_common.base.text import JsonObject
 from ports_common.database.pool import Database
 from ports_common.runs.status import RunStatus
-from ports_common.runs.steps import ApprovalReason, Step
+from ports_common.runs.steps import ApprovalReason, Step, ToolResult, ToolRetry
 from ports_common.service.bus import Bus
 from ports_worker.execution.clock import RunClock
 from ports_worker.leasing.leases import Lease, Signal
@@ -46,7 +46,7 @@ class Journal:
 
     def stage(self, step: Step) -> None:
         self.staged.append(step)
-        if step.call_id == self.intent_call_id:
+        if isinstance(step, (ToolResult, ToolRetry)) and step.call_id == self.intent_call_id:
             self.intent_call_id = None
 
     def freeze(self, prompt: Prompt) -> None:

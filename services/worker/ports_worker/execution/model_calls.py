@@ -7,7 +7,7 @@ from contextlib import AsyncExitStack, nullcontext
 
 from ports_common.base.errors import Unavailable
 from ports_common.database.pool import Database
-from ports_common.runs.steps import Step
+from ports_common.runs.steps import LostWorker, Step
 from ports_common.service.bus import Bus
 from ports_common.service.lifecycle import in_background
 from ports_models.bills import Progress
@@ -80,23 +80,24 @@ class ModelCaller:
         live = (
             LiveText(self._bus, lease.claim.run_id, state.next_index, state.failed_attempts + 1) if streamed else None
         )
+        step: Step
         async with in_background(live.keep_publishing()) if live else nullcontext():
             try:
                 reply = await self._ask(lease, call, context, live, progress)
-                step = model_steps.completed(call, reply, state, context.setup)
+                step, bill = model_steps.completed(call, reply, state, context.setup), call.worst_case.bill(reply.usage)
             except ModelFailure as failure:
                 if failure.kind == "rate_limited":
                     call.model.pacer.narrow()
                 bill = call.worst_case.bill_so_far(progress, maybe_billed=failure.maybe_billed)
-                step = model_steps.billed(self._after_failure(call, failure, state, choices), bill)
+                step = self._after_failure(call, failure, state, choices)
                 journal.clock.turn_back_to(context.running_ms)
             except TimeoutError:
                 evicted = lease.signals & ABORTS == Signal.EVICTED
-                step = model_steps.lost_worker() if evicted else model_steps.aborted(call, live.text if live else "")
-                step = model_steps.billed(step, call.worst_case.bill_so_far(progress))
+                step = LostWorker() if evicted else model_steps.aborted(call, live.text if live else "")
+                bill = call.worst_case.bill_so_far(progress)
         if live:
             await live.publish()
-        return step._replace(latency_ms=round((time.monotonic() - started) * 1000))
+        return model_steps.billed(step, bill, round((time.monotonic() - started) * 1000))
 
     async def _ask(
         self, lease: Lease, call: CallModel, context: RunContext, live: LiveText | None, progress: Progress

@@ -8,13 +8,12 @@ from pydantic import JsonValue
 
 from ports_common.runs.citations import Citation
 from ports_common.runs.status import RunStatus
-from ports_common.runs.steps import ApprovalReason, Purpose, Step
+from ports_common.runs.steps import ApprovalReason, Budget, Purpose, Step
 from ports_models.bills import WorstCase
 from ports_models.bounds import BYTES_PER_TOKEN
 from ports_models.calls import ModelRequest
 from ports_models.model import Model
 from ports_worker.loop.guardrails.guardrail import AnswerGuardrail
-from ports_worker.loop.records import Budget
 from ports_worker.loop.state import Failure, OpenCall
 
 
@@ -36,7 +35,7 @@ class CallModel:
 
     @property
     def worst_case_usd(self) -> Decimal:
-        return self.worst_case.bill().usd
+        return self.worst_case.bill().cost_usd
 
 
 @dataclass(frozen=True)

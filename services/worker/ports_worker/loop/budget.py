@@ -4,13 +4,12 @@ from dataclasses import dataclass, replace
 from decimal import Decimal
 from typing import Self
 
-from ports_common.runs.steps import Purpose
+from ports_common.runs.steps import Budget, Purpose
 from ports_models.bounds import input_bound
 from ports_models.calls import ModelRequest
 from ports_models.model import Model
 from ports_worker.loop.actions import CallModel
 from ports_worker.loop.context import RunContext
-from ports_worker.loop.records import Budget
 from ports_worker.loop.state import RunState
 
 # With less room than this a reply is likely to be cut off, and with less than the minimum it is certain to be.

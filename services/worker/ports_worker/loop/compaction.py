@@ -5,12 +5,12 @@ conversation itself no longer fits, and it disturbs neither tool-call pairs nor 
 """
 
 from collections.abc import Mapping, Sequence
-from typing import Any
 
 from ports_common.base.text import shorten
 from ports_common.runs.citations import Source
+from ports_common.runs.conversation import Message, SystemMessage, UserMessage
 from ports_models.bounds import BYTES_PER_TOKEN
-from ports_models.calls import Message, ModelRequest
+from ports_models.calls import ModelRequest
 from ports_models.model import Model
 from ports_worker.loop.effects import PastCall, record_of
 from ports_worker.loop.transcript import Size
@@ -57,11 +57,11 @@ def side_request(instructions: str, parts: Sequence[str], model: Model, overflow
     room = (int(model.context_tokens * USABLE) - max_tokens) * BYTES_PER_TOKEN - len(instructions)
     room = min(room, sum(len(part.encode()) for part in parts)) >> halvings
     text = "\n\n".join(_cut_evenly(parts, room))
-    return ModelRequest([{"role": "system", "content": instructions}, {"role": "user", "content": text}], max_tokens)
+    return ModelRequest([SystemMessage((instructions,)), UserMessage((text,))], max_tokens)
 
 
 def request(task: str, messages: Sequence[Message], model: Model, overflows: int, *, shorter: bool) -> ModelRequest:
-    record = [_as_text(message) for message in messages if message.get("content") != task]
+    record = [_as_text(message) for message in messages if message.text != task]
     advice = [SHORTER.format(words=_notes_tokens(model, overflows) // 4)] if shorter else []
     return side_request(INSTRUCTIONS, [*advice, f"The task:\n{task}", "The record:", *record], model, overflows)
 
@@ -84,13 +84,13 @@ def handover(summary: str, sources: Mapping[int, Source], effects: Sequence[Past
 
 def excerpt(asked: ModelRequest) -> str:
     """The end of the record, which stands in when the model writes no whole summary."""
-    return str(asked.messages[-1]["content"])[-asked.max_tokens * BYTES_PER_TOKEN :]
+    return asked.messages[-1].text[-asked.max_tokens * BYTES_PER_TOKEN :]
 
 
-def _as_text(message: Any) -> str:
-    calls = [f"calls {c['function']['name']} {c['function']['arguments']}" for c in message.get("tool_calls") or ()]
-    speaker = {"assistant": "agent", "tool": "result"}.get(message["role"], "user")
-    return f"{speaker}: " + "\n".join(filter(None, [message.get("content"), *calls]))
+def _as_text(message: Message) -> str:
+    calls = [f"calls {call.name} {call.arguments}" for call in message.calls]
+    speaker = {"assistant": "agent", "tool": "result"}.get(message.role, "user")
+    return f"{speaker}: " + "\n".join(filter(None, [message.text, *calls]))
 
 
 def _cut_evenly(parts: Sequence[str], room_bytes: int) -> list[str]:

@@ -1,26 +1,23 @@
 """The one function that says what a run does next."""
 
+from ports_common.runs.conversation import UserMessage
 from ports_common.runs.status import RunStatus
-from ports_common.runs.steps import Step, StepKind
+from ports_common.runs.steps import Budget, Correction, Verdict
 from ports_models.bounds import message_bound
-from ports_models.calls import Message, ModelRequest
+from ports_models.calls import ModelRequest
 from ports_models.model import Model
 from ports_worker.loop import budget, compaction, tool_turn
 from ports_worker.loop.actions import Action, Append, CallModel, CheckAnswer, Finish
 from ports_worker.loop.context import RunContext
 from ports_worker.loop.guardrails import ANSWER_GUARDRAILS, check_task, groundedness
 from ports_worker.loop.guardrails.citations import resolve_citations
-from ports_worker.loop.guardrails.guardrail import AnswerGuardrail, verdict_step
+from ports_worker.loop.guardrails.guardrail import AnswerGuardrail
 from ports_worker.loop.guardrails.output_schema import parsed_output
-from ports_worker.loop.records import Budget, RetryOutput, Verdict
 from ports_worker.loop.state import Draft, Failure, RunState
 
 MAX_CRASHES = 3
 MAX_OVERFLOWS = 8
-WRAP_UP: Message = {
-    "role": "user",
-    "content": "This run is at the end of its budget and can call no more tools. Give your best answer now.",
-}
+WRAP_UP = UserMessage(("This run is at the end of its budget and can call no more tools. Give your best answer now.",))
 CANCELLED = Finish(RunStatus.CANCELLED, Failure("cancelled", "The run was cancelled."))
 INTERRUPTED = Finish(
     RunStatus.INTERRUPTED,
@@ -106,7 +103,7 @@ def _review(state: RunState, draft: Draft, context: RunContext) -> Action:
     if groundedness.NAME in draft.verdicts:
         return _answered(state, context, None)
     if draft.judgment:
-        return Append((verdict_step(groundedness.NAME, groundedness.read_judgment(draft.judgment)),))
+        return Append((groundedness.read_judgment(draft.judgment),))
     model = context.setup.model
     if isinstance(model, Failure):
         return Finish(RunStatus.FAILED, model)
@@ -120,12 +117,12 @@ def _review(state: RunState, draft: Draft, context: RunContext) -> Action:
 def _correct(
     state: RunState, draft: Draft, context: RunContext, guardrail: AnswerGuardrail, verdict: Verdict
 ) -> Action:
-    problems, attempt = " ".join(verdict.reasons), state.corrections[guardrail.name] + 1
+    name, code, problems = guardrail.name, guardrail.failure_code, " ".join(verdict.reasons)
+    attempt = state.corrections[name] + 1
     if attempt > guardrail.max_retries(context.config) and not draft.resumed:
-        return Finish(RunStatus.FAILED, Failure(guardrail.failure_code, problems))
+        return Finish(RunStatus.FAILED, Failure(code, problems))
     correction = f"{problems} {guardrail.advice(state)}"
-    output = RetryOutput(reason=guardrail.failure_code, message=problems, attempt=attempt, correction=correction)
-    return Append((Step(StepKind.RETRY, guardrail.name, output=output.as_json()),))
+    return Append((Correction(name=name, reason=code, message=problems, attempt=attempt, correction=correction),))
 
 
 def _answered(state: RunState, context: RunContext, exceeded: Budget | None) -> Finish:

@@ -3,13 +3,14 @@
 To make room, old read-only results go first and then old turns, whose effects stay on record.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from itertools import count, groupby
 
 from ports_common.base.text import dump_json
+from ports_common.runs.conversation import AssistantMessage, Message, ToolCall, ToolMessage, UserMessage
 from ports_common.runs.status import RunStatus
-from ports_models.calls import EARLIER_CALL_PREFIX, Message
+from ports_models.calls import EARLIER_CALL_PREFIX
 from ports_worker.loop.effects import OUTCOMES, PastCall, record_of
 from ports_worker.loop.prompt import HistoryRoom, Prompt
 
@@ -53,13 +54,15 @@ def as_messages(turns: Sequence[Turn], prompt: Prompt) -> list[Message]:
     # Nine letters and digits: the only form of id that every provider accepts.
     ids = (f"{EARLIER_CALL_PREFIX}{number:05}" for number in count())
     for turn in shown:
-        messages.append({"role": "user", "content": turn.task})
+        messages.append(UserMessage((turn.task or "",)))
         # A call's id starts with the index of the reply that asked for it.
         for _, calls in groupby(turn.calls, lambda call: call.id.partition("-")[0]):
-            messages += _exchange(list(calls), ids)
-        messages.append({"role": "assistant", "content": turn.answer or _NO_ANSWER.get(turn.status, _FAILED)})
+            pairs = [(ToolCall(next(ids), call.name, dump_json(call.arguments)), _result(call)) for call in calls]
+            messages.append(AssistantMessage(tuple(asked for asked, _ in pairs)))
+            messages += [ToolMessage((result,), asked.id) for asked, result in pairs]
+        messages.append(AssistantMessage((turn.answer or _NO_ANSWER.get(turn.status, _FAILED),)))
     if record := record_of(left_out, max(room.calls // 4, MIN_RECORD_BYTES)):
-        return [{"role": "user", "content": record}, {"role": "assistant", "content": "Noted."}, *messages]
+        return [UserMessage((record,)), AssistantMessage(("Noted.",)), *messages]
     return messages
 
 
@@ -100,17 +103,3 @@ def _result(call: PastCall) -> str:
     if call.result is not None:
         return call.result
     return f"[This call has no result: {OUTCOMES[call.effect]}.]" if call.effect else LEFT_OUT
-
-
-def _exchange(calls: Sequence[PastCall], ids: Iterator[str]) -> list[Message]:
-    numbered = [(next(ids), call) for call in calls]
-    asked: Message = {
-        "role": "assistant",
-        "content": None,
-        "tool_calls": [
-            {"id": id, "type": "function", "function": {"name": call.name, "arguments": dump_json(call.arguments)}}
-            for id, call in numbered
-        ],
-    }
-    results: list[Message] = [{"role": "tool", "tool_call_id": id, "content": _result(call)} for id, call in numbered]
-    return [asked, *results]

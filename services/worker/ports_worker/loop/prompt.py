@@ -7,8 +7,9 @@ from functools import cached_property
 from ports_common.agents.config import AgentConfig, Area
 from ports_common.base.shapes import Shape
 from ports_common.base.text import dump_json
+from ports_common.runs.conversation import SystemMessage
 from ports_models.bounds import input_bound
-from ports_models.calls import Message, ToolSpec
+from ports_models.calls import ToolSpec
 from ports_tools.toolbox import MAX_OFFERED_TOOLS, ToolOffer
 
 CITING = (
@@ -66,8 +67,8 @@ class Prompt(Shape):
         return (*specs, READ_RESULT) if self.pages_results else specs
 
     @cached_property
-    def system_message(self) -> Message:
-        return {"role": "system", "content": self.system}
+    def system_message(self) -> SystemMessage:
+        return SystemMessage((self.system,))
 
     @cached_property
     def token_bound(self) -> int:

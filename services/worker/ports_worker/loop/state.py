@@ -1,32 +1,26 @@
 """A run's state, which is nothing but its steps folded in order."""
 
 from collections import Counter, deque
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, field
 from decimal import Decimal
-from typing import Any
+from typing import Any, assert_never
 
 from pydantic import JsonValue
 
 from ports_common.base.text import comparable, dump_json
+from ports_common.runs import steps
 from ports_common.runs.citations import Source
-from ports_common.runs.steps import RESUME_STEP, ApprovalOutput, EffectState, ModelOutput, Step, StepKind, StepStatus
+from ports_common.runs.conversation import ToolMessage, UserMessage
+from ports_common.runs.steps import ApprovalOutput, Budget, EffectState, ModelOutput, StepStatus, Verdict
 from ports_tools.passages import find_passages
 from ports_worker.loop.effects import PastCall
 from ports_worker.loop.history import Turn
-from ports_worker.loop.records import (
-    INPUT_GUARDRAIL,
-    MODEL_RETRY,
-    Budget,
-    HarnessRecord,
-    ReplyRecord,
-    ResultRecord,
-    RetryOutput,
-    Verdict,
-)
 from ports_worker.loop.transcript import Transcript
 
 MAX_RECENT_RESULTS = 20
+# The one guardrail whose failure concerns the task and not a draft.
+INPUT_GUARDRAIL = "input"
 
 
 @dataclass(frozen=True)
@@ -117,131 +111,116 @@ class RunState:
         """A reply that was meant as the answer, even a rejected one, beats whatever the model said along the way."""
         return self._last_draft or self._last_text
 
-    def apply(self, step: Step) -> None:
+    def apply(self, step: steps.Step) -> None:
         self.next_index += 1
         self.inherited_steps += step.inherited
         self.tokens += step.tokens_in + step.tokens_out
         self.cost_usd += step.cost_usd
-        match step.kind:
-            case StepKind.MODEL_CALL:
-                self._apply_model_call(step)
-            case StepKind.TOOL_CALL | StepKind.MCP_CALL:
+        if isinstance(step, steps.ModelCall):
+            self.failed_attempts = self.billed_attempts = self.outage_ms = self.retry_delay_ms = 0
+            self.model_calls += not (step.inherited or isinstance(step, (steps.FailedCall, steps.AbortedCall)))
+        match step:
+            case steps.Reply() if not step.output.code:
+                self._apply_reply(step)
+            case steps.ToolResult():
                 self._apply_result(step)
-            case StepKind.APPROVAL:
+            case steps.Compaction() if not step.output.code:
+                self._apply_notes(step.handover)
+            case steps.Reply() | steps.Compaction() | steps.Judgment() | steps.FailedCall():
+                if self.draft and step.output.purpose == "groundedness":
+                    self.draft.judgment = step.output
+                else:
+                    self.failure = Failure(step.output.code or "model_error", step.output.error or "")
+            case steps.AbortedCall():
+                self.aborted, self.aborted_text = not step.inherited, step.output.text
+            case Verdict():
+                self._apply_verdict(step)
+            case steps.ApprovalDecision():
                 call = self.open_calls[0]
                 call.edited |= step.input != call.arguments
-                call.approval, call.arguments = ApprovalOutput.model_validate(step.output), step.input
-                call.in_doubt |= call.approval.reason == "outcome_unknown"
+                call.approval, call.arguments = step.output, step.input
+                call.in_doubt |= step.output.reason == "outcome_unknown"
                 call.attempts = self.retry_delay_ms = 0
-            case StepKind.GUARDRAIL:
-                self._apply_verdict(step)
-            case StepKind.RETRY:
-                self._apply_retry(step)
+            case steps.ModelRetry():
+                self._apply_failed_attempt(step)
+            case steps.ToolRetry():
+                call = self.open_calls[0]
+                call.attempts, call.in_doubt, self.retry_delay_ms = call.attempts + 1, True, step.delay_ms
+            case steps.Correction():
+                self.transcript.add(UserMessage((step.correction,)))
+                self.corrections[step.name] += not step.inherited
+                self.draft = None
+            case steps.Resume():
+                self.failure, self.failed_attempts, self.overflows = None, 0, 0
+                self.corrections.clear()
+                if self.draft and not step.inherited:
+                    self.draft.resumed = True
+            case steps.LostWorker():
+                pass  # it only costs
+            case _:
+                assert_never(step)
 
-    def _apply_model_call(self, step: Step) -> None:
-        output = ModelOutput.model_validate(step.output)
-        self.failed_attempts = self.billed_attempts = self.outage_ms = self.retry_delay_ms = 0
-        if step.status == StepStatus.CANCELLED:
-            self.aborted, self.aborted_text = not step.inherited, output.text
-            return
-        if step.replay is not None:
-            self.model_calls += not step.inherited
-        if output.purpose == "compaction" and step.status == StepStatus.OK:
-            self._apply_notes(HarnessRecord.model_validate(step.replay))
-            return
-        if step.replay is not None:
-            self.overflows = 0
-        if self.draft and output.purpose == "groundedness":
-            self.draft.judgment = output
-        elif step.status == StepStatus.ERROR:
-            self.failure = Failure(output.code or "model_error", output.error or "")
-        else:
-            self._apply_reply(output, ReplyRecord.model_validate(step.replay), step.effects or {})
-
-    def _apply_notes(self, record: HarnessRecord) -> None:
-        if record.handover:
-            self.transcript, self.overflows, self.cut_off_notes = Transcript(self.task + record.handover), 0, 0
+    def _apply_notes(self, handover: str) -> None:
+        if handover:
+            self.transcript, self.overflows, self.cut_off_notes = Transcript(self.task + handover), 0, 0
         else:
             self.cut_off_notes += 1
 
-    def _apply_reply(self, output: ModelOutput, record: ReplyRecord, effects: Mapping[str, EffectState]) -> None:
-        self.transcript.add_reply(record)
+    def _apply_reply(self, step: steps.Reply) -> None:
+        output, self.overflows = step.output, 0
+        self.transcript.add_reply(step)
         cut_off, wrap_up = output.finish == "length", output.purpose == "wrap_up"
         if wrap_up or not output.tool_calls:
             text = "" if output.tool_calls else output.text  # the calls of a wrap-up never run
-            self.draft = Draft(text, cut_off, record.budget if wrap_up or cut_off else None)
+            self.draft = Draft(text, cut_off, step.budget if wrap_up or cut_off else None)
             self._last_draft = text if text.strip() else self._last_draft
             return
         self._said_of_calls = output.text
         seen: set[Hashable] = set()
-        for place, (call, provider_id) in enumerate(zip(output.tool_calls, record.provider_ids, strict=True)):
-            asked = (call.name, comparable(call.input))
+        for place, (call, provider_id) in enumerate(zip(output.tool_calls, step.provider_ids, strict=True)):
+            asked, is_effect = (call.name, comparable(call.input)), call.call_id in (step.effects or ())
             self.open_calls.append(
-                OpenCall(
-                    call.call_id,
-                    provider_id,
-                    call.name,
-                    call.input,
-                    cut_off,
-                    place,
-                    asked in seen,
-                    call.call_id in effects,
-                )
+                OpenCall(call.call_id, provider_id, call.name, call.input, cut_off, place, asked in seen, is_effect)
             )
             seen.add(asked)
 
-    def _apply_result(self, step: Step) -> None:
-        call, record = self.open_calls.popleft(), ResultRecord.model_validate(step.replay or {})
-        self.retry_delay_ms = 0
+    def _apply_result(self, step: steps.ToolResult) -> None:
+        call, self.retry_delay_ms = self.open_calls.popleft(), 0
         if step.status != StepStatus.OK or call.edited or EffectState.NOT_RUN in (step.effects or {}).values():
             self._said_of_calls = ""
         if not self.open_calls and self._said_of_calls.strip():
             self._last_text = self._said_of_calls
-        for passage in find_passages(step.output) if record.cites else ():
+        for passage in find_passages(step.output) if step.cites else ():
             ref: Any = passage["ref"]
             self.sources[ref] = source_of(passage)
             self.refs[self.sources[ref]] = ref
         whole = result_text(step.output)
-        if record.shown_characters is not None:
+        if step.shown_characters is not None:
             self.cut_results[call.id] = whole
-        text = whole[: record.shown_characters] + (record.note or "")
+        text = whole[: step.shown_characters] + (step.note or "")
         if step.effects:
             self.effects.append(PastCall(call.id, call.name, call.arguments, text, step.effects[call.id]))
         self.recent_results.append(text)
-        self.transcript.add_result(call.provider_id, text)
+        self.transcript.add(ToolMessage((text,), call.provider_id))
 
-    def _apply_verdict(self, step: Step) -> None:
+    def _apply_verdict(self, step: Verdict) -> None:
         if step.inherited:  # a fork may have other rules, so it reaches its own verdicts
             return
-        verdict = Verdict.model_validate(step.output)
-        if step.name == INPUT_GUARDRAIL and verdict.verdict == "fail":
-            self.input_rejected = Failure("input_invalid", " ".join(verdict.reasons))
+        if step.name == INPUT_GUARDRAIL and step.verdict == "fail":
+            self.input_rejected = Failure("input_invalid", " ".join(step.reasons))
         elif self.draft:
-            self.draft.verdicts[step.name] = verdict
+            self.draft.verdicts[step.name] = step
 
-    def _apply_retry(self, step: Step) -> None:
-        if step.name == RESUME_STEP and not step.call_id:
-            self.failure, self.failed_attempts, self.overflows = None, 0, 0
-            self.corrections.clear()
-            if self.draft and not step.inherited:
-                self.draft.resumed = True
+    def _apply_failed_attempt(self, step: steps.ModelRetry) -> None:
+        if step.inherited:
             return
-        output = RetryOutput.model_validate(step.output)
-        if step.call_id:
-            call = self.open_calls[0]
-            call.attempts, call.in_doubt, self.retry_delay_ms = call.attempts + 1, True, output.delay_ms or 0
-        elif output.correction is not None:
-            self.transcript.add_user(output.correction)
-            self.corrections[step.name] += not step.inherited
-            self.draft = None
-        elif step.name == MODEL_RETRY and not step.inherited:
-            if output.reason == "context_window":
-                self.overflows += 1
-            else:
-                self.failed_attempts += 1
-                self.billed_attempts += step.cost_estimated or step.tokens_in > 0
-                self.outage_ms += step.latency_ms + (output.delay_ms or 0)
-            self.retry_delay_ms = output.delay_ms or 0
+        if step.reason == "context_window":
+            self.overflows += 1
+        else:
+            self.failed_attempts += 1
+            self.billed_attempts += step.cost_estimated or step.tokens_in > 0
+            self.outage_ms += step.latency_ms + step.delay_ms
+        self.retry_delay_ms = step.delay_ms
 
 
 def source_of(passage: Any) -> Source:

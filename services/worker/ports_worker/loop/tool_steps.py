@@ -7,13 +7,12 @@ from pydantic import JsonValue
 from ports_common.agents.config import Area
 from ports_common.base.text import JsonObject, dump_json, shorten
 from ports_common.runs.citations import Source
-from ports_common.runs.steps import EffectState, Step, StepKind, StepStatus
+from ports_common.runs.steps import EffectState, StepKind, StepStatus, ToolResult, ToolRetry
 from ports_tools.passages import find_passages
 from ports_tools.tool import MAX_RESULT_CHARACTERS
 from ports_worker.loop import budget, compaction
 from ports_worker.loop.context import RunContext
 from ports_worker.loop.prompt import READ_RESULT
-from ports_worker.loop.records import ResultRecord, RetryOutput
 from ports_worker.loop.state import Failure, OpenCall, RunState, result_text, source_of
 
 MAX_SHOWN_BYTES = 100_000
@@ -26,13 +25,13 @@ FIRST_RETRY_DELAY_MS = 1000
 IN_DOUBT = "This call was interrupted and may have taken effect."
 
 
-def not_run(call: OpenCall, context: RunContext, message: str, status: StepStatus = StepStatus.ERROR) -> Step:
+def not_run(call: OpenCall, context: RunContext, message: str, status: StepStatus = StepStatus.ERROR) -> ToolResult:
     return failed(call, context, message, status, EffectState.NOT_RUN)
 
 
 def failed(
     call: OpenCall, context: RunContext, message: str, status: StepStatus, effect: EffectState = EffectState.FAILED
-) -> Step:
+) -> ToolResult:
     """A failure now says nothing about an earlier attempt whose outcome is unknown."""
     output: JsonObject = {"error": shorten(message, MAX_ERROR_CHARACTERS)}
     if call.in_doubt:
@@ -40,26 +39,26 @@ def failed(
     return _result(call, context, status, output, effect)
 
 
-def retried(call: OpenCall, message: str) -> Step:
-    """An attempt at an idempotent call has no known outcome. This closes its intent."""
-    output = RetryOutput(
+def retried(call: OpenCall, message: str) -> ToolRetry:
+    return ToolRetry(
+        name=call.name,
+        call_id=call.id,
+        effects={call.id: EffectState.IN_DOUBT},
         reason="outcome_unknown",
         message=shorten(message, MAX_ERROR_CHARACTERS),
         attempt=call.attempts + 1,
         delay_ms=FIRST_RETRY_DELAY_MS << call.attempts,
     )
-    effects = {call.id: EffectState.IN_DOUBT}
-    return Step(StepKind.RETRY, call.name, StepStatus.ERROR, call.id, output=output.as_json(), effects=effects)
 
 
-def resolved(call: OpenCall, context: RunContext, output: JsonValue) -> Step:
+def resolved(call: OpenCall, context: RunContext, output: JsonValue) -> ToolResult:
     """A person gave the result, and so says that it is done. If the call repeats one that was, they mean that one."""
     repeats = (call.approval and call.approval.repeats) or {}
     done_before = repeats.get("status") == EffectState.DONE and not call.in_doubt
     return _result(call, context, StepStatus.OK, output, EffectState.NOT_RUN if done_before else EffectState.DONE)
 
 
-def page(call: OpenCall, state: RunState, context: RunContext) -> Step:
+def page(call: OpenCall, state: RunState, context: RunContext) -> ToolResult:
     """Answers a call of READ_RESULT with as much as a result may hold."""
     arguments = call.arguments if isinstance(call.arguments, dict) else {}
     call_id, start = str(arguments.get("callId")), arguments.get("offset")
@@ -70,11 +69,10 @@ def page(call: OpenCall, state: RunState, context: RunContext) -> Step:
         return not_run(call, context, f"offset must be a whole number from 0 to {len(whole) - 1}.")
     end = start + _characters_within(whole[start:], _room(context, _affordable(state, context)))
     note = _read_on(call_id, end, len(whole)) if end < len(whole) else "\n[That is the end of the result.]"
-    replay = ResultRecord(note=note).as_json()
-    return Step(StepKind.TOOL_CALL, call.name, StepStatus.OK, call.id, call.arguments, whole[start:end], replay)
+    return ToolResult(name=call.name, call_id=call.id, input=call.arguments, output=whole[start:end], note=note)
 
 
-def succeeded(call: OpenCall, state: RunState, context: RunContext, output: JsonValue) -> Step:
+def succeeded(call: OpenCall, state: RunState, context: RunContext, output: JsonValue) -> ToolResult:
     """Refs are assigned here, as results are taken in call order. A passage seen before keeps its number."""
     output, whole = _storable(output)
     cites = whole and context.setup.tools[call.name].cites
@@ -139,10 +137,9 @@ def _result(
     *,
     cites: bool = False,
     affordable: int = MAX_SHOWN_BYTES,
-) -> Step:
+) -> ToolResult:
     setup = context.setup
     offer = setup.prompt.offers.get(call.name)
-    kind = StepKind.MCP_CALL if offer and offer.area is Area.EXTERNAL else StepKind.TOOL_CALL
     text, note = result_text(output), ""
     shown = _characters_within(text, _room(context, affordable))
     if shown < len(text) and setup.prompt.pages_results:
@@ -153,6 +150,15 @@ def _result(
         # The model's own message cannot be changed, and it would otherwise report what it asked for as done.
         arguments = shorten(dump_json(call.arguments), MAX_ERROR_CHARACTERS)
         note += f"\n[A reviewer changed the arguments of this call to {arguments}]"
-    record = ResultRecord(cites=cites or None, shown_characters=shown if shown < len(text) else None, note=note or None)
-    effects = {call.id: effect} if call.is_effect or call.in_doubt or setup.changes_something(call.name) else None
-    return Step(kind, call.name, status, call.id, call.arguments, output, record.as_json() or None, effects=effects)
+    return ToolResult(
+        kind=StepKind.MCP_CALL if offer and offer.area is Area.EXTERNAL else StepKind.TOOL_CALL,
+        name=call.name,
+        status=status,
+        call_id=call.id,
+        input=call.arguments,
+        output=output,
+        effects={call.id: effect} if call.is_effect or call.in_doubt or setup.changes_something(call.name) else None,
+        cites=cites or None,
+        shown_characters=shown if shown < len(text) else None,
+        note=note or None,
+    )

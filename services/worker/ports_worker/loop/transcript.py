@@ -3,15 +3,15 @@
 import hashlib
 from collections.abc import Sequence
 from itertools import count
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from ports_common.base.text import dump_json
+from ports_common.runs.conversation import AssistantMessage, Message, ToolCall, ToolMessage, UserMessage
+from ports_common.runs.steps import Reply
 from ports_models.bounds import BYTES_PER_TOKEN, REQUEST_MARGIN_TOKENS, message_bound
-from ports_models.calls import Message
 from ports_worker.loop import history
 from ports_worker.loop.history import Turn
 from ports_worker.loop.prompt import Prompt
-from ports_worker.loop.records import ReplyRecord
 
 
 class Size(NamedTuple):
@@ -41,20 +41,21 @@ class Transcript:
         self._measured: Size | None = None
         # What the replies were written under. It changes only in a fork, or when an earlier turn is erased.
         self._prompt_hash: str | None = None
-        self.add_user(task)
+        self.add(UserMessage((task,)))
 
-    def add_user(self, text: str) -> None:
-        self._add({"role": "user", "content": text})
+    def add(self, message: Message) -> int:
+        size = message_bound(message)
+        self._messages.append(message)
+        self._bytes += size
+        self._measured = self._measured and self._measured.plus(size)
+        return size
 
-    def add_result(self, provider_id: str, text: str) -> None:
-        self._add({"role": "tool", "tool_call_id": provider_id, "content": text})
-
-    def add_reply(self, reply: ReplyRecord) -> None:
+    def add_reply(self, reply: Reply) -> None:
         if self._prompt_hash not in (None, reply.prompt_hash):
-            self._messages, self._measured = _without_provider_fields(self._messages), None
+            self._messages, self._measured = _without_opaque(self._messages), None
             self._bytes = sum(map(message_bound, self._messages))
         self._prompt_hash = reply.prompt_hash
-        size = self._add(reply.message)
+        size = self.add(reply.message)
         if reply.usage:
             counted = reply.usage.input_tokens + reply.usage.output_tokens
             # Sent back, thinking costs what it cost to write, and the rest no more than its bytes.
@@ -76,44 +77,30 @@ class Transcript:
     def _history(self, prompt: Prompt) -> _History:
         if prompt.hash not in self._histories:
             messages = history.as_messages(self._earlier, prompt)
-            digest = hashlib.sha256(dump_json(messages).encode()).hexdigest()[:16]
+            digest = hashlib.sha256(dump_json([message.stored for message in messages]).encode()).hexdigest()[:16]
             whole = f"{prompt.hash}-{digest}" if messages and prompt.history_room else prompt.hash
             self._histories[prompt.hash] = _History(messages, sum(map(message_bound, messages)), whole)
         return self._histories[prompt.hash]
 
     def _own_messages(self, prompt: Prompt) -> list[Message]:
-        return self._messages if self._written_under(prompt) else _without_provider_fields(self._messages)
+        return self._messages if self._written_under(prompt) else _without_opaque(self._messages)
 
     def _written_under(self, prompt: Prompt) -> bool:
         return self._prompt_hash in (None, self.prompt_hash(prompt))
 
-    def _add(self, message: Message) -> int:
-        size = message_bound(message)
-        self._messages.append(message)
-        self._bytes += size
-        self._measured = self._measured and self._measured.plus(size)
-        return size
 
-
-def _without_provider_fields(messages: Sequence[Any]) -> list[Message]:
+def _without_opaque(messages: Sequence[Message]) -> list[Message]:
     """Signatures hold only for the prompt that they were made under, and some hide inside call ids."""
     # Nine letters and digits: the only form of id that every provider accepts.
     fresh_ids = (f"f{number:08}" for number in count())
     ids: dict[str, str] = {}
     plain: list[Message] = []
     for message in messages:
-        copy = {"role": message["role"], "content": message.get("content")}
-        if calls := message.get("tool_calls"):
-            ids = {call["id"]: next(fresh_ids) for call in calls}
-            copy["tool_calls"] = [
-                {"id": ids[call["id"]], "type": "function", "function": _name_and_arguments(call["function"])}
-                for call in calls
-            ]
-        if "tool_call_id" in message:
-            copy["tool_call_id"] = ids[message["tool_call_id"]]
-        plain.append(copy)
+        if isinstance(message, AssistantMessage):
+            ids = {call.id: next(fresh_ids) for call in message.calls} or ids
+            parts = (p if isinstance(p, str) else ToolCall(ids[p.id], p.name, p.arguments) for p in message.parts)
+            message = AssistantMessage(tuple(parts))
+        elif isinstance(message, ToolMessage):
+            message = ToolMessage(message.parts, ids[message.call_id])
+        plain.append(message)
     return plain
-
-
-def _name_and_arguments(function: Any) -> dict[str, str]:
-    return {"name": function["name"], "arguments": function["arguments"]}

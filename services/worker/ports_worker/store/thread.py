@@ -17,7 +17,6 @@ from ports_worker.loop import history
 from ports_worker.loop.effects import PastCall
 from ports_worker.loop.history import Turn
 from ports_worker.loop.prompt import READ_RESULT
-from ports_worker.loop.records import ResultRecord
 from ports_worker.loop.state import result_text
 from ports_worker.store.claims import Claim, PinnedTurn
 
@@ -132,6 +131,6 @@ def _result(row: Row) -> str | None:
     if row["state"] and len(row["output"]) > MAX_CHARACTERS:
         return f"{row['output']}…"
     output = load_json(row["output"])
-    for passage in find_passages(output) if ResultRecord.model_validate_json(row["replay"] or "{}").cites else ():
+    for passage in find_passages(output) if load_json(row["replay"] or "{}").get("cites") else ():
         del passage["ref"]
     return result_text(output)

@@ -4,21 +4,21 @@ A check that the agent's config asks for records every verdict. One that is alwa
 """
 
 from ports_common.agents.config import AgentConfig
-from ports_common.runs.steps import Step
+from ports_common.runs.steps import Verdict
 from ports_worker.loop.guardrails import injection
 from ports_worker.loop.guardrails.citations import Citations
 from ports_worker.loop.guardrails.completeness import Completeness
-from ports_worker.loop.guardrails.guardrail import AnswerGuardrail, verdict_of, verdict_step
+from ports_worker.loop.guardrails.guardrail import AnswerGuardrail, verdict_of
 from ports_worker.loop.guardrails.output_schema import OutputSchema
-from ports_worker.loop.records import INPUT_GUARDRAIL
+from ports_worker.loop.state import INPUT_GUARDRAIL
 
 # In this order. The groundedness judge, which needs a model call, comes after them all.
 ANSWER_GUARDRAILS: tuple[AnswerGuardrail, ...] = (Completeness(), OutputSchema(), Citations())
 
 
-def check_task(task: str, config: AgentConfig) -> tuple[Step, ...]:
+def check_task(task: str, config: AgentConfig) -> tuple[Verdict, ...]:
     steps = injection.screen(task)
     if limit := config.guardrails.input.max_characters:
         too_long = [f"The task has {len(task)} characters, and this agent takes {limit}."] if len(task) > limit else []
-        return (verdict_step(INPUT_GUARDRAIL, verdict_of(too_long)), *steps)
+        return (verdict_of(INPUT_GUARDRAIL, too_long), *steps)
     return steps

@@ -7,9 +7,9 @@ from pydantic import JsonValue
 
 from ports_common.agents.config import AgentConfig
 from ports_common.runs.citations import Resolution, resolve
+from ports_common.runs.steps import Verdict
 from ports_worker.loop.guardrails.guardrail import verdict_of
 from ports_worker.loop.guardrails.output_schema import parse_answer
-from ports_worker.loop.records import Verdict
 from ports_worker.loop.state import Draft, RunState
 
 MAX_REFS_NAMED = 20
@@ -31,8 +31,8 @@ class Citations:
         elif not found.citations:
             problems.append("The answer cites no passage.")
         if config.guardrails.citations.required:
-            return verdict_of(problems)
-        return Verdict(verdict="flag", reasons=tuple(problems))
+            return verdict_of(self.name, problems)
+        return Verdict(name=self.name, verdict="flag", reasons=tuple(problems))
 
     def max_retries(self, config: AgentConfig) -> int:
         return config.guardrails.citations.max_retries

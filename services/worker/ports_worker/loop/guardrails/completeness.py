@@ -1,8 +1,8 @@
 """An answer must not be empty or cut off."""
 
 from ports_common.agents.config import AgentConfig
+from ports_common.runs.steps import Verdict
 from ports_worker.loop.guardrails.guardrail import verdict_of
-from ports_worker.loop.records import Verdict
 from ports_worker.loop.state import Draft, RunState
 
 MAX_RETRIES = 2
@@ -16,7 +16,8 @@ class Completeness:
         return not draft.budget and (draft.cut_off or not draft.text.strip())
 
     def check(self, draft: Draft, state: RunState, config: AgentConfig) -> Verdict:
-        return verdict_of(["The reply was cut off at the output limit." if draft.cut_off else "The reply was empty."])
+        problem = "The reply was cut off at the output limit." if draft.cut_off else "The reply was empty."
+        return verdict_of(self.name, [problem])
 
     def max_retries(self, config: AgentConfig) -> int:
         return MAX_RETRIES

@@ -4,13 +4,12 @@ from pydantic import BaseModel, StrictBool
 
 from ports_common.agents.config import AgentConfig
 from ports_common.base.text import shorten
-from ports_common.runs.steps import ModelOutput
+from ports_common.runs.steps import ModelOutput, Verdict
 from ports_models.calls import ModelRequest
 from ports_models.model import Model
 from ports_worker.loop.compaction import side_request
 from ports_worker.loop.guardrails.citations import resolve_citations
 from ports_worker.loop.guardrails.output_schema import parse_answer
-from ports_worker.loop.records import Verdict
 from ports_worker.loop.state import Draft, RunState
 
 NAME = "groundedness"
@@ -42,8 +41,8 @@ def read_judgment(reply: ModelOutput) -> Verdict:
         judgment = _Judgment.model_validate(parse_answer(reply.note or ""))
     except ValueError:
         reason = f"The answer was not judged: {reply.error or 'the judge gave no verdict.'}"
-        return Verdict(verdict="flag", reasons=(reason,))
+        return Verdict(name=NAME, verdict="flag", reasons=(reason,))
     if judgment.grounded:
-        return Verdict(verdict="pass")
+        return Verdict(name=NAME, verdict="pass")
     claims = [f"Model-judged as unsupported: {shorten(claim, MAX_CLAIM_CHARACTERS)}" for claim in judgment.unsupported]
-    return Verdict(verdict="flag", reasons=tuple(claims[:MAX_CLAIMS]) or ("Model-judged as not grounded.",))
+    return Verdict(name=NAME, verdict="flag", reasons=tuple(claims[:MAX_CLAIMS]) or ("Model-judged as not grounded.",))

@@ -4,8 +4,7 @@ from collections.abc import Sequence
 from typing import Protocol
 
 from ports_common.agents.config import AgentConfig
-from ports_common.runs.steps import Step, StepKind, StepStatus
-from ports_worker.loop.records import Verdict
+from ports_common.runs.steps import Verdict
 from ports_worker.loop.state import Draft, RunState
 
 
@@ -25,10 +24,5 @@ class AnswerGuardrail(Protocol):
         """What the model is told to do, after the reasons for a failure."""
 
 
-def verdict_of(problems: Sequence[str]) -> Verdict:
-    return Verdict(verdict="fail" if problems else "pass", reasons=tuple(problems))
-
-
-def verdict_step(guardrail: str, verdict: Verdict, call_id: str | None = None) -> Step:
-    status = StepStatus.ERROR if verdict.verdict == "fail" else StepStatus.OK
-    return Step(StepKind.GUARDRAIL, guardrail, status, call_id, output=verdict.as_json())
+def verdict_of(guardrail: str, problems: Sequence[str]) -> Verdict:
+    return Verdict(name=guardrail, verdict="fail" if problems else "pass", reasons=tuple(problems))

@@ -2,9 +2,7 @@
 
 import re
 
-from ports_common.runs.steps import Step
-from ports_worker.loop.guardrails.guardrail import verdict_step
-from ports_worker.loop.records import Verdict
+from ports_common.runs.steps import Verdict
 
 NAME = "injection"
 
@@ -32,8 +30,8 @@ _PATTERNS = [
 ]
 
 
-def screen(text: str, call_id: str | None = None) -> tuple[Step, ...]:
+def screen(text: str, call_id: str | None = None) -> tuple[Verdict, ...]:
     """A flag if the task, or the result of the call `call_id`, matches any of the patterns."""
     lower = text.lower()
     reasons = [reason for reason, cues, regex in _PATTERNS if any(cue in lower for cue in cues) and regex.search(lower)]
-    return (verdict_step(NAME, Verdict(verdict="flag", reasons=tuple(reasons)), call_id),) if reasons else ()
+    return (Verdict(name=NAME, call_id=call_id, verdict="flag", reasons=tuple(reasons)),) if reasons else ()

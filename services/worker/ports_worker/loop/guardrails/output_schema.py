@@ -6,9 +6,9 @@ from pydantic import JsonValue
 
 from ports_common.agents.config import AgentConfig
 from ports_common.base.text import clean_json, load_json
+from ports_common.runs.steps import Verdict
 from ports_common.validation.json_schema import problems_with
 from ports_worker.loop.guardrails.guardrail import verdict_of
-from ports_worker.loop.records import Verdict
 from ports_worker.loop.state import Draft, RunState
 
 _FENCED = re.compile(r"```(?:json)?(.*)```", re.DOTALL | re.IGNORECASE)
@@ -25,12 +25,12 @@ class OutputSchema:
         try:
             value = parse_answer(draft.text)
         except ValueError as error:
-            return verdict_of([f"The answer is not JSON: {error}."])
+            return verdict_of(self.name, [f"The answer is not JSON: {error}."])
         try:
             problems = problems_with(value, config.output_schema or {})
         except ValueError as error:  # stored under looser rules, and no answer may pass unchecked
-            return verdict_of([f"The agent's outputSchema cannot be applied: {error}."])
-        return verdict_of([f"The answer does not match the schema at {problem}." for problem in problems])
+            return verdict_of(self.name, [f"The agent's outputSchema cannot be applied: {error}."])
+        return verdict_of(self.name, [f"The answer does not match the schema at {each}." for each in problems])
 
     def max_retries(self, config: AgentConfig) -> int:
         return config.guardrails.output_schema.max_retries
