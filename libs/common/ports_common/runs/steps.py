@@ -265,7 +265,7 @@ class Resume(_Step):
     status: ClassVar = StepStatus.OK
     name: Column[str] = "resume"
     # The code of the error that the run had ended with.
-    after: str
+    after: str | None = None
     resumed_by: str
 
 
