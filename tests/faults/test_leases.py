@@ -5,7 +5,7 @@ import asyncio
 import pytest
 
 from ports_common.base.text import dump_json
-from ports_common.runs.steps import Step, StepKind, step_row
+from ports_common.runs.steps import ToolResult, step_row
 from tests.faults.proxy import Proxy
 from tests.faults.rig import outlast_leases, results, story, through, usd
 from tests.support.model_server import Call, Reply
@@ -82,7 +82,7 @@ async def test_a_write_counts_only_with_the_runs_present_epoch(rig, api, model, 
         "lease_seconds": 60,
         "running_ms": 0,
         "first_index": run["next_index"],
-        "steps": [step_row(run["next_index"], Step(StepKind.TOOL_CALL, "probe"))],
+        "steps": [step_row(run["next_index"], ToolResult(name="probe", call_id="0-0", input={}, output={}))],
         "ending": {"run_id": run["id"], "status": "succeeded", "answer": "Done."},
     }
 

@@ -16,7 +16,6 @@ from ports_common.base.errors import Refusal
 from ports_common.base.settings import ServiceSettings
 from ports_common.base.text import dump_json
 from ports_common.runs.requests import Decision
-from ports_common.runs.steps import Step, StepKind
 from ports_common.runs.store import read_run
 from ports_common.service.bus import Bus
 from ports_common.service.lifecycle import in_background
@@ -27,6 +26,7 @@ from ports_worker.settings import WorkerSettings
 from ports_worker.store import claims, writes
 from tests.performance.stored_runs import add_workspaces, admission
 from tests.support.servers import open_database
+from tests.support.steps import reply_step
 from tests.support.waiting import eventually
 
 
@@ -97,7 +97,7 @@ async def test_a_run_that_one_worker_is_claiming_goes_to_no_other(database, admi
 
 
 async def test_the_earlier_holder_of_a_run_can_neither_write_nor_renew(database, admin, claim):
-    late = progress(claim, Step(StepKind.MODEL_CALL, "late"))
+    late = progress(claim, reply_step("late"))
     await writes.hand_back(database, progress(claim))
     assert not (await writes.record(database, late)).held
 

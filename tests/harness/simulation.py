@@ -7,8 +7,9 @@ from uuid import UUID
 
 from ports_common.agents.config import Area
 from ports_common.base.text import dump_json
-from ports_common.runs.steps import ApprovalOutput, Step, StepKind, StepStatus, step_row
-from ports_models.calls import ModelFailure, ModelReply, RequestedCall, Usage
+from ports_common.runs.conversation import AssistantMessage, ToolCall
+from ports_common.runs.steps import ApprovalDecision, ApprovalOutput, LostWorker, read_step, step_row
+from ports_models.calls import ModelFailure, ModelReply, Usage
 from ports_models.model import Model
 from ports_models.prices import Prices, Rates
 from ports_tools.tool import Effect
@@ -18,7 +19,6 @@ from ports_worker.loop.actions import Append, CallModel, CheckAnswer, Finish, Ru
 from ports_worker.loop.context import RunContext, RunSetup
 from ports_worker.loop.decision import decide
 from ports_worker.loop.guardrails import injection
-from ports_worker.loop.guardrails.guardrail import verdict_step
 from ports_worker.loop.prompt import compose
 from ports_worker.loop.state import RunState, result_text
 
@@ -63,14 +63,8 @@ def situation_for(config, context_tokens=8000):
 
 def stored(steps):
     """The steps as a worker reads them back."""
-    return [read_step(json.loads(dump_json(step_row(index, step)))) for index, step in enumerate(steps)]
-
-
-def read_step(row):
-    fields = {name: value for name, value in row.items() if name != "index"}
-    fields |= {name: json.loads(row[name] or "null") for name in ("input", "output", "replay")}
-    fields |= {"kind": StepKind(row["kind"]), "status": StepStatus(row["status"]), "cost_usd": Decimal(row["cost_usd"])}
-    return Step(**fields)
+    rows = [json.loads(dump_json(step_row(index, step))) for index, step in enumerate(steps)]
+    return [read_step(row | {"effects": row["effects"] and dump_json(row["effects"])}) for row in rows]
 
 
 class Simulation:
@@ -101,21 +95,20 @@ class Simulation:
                     step = tool_steps.succeeded(call, state, context, _output(call))
                     self._append(step, *injection.screen(result_text(step.output), call.id))
             case CheckAnswer(guardrail):
-                self._append(verdict_step(guardrail.name, guardrail.check(state.draft, state, context.config)))
+                self._append(guardrail.check(state.draft, state, context.config))
             case Append(steps):
                 self._append(*steps)
             case Suspend(call, reason):
                 decision = self._decisions[state.next_index % len(self._decisions)]
                 arguments, decision = ({"size": 1}, "allow") if decision == "edit" else (call.arguments, decision)
                 output = ApprovalOutput(approval_id=UUID(int=1), reason=reason, decision=decision, output="Checked.")
-                step = Step(StepKind.APPROVAL, call.name, call_id=call.id, input=arguments)
-                self._append(step._replace(output=output.model_dump(mode="json")))
+                self._append(ApprovalDecision(name=call.name, call_id=call.id, input=arguments, output=output))
 
     def _call_model(self, call):
         index = self.state.next_index
         move = self._moves[index % len(self._moves)]
         if move.failure == "lost":
-            return model_steps.lost(call)
+            return model_steps.billed(LostWorker(), call.worst_case.bill())
         if move.failure:
             failure = ModelFailure(move.failure, "It failed.", maybe_billed=move.failure == "timeout")
             if self.state.failed_attempts == 2 or (move.failure, call.purpose) == ("context_window", "groundedness"):
@@ -123,21 +116,18 @@ class Simulation:
             else:
                 step = model_steps.retried(failure, self.state.failed_attempts + 1, delay_ms=0)
             return model_steps.billed(step, call.worst_case.bill()) if failure.maybe_billed else step
-        calls = tuple(RequestedCall(f"id{index}x{place}", *asked) for place, asked in enumerate(move.calls))
-        message = {"role": "assistant", "content": move.text or "(no reply)", "reasoning_content": f"Signed {index}"}
-        if calls:
-            message["tool_calls"] = [
-                {"id": asked.provider_id, "type": "function", "function": {"name": asked.name, "arguments": "{}"}}
-                for asked in calls
-            ]
+        calls = tuple(ToolCall(f"id{index}x{place}", *asked) for place, asked in enumerate(move.calls))
+        parts = (move.text or "(no reply)", *(ToolCall(asked.id, asked.name, "{}") for asked in calls))
+        message = AssistantMessage(parts, {"reasoning_content": f"Signed {index}"})
         usage = Usage(self.input_tokens(call), min(len(move.text) + 40, call.request.max_tokens))
         reply = ModelReply(message, move.text, calls, move.finish, usage if move.counted else None)
-        return model_steps.completed(call, reply, self.state, self.context.setup)
+        step = model_steps.completed(call, reply, self.state, self.context.setup)
+        return model_steps.billed(step, call.worst_case.bill(reply.usage))
 
     @staticmethod
     def input_tokens(call):
         """The dearest tokenizer that there can be: a token for each byte."""
-        return sum(len(message["content"].encode()) + 4 for message in call.request.messages)
+        return sum(len(message.text.encode()) + 4 for message in call.request.messages)
 
     def _append(self, *steps):
         for step in steps:

@@ -8,13 +8,15 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from ports_common.agents.config import AgentConfig
-from ports_common.runs.steps import TOOL_KINDS, StepKind
+from ports_common.runs.steps import TOOL_KINDS, StepKind, read_step
+from ports_models.calls import ModelRequest
+from ports_models.drivers.chat_format import chat_messages
 from ports_worker import loop
 from ports_worker.loop.actions import CallModel, Finish
 from ports_worker.loop.decision import decide
 from ports_worker.loop.prompt import Prompt
 from ports_worker.loop.state import RunState
-from tests.harness.simulation import TASK, Move, Simulation, read_step, situation_for, stored
+from tests.harness.simulation import TASK, Move, Simulation, situation_for, stored
 from tests.support.model_server import openai_wire
 
 seeded = settings(max_examples=100, derandomize=True, database=None, deadline=None, suppress_health_check=HealthCheck)
@@ -63,7 +65,7 @@ def model_calls(simulation):
 
 def assert_well_formed(simulation):
     for call in model_calls(simulation).values():
-        openai_wire.parse("v1/chat/completions", {"model": "fake", "messages": call.request.messages})
+        openai_wire.parse("v1/chat/completions", {"model": "fake", "messages": chat_messages(call.request)})
 
 
 @seeded
@@ -71,6 +73,7 @@ def assert_well_formed(simulation):
 def test_a_run_resumed_at_any_step_decides_the_same_and_ends_the_same(context, moves, decisions):
     whole = Simulation(context, moves, decisions)
     ending, log = whole.run(), stored(whole.steps)
+    assert log == whole.steps
     for index, action in whole.actions.items():
         resumed = Simulation(context, moves, decisions, log[:index])
         assert resumed.run() == ending
@@ -87,7 +90,8 @@ def test_no_request_of_a_run_or_of_any_fork_has_an_unpaired_call(context, other,
     assert_well_formed(whole)
     answered = [step.call_id for step in whole.steps if step.kind in TOOL_KINDS]
     assert len(answered) == len(set(answered))
-    free = [step._replace(inherited=True, tokens_in=0, tokens_out=0, cost_usd=0) for step in stored(whole.steps)]
+    inherited = {"inherited": True, "tokens_in": 0, "tokens_out": 0, "cost_usd": 0}
+    free = [step.model_copy(update=inherited) for step in stored(whole.steps)]
     for index in (index for index, step in enumerate(free) if step.kind == StepKind.MODEL_CALL):
         fork = Simulation(other, moves, decisions, free[:index])
         fork.run()
@@ -121,7 +125,7 @@ def test_a_cancel_or_the_end_of_time_at_any_step_starts_no_effect_that_a_person_
         assert decide(stopped.state, context._replace(cancel_requested=True)).status == "cancelled"
         assert isinstance(stopped.run(), Finish)
         decided = {step.call_id for step in whole.steps[:index] if step.kind == StepKind.APPROVAL}
-        others = [step for step in stopped.steps[index:] if step.call_id not in decided]
+        others = [step for step in stopped.steps[index:] if getattr(step, "call_id", None) not in decided]
         assert {step.kind for step in others} <= {StepKind.GUARDRAIL, StepKind.RETRY}
 
 
@@ -139,8 +143,8 @@ def test_a_log_in_the_first_stored_format_still_gives_the_very_same_requests():
     prompt = Prompt.model_validate_json(saved["prompt"])
     state, conversations = RunState(TASK), {}
     for row in saved["steps"]:
-        conversations[str(row["index"])] = list(state.transcript.messages(prompt))
-        state.apply(read_step(row))
+        conversations[str(row["index"])] = chat_messages(ModelRequest(state.transcript.messages(prompt), 1))
+        state.apply(read_step(row | {"effects": None}))
     assert prompt.hash == saved["promptHash"]
     assert {index: conversations[index] for index in saved["conversations"]} == saved["conversations"]
 

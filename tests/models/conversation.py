@@ -6,7 +6,9 @@ from dataclasses import dataclass
 import pytest
 
 from ports_common.base.text import dump_json, load_json
+from ports_common.runs.conversation import AssistantMessage, SystemMessage, ToolMessage, UserMessage
 from ports_models.calls import ModelFailure, ModelRequest, ToolSpec
+from ports_models.drivers.chat_format import chat_messages
 from ports_models.model import Model
 from tests.support.model_server import ModelServer
 
@@ -44,26 +46,27 @@ wide_matrix = pytest.mark.parametrize(
 class Conversation:
     def __init__(self, model, task, *, streamed=False, tools=TOOLS):
         self.model, self.streamed, self.tools = model, streamed, tools
-        self.messages = [{"role": "system", "content": "Be brief."}, {"role": "user", "content": task}]
+        self.messages = [SystemMessage(("Be brief.",)), UserMessage((task,))]
         self.pieces = []
 
     async def call(self, max_tokens=1000, **options):
         """One model call. Its message joins the conversation by way of JSON, as a stored one does."""
         self.pieces.clear()
         request = ModelRequest(self.messages, max_tokens, self.tools, **options)
-        before = copy.deepcopy(request)
+        before = copy.deepcopy((request, chat_messages(request)))
         reply = await self.model.complete(request, self.pieces.append if self.streamed else None)
-        assert request == before
+        assert (request, chat_messages(request)) == before
         assert "".join(self.pieces) == (reply.text if self.streamed else "")
-        assert len({call.provider_id for call in reply.calls}) == len(reply.calls)
-        self.messages.append(load_json(dump_json(reply.message)))
+        assert len({call.id for call in reply.calls}) == len(reply.calls)
+        self.messages.append(AssistantMessage.from_stored(load_json(dump_json(reply.message.stored))))
+        assert self.messages[-1] == reply.message
         return reply
 
     async def turn(self, result="ok", **options):
         """A call, then a result for each tool call in its reply, or else a word from the user."""
         reply = await self.call(**options)
-        results = [{"role": "tool", "tool_call_id": call.provider_id, "content": result} for call in reply.calls]
-        self.messages += results or [{"role": "user", "content": "Go on."}]
+        results = [ToolMessage((result,), call.id) for call in reply.calls]
+        self.messages += results or [UserMessage(("Go on.",))]
         return reply
 
     async def failure(self, **options):

@@ -136,7 +136,7 @@ async def test_thinking_and_caching_can_be_switched_off(server, open_slot):
 
     assert script.requests[0].body["thinking"] == {"type": "disabled"}
     assert "cache_control" not in json.dumps(script.requests[0].body)
-    assert reply.message == {"role": "assistant", "content": "Yes."}
+    assert reply.message.stored == {"role": "assistant", "content": "Yes."}
 
 
 async def test_a_thinking_budget_stays_inside_max_tokens(server, open_slot):

@@ -63,7 +63,7 @@ async def test_a_proxys_own_fields_are_kept_for_the_next_call(hearing):
         reply = await chat.call()
 
     assert reply.finish == "tool_calls"
-    assert reply.message == {
+    assert reply.message.stored == {
         "role": "assistant",
         "tool_calls": [call | {"function": {"name": "kb_search", "arguments": '{"query": "b"}'}}],
         "reasoning": "One two.",

@@ -5,6 +5,7 @@ import json
 import pytest
 
 from ports_common.base.settings import ModelSettings
+from ports_common.runs.conversation import AssistantMessage, UserMessage
 from ports_models.catalog import open_models
 from ports_models.extractive.answer import Passage, write_answer
 from ports_models.extractive.driver import CANNOT_SEARCH, NOTHING_FOUND
@@ -51,12 +52,12 @@ async def test_it_says_what_became_of_the_search(chat, result, text):
 async def test_a_correction_or_a_wrap_up_is_not_a_new_question(chat):
     await chat.turn(result=json.dumps({"results": RESULTS}))
     await chat.call()
-    chat.messages.append({"role": "user", "content": "Cite the parcels we ship."})
+    chat.messages.append(UserMessage(("Cite the parcels we ship.",)))
     assert (await chat.turn()).text == (await chat.call(allow_tools=False)).text == ANSWER
 
 
 async def test_in_a_thread_it_searches_for_the_latest_task(chat):
-    chat.messages += [{"role": "assistant", "content": ANSWER}, {"role": "user", "content": "And shipping?"}]
+    chat.messages += [AssistantMessage((ANSWER,)), UserMessage(("And shipping?",))]
     assert json.loads((await chat.call()).calls[0].arguments) == {"query": "And shipping?"}
 
 
@@ -68,7 +69,7 @@ async def test_without_a_search_it_says_so(chat):
 
 async def test_it_answers_from_passages_that_come_with_the_question(chat):
     chat.tools = ()
-    chat.messages[-1]["content"] = json.dumps({"question": QUESTION, "results": RESULTS})
+    chat.messages[-1] = UserMessage((json.dumps({"question": QUESTION, "results": RESULTS}),))
     assert (await chat.call()).text == ANSWER
 
 

@@ -7,6 +7,7 @@ from email.utils import format_datetime
 
 import pytest
 
+from ports_common.runs.conversation import UserMessage
 from ports_models.bills import Progress
 from ports_models.calls import ModelFailure, ModelRequest
 from ports_models.drivers.failures import refused
@@ -61,7 +62,7 @@ async def test_a_call_that_was_never_sent_costs_nothing(model, open_slot, monkey
     slot = {"model": "vertex_ai/gemini-2.5-flash", "apiBase": model.url}
     vertex = await open_slot(slot | {"inputUsdPerMTok": 1, "outputUsdPerMTok": 1})
     with pytest.raises(ModelFailure) as failure:
-        await vertex.complete(ModelRequest([{"role": "user", "content": "Hello."}], 100), None, progress := Progress())
+        await vertex.complete(ModelRequest([UserMessage(("Hello.",))], 100), None, progress := Progress())
     assert (failure.value.kind, failure.value.maybe_billed, progress.sent_at) == ("rejected", False, None)
 
 

@@ -4,13 +4,14 @@ import dataclasses
 
 import pytest
 
+from ports_common.runs.conversation import AssistantMessage, SystemMessage, UserMessage
 from tests.models.conversation import TOOLS, Conversation
 from tests.support.model_server import Call, Fail
 
 
 def drop_result(chat):
     chat.messages.pop()
-    chat.messages.append({"role": "user", "content": "Never mind."})
+    chat.messages.append(UserMessage(("Never mind.",)))
 
 
 def rename_tool(chat):
@@ -18,7 +19,7 @@ def rename_tool(chat):
 
 
 def change_system_prompt(chat):
-    chat.messages[0]["content"] += " Now be long."
+    chat.messages[0] = SystemMessage((*chat.messages[0].parts, " Now be long."))
 
 
 def change_tools(chat):
@@ -26,23 +27,23 @@ def change_tools(chat):
 
 
 def change_task(chat):
-    chat.messages[1]["content"] += " Please."
+    chat.messages[1] = UserMessage((*chat.messages[1].parts, " Please."))
 
 
 def drop_thinking(chat):
-    del chat.messages[2]["thinking_blocks"]
+    del chat.messages[2].opaque["thinking_blocks"]
 
 
 def drop_signature(chat):
-    del chat.messages[2]["tool_calls"][0]["provider_specific_fields"]
+    del chat.messages[2].calls[0].opaque["provider_specific_fields"]
 
 
 def empty_message(chat):
-    chat.messages += [{"role": "assistant", "content": ""}, {"role": "user", "content": "Well?"}]
+    chat.messages += [AssistantMessage(("",)), UserMessage(("Well?",))]
 
 
 def overflow(chat):
-    chat.messages[-1]["content"] = "word " * 120_000
+    chat.messages[-1] = dataclasses.replace(chat.messages[-1], parts=("word " * 120_000,))
 
 
 @pytest.mark.parametrize("streamed", [False], indirect=True)
@@ -80,7 +81,7 @@ async def test_turns_follow_the_latest_task_and_attempts_are_counted(server, mod
     script = server.script([Fail(503), "First."], lambda request: f"Heard {request.last.text} in turn {request.turn}")
     chat = Conversation(models["direct"], earlier.task)
     await chat.call()
-    chat.messages.append({"role": "user", "content": script.task})
+    chat.messages.append(UserMessage((script.task,)))
 
     assert (await chat.failure()).kind == "unavailable"
     assert [(await chat.turn()).text for _ in range(2)] == ["First.", "Heard Go on. in turn 1"]

@@ -36,7 +36,7 @@ async def test_a_conversation_with_tools_and_thinking_costs_what_the_provider_bi
 
 async def test_a_stored_message_has_no_empty_or_repeated_field(provider):
     _, chat = provider.start(Reply("Looking.", THREE_CALLS, thinking="A thought."))
-    stored = dump_json((await chat.call()).message)
+    stored = dump_json((await chat.call()).message.stored)
 
     assert "null" not in stored
     assert stored.count("A thought.") <= 1
@@ -83,7 +83,7 @@ async def test_broken_arguments_are_reported_as_written(provider):
     reply = await chat.call()
 
     assert reply.calls[0].arguments == '{"query": oops}'
-    assert reply.message["tool_calls"][0]["function"]["arguments"] == "{}"
+    assert reply.message.calls[0].arguments == "{}"
 
 
 async def test_text_is_cleaned_for_postgres(provider):

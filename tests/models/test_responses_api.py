@@ -39,7 +39,7 @@ async def test_a_tool_call_and_its_reasoning_go_round_with_nothing_stored(two_tu
     assert first.usage == Usage(40, 9, cache_read_tokens=8)
     assert (asked[1]["max_output_tokens"], asked[1]["tool_choice"]) == (16, "none")
     [reasoning] = reasoning_in(asked[1])
-    assert json.dumps(first.message).count(reasoning["encrypted_content"]) == 1
+    assert json.dumps(first.message.stored).count(reasoning["encrypted_content"]) == 1
 
 
 @pytest.mark.parametrize("name", ["gpt-4.1", "my-deployment"])

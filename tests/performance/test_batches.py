@@ -11,13 +11,13 @@ from ports_admission.store.runs import admit
 from ports_common.base.errors import Refusal
 from ports_common.database.batches import MAX_BATCH_BYTES, MAX_BATCH_CALLS
 from ports_common.runs.status import RunStatus
-from ports_common.runs.steps import Step, StepKind
 from ports_common.runs.store import read_run
 from ports_streamer.store.steps import read_steps
 from ports_worker.loop.actions import Finish
 from ports_worker.store import claims, writes
 from tests.performance.stored_runs import add_workspaces, admission
 from tests.support.servers import open_database
+from tests.support.steps import reply_step
 from tests.support.waiting import eventually
 
 DIVIDE = """
@@ -54,9 +54,7 @@ async def claimed(database, *workspaces):
 
 
 def one_step(claim, cost="0"):
-    return writes.Progress(
-        claim, 60, 1, 0, [Step(StepKind.MODEL_CALL, str(claim.run_id), cost_usd=Decimal(cost))], None
-    )
+    return writes.Progress(claim, 60, 1, 0, [reply_step(str(claim.run_id), cost_usd=Decimal(cost))], None)
 
 
 async def names_logged(database, claim):

@@ -18,7 +18,7 @@ from ports_admission.store import runs as admission_store
 from ports_common.base.text import dump_json
 from ports_common.runs.citations import Citation
 from ports_common.runs.status import RunStatus
-from ports_common.runs.steps import Step, StepKind
+from ports_common.runs.steps import Verdict
 from ports_common.runs.store import read_run
 from ports_streamer.store import listings
 from ports_streamer.store import steps as reads
@@ -27,6 +27,7 @@ from ports_worker.loop.state import OpenCall
 from ports_worker.store import claims, writes
 from tests.performance.stored_runs import AGENT, add_runs, add_workspaces, admission, run_filter
 from tests.support.servers import open_database
+from tests.support.steps import reply_step
 
 ENDED = 2000
 # Of each active status. More than any slack below, so that a lookup by way of the active runs is caught.
@@ -90,9 +91,9 @@ async def make_hot_calls(session):
     def progress(claim, offset, *steps):
         return writes.Progress(claim, 10, 1, claim.next_index + offset, steps, None)
 
-    call = Step(StepKind.MODEL_CALL, "mock", cost_usd=Decimal("0.01"))
+    call = reply_step("mock", cost_usd=Decimal("0.01"))
     refund = OpenCall("0-0", "a", "refund", {}, cut_off=False)
-    verdict = Step(StepKind.GUARDRAIL, "citations", output={"verdict": "pass"})
+    verdict = Verdict(name="citations", verdict="pass")
     assert (await measure("record", writes.record(session, progress(first, 0, call)))).held
     assert (await measure("open an intent", writes.open_intent(session, progress(first, 1), refund))).held
     ending = Finish(
