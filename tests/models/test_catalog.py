@@ -96,7 +96,7 @@ def test_direct_and_extractive_slots_never_import_litellm(tmp_path):
     (path := tmp_path / "models.yaml").write_text(json.dumps({"direct": direct}))
     program = f"""
 import asyncio, sys
-from ports_common.settings import ModelSettings
+from ports_common.base.settings import ModelSettings
 from ports_models.catalog import open_models
 async def main():
     async with open_models(ModelSettings(models_file={str(path)!r})) as models:

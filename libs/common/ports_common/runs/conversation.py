@@ -73,8 +73,10 @@ class AssistantMessage(_Message):
     def stored(self) -> JsonObject:
         stored: JsonObject = {"role": self.role}
         calls = self.calls
-        if len(calls) < len(self.parts) or self.opaque is None:
-            stored["content"] = self.text if len(calls) < len(self.parts) else None
+        if len(calls) < len(self.parts):
+            stored["content"] = self.text
+        elif self.opaque is None:  # the hashes of threads were taken over this null
+            stored["content"] = None
         if calls:
             stored["tool_calls"] = [
                 {"id": c.id, "type": "function", "function": {"name": c.name, "arguments": c.arguments}, **c.opaque}

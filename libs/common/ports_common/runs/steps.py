@@ -121,9 +121,9 @@ _StoredMessage: TypeAlias = Annotated[
 
 
 class _Step(Shape):
-    """The fields that are no Column are stored as one JSON object, so a new one needs a default.
+    """A Column is one of `run_steps`. The other fields are stored as one JSON object, so a new one needs a default.
 
-    That object is the step's `output`. In a step that has an `output` already it is `replay`, which no caller sees.
+    That object is the row's `output`, or, if the step has an `output` of its own, its `replay`, which no caller sees.
     """
 
     name: Column[str]
@@ -170,7 +170,7 @@ class Compaction(ModelCall):
 class Judgment(ModelCall):
     """Of the draft's groundedness."""
 
-    # A row without a `replay` is a FailedCall.
+    # It gives the row a `replay`, without which it would be read as a FailedCall.
     handover: Literal[""] = ""
 
 

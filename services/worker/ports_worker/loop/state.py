@@ -127,6 +127,7 @@ class RunState:
             case steps.Compaction() if not step.output.code:
                 self._apply_notes(step.handover)
             case steps.Reply() | steps.Compaction() | steps.Judgment() | steps.FailedCall():
+                # A call that failed or was declined ends the run, unless it was only to judge the draft.
                 if self.draft and step.output.purpose == "groundedness":
                     self.draft.judgment = step.output
                 else:
