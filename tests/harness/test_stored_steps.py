@@ -93,7 +93,11 @@ async def test_every_step_of_a_release_is_read_and_loses_nothing(release, server
     assert {type(read_step(each)) for each in rows} >= {steps.Reply, steps.ToolResult, steps.Verdict}
     for stored in rows:
         stored["effects"] = stored["effects"] and dump_json(json.loads(stored["effects"]))  # jsonb has its own spacing
-        assert rewritten(stored) == stored
+        expected = dict(stored)
+        if stored["kind"] == "approval":  # 0.1.0 had no `repeats`
+            outcome = json.loads(stored["output"])
+            expected["output"] = dump_json(outcome | {"repeats": outcome.get("repeats")})
+        assert rewritten(stored) == expected
 
 
 def test_the_earlier_turns_of_a_thread_keep_the_hash_that_replies_are_signed_under():
