@@ -96,7 +96,7 @@ def test_direct_and_extractive_slots_never_import_litellm(tmp_path):
     (path := tmp_path / "models.yaml").write_text(json.dumps({"direct": direct}))
     program = f"""
 import asyncio, sys
-from ports_common.settings import ModelSettings
+from ports_common.base.settings import ModelSettings
 from ports_models.catalog import open_models
 async def main():
     async with open_models(ModelSettings(models_file={str(path)!r})) as models:
@@ -136,7 +136,7 @@ async def test_thinking_and_caching_can_be_switched_off(server, open_slot):
 
     assert script.requests[0].body["thinking"] == {"type": "disabled"}
     assert "cache_control" not in json.dumps(script.requests[0].body)
-    assert reply.message == {"role": "assistant", "content": "Yes."}
+    assert reply.message.stored == {"role": "assistant", "content": "Yes."}
 
 
 async def test_a_thinking_budget_stays_inside_max_tokens(server, open_slot):

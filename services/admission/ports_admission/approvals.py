@@ -13,7 +13,7 @@ from ports_common.base.text import JsonObject
 from ports_common.database.pool import Connection, Database
 from ports_common.runs.requests import Decision
 from ports_common.runs.shapes import Approval, Run
-from ports_common.runs.steps import ApprovalOutput, Step, StepKind, StepStatus
+from ports_common.runs.steps import ApprovalDecision, ApprovalOutput
 from ports_common.runs.views import reached
 from ports_common.service.bus import Bus
 from ports_common.validation.json_schema import problems_with
@@ -72,14 +72,8 @@ def _closing(approval: Approval, edited_input: JsonObject | None, **decided: obj
     outcome = ApprovalOutput.model_validate(
         decided | {"approval_id": approval.id, "reason": approval.reason, "repeats": repeats}
     )
-    step = Step(
-        StepKind.APPROVAL,
-        approval.tool_name,
-        StepStatus.OK if outcome.decision in ("allow", "resolve") else StepStatus.DENIED,
-        call_id=approval.call_id,
-        input=approval.input if edited_input is None else edited_input,
-        output=outcome.model_dump(mode="json"),
-    )
+    arguments = approval.input if edited_input is None else edited_input
+    step = ApprovalDecision(name=approval.tool_name, call_id=approval.call_id, input=arguments, output=outcome)
     return store.Closing(approval.run_id, outcome, edited_input, step)
 
 

@@ -18,7 +18,7 @@ from ports_common.database.pool import Connection, Database
 from ports_common.runs.requests import Fork, NewRun
 from ports_common.runs.shapes import Run
 from ports_common.runs.status import Policy
-from ports_common.runs.steps import RESUME_STEP, Step, StepKind
+from ports_common.runs.steps import Resume, StepKind
 from ports_common.runs.store import read_run
 from ports_common.runs.views import reached, reaches
 
@@ -86,11 +86,7 @@ async def resume(database: Database, caller: Caller, run_id: UUID) -> Run:
     caller.require_allowance("resume")
     if caller.end_user:  # a browser must not revive metadata that is outdated
         _check_metadata(caller.end_user, run.metadata)
-    step = Step(
-        StepKind.RETRY,
-        RESUME_STEP,
-        output={"after": run.error.code if run.error else None, "resumedBy": caller.identity},
-    )
+    step = Resume(after=run.error.code if run.error else None, resumed_by=caller.identity)
     return reached(caller, run_id, await runs.resume(database, caller, run_id, step))
 
 
