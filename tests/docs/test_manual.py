@@ -13,8 +13,8 @@ from ports_cli.client.agent_file import read_agent_file
 from ports_cli.main import NAMES, app
 from ports_client import DeltaFrame, Ports
 from ports_common.agents.config import AgentConfig
+from ports_common.agents.definition import AgentDefinition
 from ports_common.base.settings import ModelSettings
-from ports_gateway.agent_shapes import AgentDefinition
 from ports_gateway.app import create_app
 from ports_gateway.golden_files import read_golden_file
 from ports_models.models_file import read_slots

@@ -1,36 +1,16 @@
 """Agents and their versions as the REST API takes and shows them."""
 
 from datetime import datetime
-from typing import Annotated
 
-from pydantic import Field
-
-from ports_common.agents.config import AgentConfig, Area
-from ports_common.base.shapes import InputShape, RunCap, Shape
+from ports_common.agents.config import AgentConfig
+from ports_common.agents.definition import AgentDetails
+from ports_common.base.shapes import Shape
 from ports_common.runs.requests import Version
-
-
-class AgentDetails(InputShape):
-    """What an agent has outside its versions. An omitted field stays as it is."""
-
-    name: Annotated[str, Field(min_length=1, max_length=200)] | None = None
-    description: Annotated[str, Field(max_length=5000)] | None = None
-    capability_lock: Annotated[tuple[Area, ...], Field(max_length=50)] | None = None
-    """The areas that any version may reach, in runs already under way too. Null is no lock."""
-    max_active_runs: RunCap | None = None
-    """Null is no cap beyond the workspace's."""
-    max_active_runs_per_subject: RunCap | None = None
 
 
 class AgentChanges(AgentDetails):
     current_version: Version | None = None
     """Promotes or rolls back."""
-
-
-class AgentDefinition(AgentDetails):
-    config: AgentConfig
-    activate: bool = True
-    """False stages the version without making it current."""
 
 
 class Agent(Shape):

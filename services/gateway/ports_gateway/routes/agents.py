@@ -5,12 +5,13 @@ from typing import Annotated
 
 from fastapi import APIRouter, Query, Security
 
+from ports_common.agents.definition import AgentDefinition
 from ports_common.auth.keys import Scope
 from ports_common.base.errors import Refusal
 from ports_common.base.paging import DEFAULT_PAGE_SIZE, Page, decode_cursor, page_of
 from ports_common.editing.store import tags
 from ports_gateway.access import Access, CanWriteAgents, workspace_key
-from ports_gateway.agent_shapes import Agent, AgentChanges, AgentDefinition, AgentVersion
+from ports_gateway.agent_shapes import Agent, AgentChanges, AgentVersion
 from ports_gateway.json_bodies import JsonBody
 from ports_gateway.parameters import Cursor, Limit, PathName
 from ports_gateway.store import agents

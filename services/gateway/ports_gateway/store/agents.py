@@ -3,9 +3,10 @@
 from collections.abc import Collection
 
 from ports_common.agents.config import AgentConfig
+from ports_common.agents.definition import AgentDetails
 from ports_common.base.errors import Refusal
 from ports_common.database.pool import Connection
-from ports_gateway.agent_shapes import Agent, AgentDetails, AgentVersion
+from ports_gateway.agent_shapes import Agent, AgentVersion
 
 
 def no_such_agent(slug: str) -> Refusal:

@@ -15,8 +15,8 @@ from ports_cli.output.terminal import note, print_json, print_table, say
 from ports_cli.output.yaml_output import as_yaml
 from ports_client import Agent, Ports, PortsError
 from ports_client.calls import path as route
+from ports_common.agents.definition import AgentDefinition, AgentDetails
 from ports_common.base.errors import Refusal
-from ports_gateway.agent_shapes import AgentDefinition, AgentDetails
 
 app = new_app("Publish agents from YAML, and choose which version new runs get.")
 

@@ -1,0 +1,26 @@
+"""An agent as its author writes it. The gateway and `ports agents apply` both validate with these."""
+
+from typing import Annotated
+
+from pydantic import Field
+
+from ports_common.agents.config import AgentConfig, Area
+from ports_common.base.shapes import InputShape, RunCap
+
+
+class AgentDetails(InputShape):
+    """What an agent has outside its versions. An omitted field stays as it is."""
+
+    name: Annotated[str, Field(min_length=1, max_length=200)] | None = None
+    description: Annotated[str, Field(max_length=5000)] | None = None
+    capability_lock: Annotated[tuple[Area, ...], Field(max_length=50)] | None = None
+    """The areas that any version may reach, in runs already under way too. Null is no lock."""
+    max_active_runs: RunCap | None = None
+    """Null is no cap beyond the workspace's."""
+    max_active_runs_per_subject: RunCap | None = None
+
+
+class AgentDefinition(AgentDetails):
+    config: AgentConfig
+    activate: bool = True
+    """False stages the version without making it current."""
