@@ -1,5 +1,5 @@
 # Needs Python 3.11 or newer. Everything else is installed into .venv from the hash-locked requirements.
-# Only test-all, lint and console also need Node 20.19 or newer.
+# Only test-all, lint, console and openapi also need Node 20.19 or newer.
 #
 #   make run        start the stack with a demo workspace (ARGS="--model NAME --port 8081" goes to `ports up`)
 #   make test       the quick tests (ARGS goes to pytest)
@@ -8,11 +8,11 @@
 #   make bench      Ports beside its peers (ARGS goes to benchmarks.peers)
 #   make soak       20 minutes of mixed load, in which memory, connections and tasks must level off
 #   make neighbours a quiet workspace beside each of several floods (ARGS names some)
-#   make lint       lint-python (ruff, mypy, import rules, current gRPC stubs) and lint-react (tsc, ESLint, a current bundle)
+#   make lint       lint-python (ruff, mypy, import rules, current gRPC stubs) and lint-react (tsc, ESLint, current types and bundle)
 #   make console    rebuild the console's bundle
 #   make protos     regenerate the gRPC stubs
 #   make migration  write the changed SQL routines into a new migration (ARGS names it)
-#   make openapi    regenerate openapi.json
+#   make openapi    regenerate openapi.json, and from it the models of both clients
 #   make lock       lock the dependencies of pyproject.toml (ARGS=--upgrade for newer versions)
 #   make release-baseline   record what later releases must stay compatible with (see docs/releasing.md)
 
@@ -82,8 +82,10 @@ protos: .venv/.dev
 migration: .venv/.dev
 	$(BIN)/python -m tests.contract.routines $(ARGS)
 
-openapi: .venv/.dev
+openapi: .venv/.dev $(NODE_MODULES)
 	$(BIN)/python -m tests.contract.openapi_document
+	$(BIN)/python -m tests.contract.client_models
+	$(NPM) run types
 
 release-baseline: .venv/.dev
 	$(BIN)/python -m tests.contract.record $(ARGS)

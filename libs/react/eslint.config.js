@@ -4,7 +4,7 @@ import { defineConfig } from "eslint/config";
 import typescript from "typescript-eslint";
 
 export default defineConfig(
-  { ignores: ["dist", "eslint.config.js"] },
+  { ignores: ["dist", "*.js", "src/client/types.ts"] },
   js.configs.recommended,
   typescript.configs.recommendedTypeChecked,
   reactHooks.configs.flat.recommended,

@@ -12,10 +12,10 @@ def delta(offset, text, index=0, attempt=0):
 
 
 def stored(text, index=0, purpose="turn"):
-    return ModelCallFrame(type="model_call", index=index, name="m", text=text, purpose=purpose)
+    return ModelCallFrame.model_construct(index=index, text=text, purpose=purpose)
 
 
-TOOL = ToolCallFrame(type="tool_call", index=1, name="t", call_id="0.0", status="ok")
+TOOL = ToolCallFrame(index=1, name="t", call_id="0.0", status="ok", truncated=False)
 
 
 @pytest.mark.parametrize(

@@ -2,7 +2,8 @@
 
 from collections.abc import AsyncIterator, Callable, Coroutine, Iterator
 from functools import wraps
-from typing import Any, Concatenate, Generic, ParamSpec, Protocol, Self, TypeVar, overload
+from inspect import Parameter, signature
+from typing import Any, Concatenate, Generic, ParamSpec, Protocol, Self, TypeVar, get_args, overload
 
 from ports_client.calls import Call
 from ports_client.shapes import Page
@@ -25,7 +26,7 @@ class operation(Generic[P, T]):
     """A method that returns the call's result or, on the async client, a coroutine that does."""
 
     def __init__(self, describe: Callable[Concatenate[Any, P], Call[T]]) -> None:
-        self._describe = describe
+        self._describe = _spelled_out(describe)
         self.__doc__ = describe.__doc__
 
     @overload
@@ -42,7 +43,7 @@ class listing(Generic[P, T]):
     """A method that iterates over a list's items, and fetches each page when it is reached."""
 
     def __init__(self, describe: Callable[Concatenate[Any, P], Call[Page[T]]]) -> None:
-        self._describe = describe
+        self._describe = _spelled_out(describe)
         self.__doc__ = describe.__doc__
 
     @overload
@@ -55,9 +56,23 @@ class listing(Generic[P, T]):
         return self if client is None else _bind(self._describe.__get__(client), client._iterate)
 
 
+def _spelled_out(describe: Any) -> Any:
+    """Replaces `**options: Unpack[Shape]` in its signature with the shape's fields, as type checkers do."""
+    own = signature(describe)
+    *named, last = own.parameters.values()
+    if last.kind is Parameter.VAR_KEYWORD:
+        fields = get_args(last.annotation)[0].__annotations__.items()
+        named += [Parameter(name, Parameter.KEYWORD_ONLY, default=None, annotation=kind) for name, kind in fields]
+        describe.__signature__ = own.replace(parameters=named)
+    return describe
+
+
 def _bind(describe: Callable[..., Call[Any]], carry_out: Callable[[Call[Any]], object]) -> Callable[..., object]:
-    @wraps(describe)
+    @wraps(describe, updated=())
     def method(*arguments: Any, **options: Any) -> object:
+        # The server would pass over a misspelled filter.
+        if unknown := options.keys() - signature(describe).parameters.keys():
+            raise TypeError(f"{describe.__name__}() got an unexpected keyword argument {min(unknown)!r}")
         return carry_out(describe(*arguments, **options))
 
     return method

@@ -11,12 +11,12 @@ from uuid import uuid4
 
 import httpx
 from pydantic import BaseModel, ValidationError
-from pydantic.alias_generators import to_camel
 from pydantic_core import to_jsonable_python
 
 from ports_client.errors import PortsError
-from ports_client.frames import ErrorFrame, FinalFrame, Frame, StepFrame, SuspendedFrame, parse_frame
-from ports_client.shapes import TaggedReply
+from ports_client.frames import parse_frame
+from ports_client.models import ErrorFrame, FinalFrame, SuspendedFrame
+from ports_client.shapes import Frame, StepFrame, TaggedReply, api_name
 
 T = TypeVar("T")
 M = TypeVar("M", bound=BaseModel)
@@ -163,7 +163,7 @@ def path(*segments: object) -> str:
 
 def given(**fields: Any) -> dict[str, Any]:
     """The fields that are not None, by their names in the API."""
-    return {to_camel(name): value for name, value in fields.items() if value is not None}
+    return {api_name(name): value for name, value in fields.items() if value is not None}
 
 
 def as_(shape: type[M]) -> Callable[[httpx.Response], M]:

@@ -14,9 +14,8 @@ from httpx_sse import EventSource, SSEError
 
 from ports_client.calls import Backoff, Call, StreamCursor
 from ports_client.errors import PortsError
-from ports_client.frames import Frame
 from ports_client.operations import Operations
-from ports_client.shapes import Id, Page
+from ports_client.shapes import Frame, Id, Page
 
 T = TypeVar("T")
 

@@ -1,123 +1,33 @@
-"""Feedback, golden sets and evals: what the API returns about them, and their operations."""
+"""The operations on feedback, golden sets and evals."""
 
 from collections.abc import Mapping, Sequence
-from datetime import datetime
-from typing import Any
-
-from pydantic import Field
+from typing import Any, Unpack
 
 from ports_client.binding import listing, operation
 from ports_client.calls import Call, as_, given, idempotent_post, nothing, path
-from ports_client.runs import Feedback
-from ports_client.shapes import Id, Page, Reply, RunError, TaggedReply
+from ports_client.models import (
+    Eval,
+    EvalCase,
+    FeedbackEntry,
+    FeedbackSum,
+    GoldenCase,
+    GoldenSet,
+)
+from ports_client.options import (
+    ListFeedbackQuery,
+    NewEvalOptions,
+    PromotionOptions,
+)
+from ports_client.shapes import Id, Page
 
 IMPORT_PATIENCE_SECONDS = 60
 
 
-class FeedbackEntry(Feedback):
-    agent: str
-    agent_version: int
-    given_by: str
-
-
-class FeedbackSum(Reply):
-    version: int
-    runs: int
-    counts: dict[str, int]
-
-
-class GoldenCase(Reply):
-    name: str
-    input: str
-    subject: str | None = None
-    metadata: dict[str, str] = Field(default_factory=dict)
-    expect: dict[str, Any]
-    source_run_id: str | None = None
-
-
-class GoldenSet(TaggedReply):
-    name: str
-    description: str
-    case_count: int
-    created_at: datetime
-    updated_at: datetime
-    # Only from `get_golden_set`.
-    cases: list[GoldenCase] | None = None
-
-
-class EvalVersion(Reply):
-    version: int
-    cases: int
-    pending: int
-    passed: int
-    failed: int
-    errors: int
-    skipped: int
-    model_judged: int
-    regressions: int
-    improvements: int
-    pass_rate: float | None = None
-    cost_usd: float
-    judge_cost_usd: float
-    latency_p50_ms: int | None = None
-    latency_p95_ms: int | None = None
-
-
-class Eval(Reply):
-    id: str
-    set: str
-    agent: str
-    status: str
-    waiting_for: str | None = None
-    error: RunError | None = None
-    judge_slot: str
-    concurrency: int
-    regressed: bool
-    # The baseline first.
-    versions: list[EvalVersion]
-    created_at: datetime
-    finished_at: datetime | None = None
-
-    @property
-    def in_progress(self) -> bool:
-        return self.finished_at is None
-
-
-class Check(Reply):
-    kind: str
-    expected: str
-    passed: bool
-    detail: str | None = None
-    model_judged: bool = False
-
-
-class EvalResult(Reply):
-    version: int
-    status: str
-    change: str | None = None
-    run_id: str | None = None
-    answer: str | None = None
-    checks: list[Check]
-    model_judged: bool = False
-    error: str | None = None
-    cost_usd: float = 0
-    judge_cost_usd: float = 0
-    latency_ms: int | None = None
-
-
-class EvalCase(Reply):
-    name: str
-    input: str
-    results: list[EvalResult]
-
-
 class EvalOperations:
     @listing
-    def list_feedback(
-        self, *, agent: str | None = None, version: int | None = None, kind: str | None = None
-    ) -> Call[Page[FeedbackEntry]]:
+    def list_feedback(self, **filters: Unpack[ListFeedbackQuery]) -> Call[Page[FeedbackEntry]]:
         """Newest first."""
-        return Call("GET", "/feedback", as_(Page[FeedbackEntry]), given(agent=agent, version=version, kind=kind))
+        return Call("GET", "/feedback", as_(Page[FeedbackEntry]), given(**filters))
 
     @listing
     def list_run_feedback(self, run_id: Id) -> Call[Page[FeedbackEntry]]:
@@ -129,11 +39,9 @@ class EvalOperations:
         return Call("GET", path("agents", agent, "feedback"), as_(Page[FeedbackSum]))
 
     @operation
-    def promote_correction(
-        self, feedback_id: Id, set: str, *, name: str | None = None, expect: Mapping[str, Any] | None = None
-    ) -> Call[GoldenCase]:
+    def promote_correction(self, feedback_id: Id, set: str, **options: Unpack[PromotionOptions]) -> Call[GoldenCase]:
         """Add the corrected run's task to a golden set. Without `expect`, the comment becomes its rubric."""
-        body = given(set=set, name=name, expect=expect)
+        body = given(set=set, **options)
         return Call("POST", path("feedback", feedback_id, "golden-case"), as_(GoldenCase), body=body, repeatable=True)
 
     @operation
@@ -177,18 +85,10 @@ class EvalOperations:
 
     @operation
     def create_eval(
-        self,
-        set: str,
-        agent: str,
-        *,
-        versions: Sequence[int] = (),
-        judge_slot: str | None = None,
-        concurrency: int | None = None,
-        idempotency_key: str | None = None,
+        self, set: str, agent: str, *, idempotency_key: str | None = None, **options: Unpack[NewEvalOptions]
     ) -> Call[Eval]:
         """Start an eval and return at once. The first version is the baseline; the default is the current one."""
-        body = given(set=set, agent=agent, versions=versions, judge_slot=judge_slot, concurrency=concurrency)
-        return idempotent_post("/evals", Eval, body, idempotency_key)
+        return idempotent_post("/evals", Eval, given(set=set, agent=agent, **options), idempotency_key)
 
     @operation
     def get_eval(self, eval_id: Id) -> Call[Eval]:

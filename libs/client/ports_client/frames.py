@@ -1,97 +1,14 @@
-"""The frames of a run's stream, and the assembly of live tokens into text."""
+"""Reads the frames of a run's stream, and assembles live tokens into text."""
 
 import json
-from datetime import datetime
-from typing import Any
 
-from pydantic import Field
+from ports_client import models
+from ports_client.models import DeltaFrame, ErrorFrame, FinalFrame, ModelCallFrame
+from ports_client.shapes import Frame, StepFrame
 
-from ports_client.shapes import Citation, RepeatedCall, Reply, RunEffect
-
-
-class Frame(Reply):
-    """A frame of a type that this version does not know arrives as a plain `Frame`, with all its fields."""
-
-    type: str
-
-
-class ToolCall(Reply):
-    call_id: str
-    name: str
-    input: Any = None
-
-
-class StepFrame(Frame):
-    """A stored step. `index` is where a stream can be resumed."""
-
-    index: int
-    name: str
-
-
-class ModelCallFrame(StepFrame):
-    status: str = "ok"
-    # `turn` and `wrap_up` speak to the caller. The others are the harness's own calls.
-    purpose: str = "turn"
-    text: str | None = None
-    tool_calls: list[ToolCall] = Field(default_factory=list)
-    tokens_in: int = 0
-    tokens_out: int = 0
-    cost_usd: float = 0
-
-
-class ToolCallFrame(StepFrame):
-    call_id: str
-    status: str
-    # Hidden from end-user tokens.
-    input: Any = None
-    output: Any = None
-    truncated: bool = False
-
-
-class DeltaFrame(Frame):
-    index: int
-    attempt: int
-    offset: int
-    text: str
-
-
-class SuspendedFrame(Frame):
-    approval_id: str
-    call_id: str
-    tool_name: str
-    input: Any = None
-    reason: str
-    repeats: RepeatedCall | None = None
-    expires_at: datetime
-    can_decide: bool
-
-
-class FinalFrame(Frame):
-    status: str
-    answer: str | None = None
-    output: Any = None
-    citations: list[Citation] = Field(default_factory=list)
-    effects: list[RunEffect] = Field(default_factory=list)
-    budget_exceeded: str | None = None
-    tokens_in: int = 0
-    tokens_out: int = 0
-    cost_usd: float = 0
-
-
-class ErrorFrame(Frame):
-    status: str
-    code: str
-    message: str
-    effects: list[RunEffect] = Field(default_factory=list)
-
-
+_SHAPES = [getattr(models, name) for name in models.__all__]
 _BY_TYPE: dict[str, type[Frame]] = {
-    "model_call": ModelCallFrame,
-    "tool_call": ToolCallFrame,
-    "delta": DeltaFrame,
-    "suspended": SuspendedFrame,
-    "final": FinalFrame,
-    "error": ErrorFrame,
+    each.model_fields["type"].default: each for each in _SHAPES if issubclass(each, Frame)
 }
 
 

@@ -1,77 +1,25 @@
-"""Documents, search and the graph: what the API returns about them, and their operations."""
+"""The operations on documents, search and the graph."""
 
 from collections.abc import Mapping, Sequence
-from datetime import datetime
-from typing import Any
-
-from pydantic import Field
+from typing import Unpack
 
 from ports_client.binding import listing, operation
 from ports_client.calls import Call, as_, given, nothing, path
-from ports_client.shapes import Id, Page, Reply
+from ports_client.models import (
+    Document,
+    Entity,
+    Imported,
+    Relation,
+    SearchResult,
+    SearchResults,
+)
+from ports_client.options import (
+    ImportEntitiesQuery,
+)
+from ports_client.shapes import Id, Page
 
 # Parsing a large file takes the server up to a minute, and it may have to wait its turn.
 UPLOAD_PATIENCE_SECONDS = 180
-
-
-class Document(Reply):
-    id: str
-    path: str
-    title: str
-    source: str | None = None
-    authority: str | None = None
-    lifecycle: str | None = None
-    revision: int
-    format: str
-    sha256: str
-    characters: int
-    chunk_count: int
-    created_at: datetime
-    updated_at: datetime
-
-
-class Passage(Reply):
-    ref: int
-    doc_id: str
-    chunk_id: str
-    path: str
-    title: str
-    heading: str | None = None
-    text: str
-    authority: str | None = None
-    lifecycle: str | None = None
-    score: float
-
-
-class SearchResults(Reply):
-    results: list[Passage]
-
-
-class Entity(Reply):
-    id: str
-    type: str
-    name: str
-    external_id: str | None = None
-    aliases: list[str] = Field(default_factory=list)
-    description: str | None = None
-    path: str | None = None
-    authority: str | None = None
-    lifecycle: str | None = None
-    attributes: dict[str, Any] = Field(default_factory=dict)
-
-
-class Relation(Reply):
-    id: str
-    from_: str = Field(alias="from")
-    from_id: str
-    type: str
-    to: str
-    to_id: str
-    attributes: dict[str, Any] = Field(default_factory=dict)
-
-
-class Imported(Reply):
-    imported: int
 
 
 class KnowledgeOperations:
@@ -114,17 +62,17 @@ class KnowledgeOperations:
         return Call("DELETE", path("documents", document_id), nothing)
 
     @operation
-    def search(self, query: str, *, limit: int | None = None, path_prefixes: Sequence[str] = ()) -> Call[list[Passage]]:
+    def search(
+        self, query: str, *, limit: int | None = None, path_prefixes: Sequence[str] = ()
+    ) -> Call[list[SearchResult]]:
         """The passages that `kb_search` would give an agent, best first."""
         parameters = given(q=query, limit=limit, path_prefix=path_prefixes)
         return Call("GET", "/search", lambda response: as_(SearchResults)(response).results, parameters)
 
     @operation
-    def import_entities(
-        self, content: bytes, *, type: str | None = None, path: str | None = None, alias_separator: str | None = None
-    ) -> Call[Imported]:
+    def import_entities(self, content: bytes, **options: Unpack[ImportEntitiesQuery]) -> Call[Imported]:
         """From the bytes of a CSV or JSON file, all or nothing. `type` and `path` are for rows that have none."""
-        return _import("/entities/import", content, given(type=type, path=path, alias_separator=alias_separator))
+        return _import("/entities/import", content, given(**options))
 
     @operation
     def import_relations(self, content: bytes, *, type: str | None = None) -> Call[Imported]:

@@ -1,22 +1,12 @@
-"""The workspace's own MCP servers: what the API returns about them, and their operations."""
+"""The operations on the workspace's own MCP servers."""
 
-from collections.abc import Mapping, Sequence
-from datetime import datetime
+from typing import Unpack
 
 from ports_client.binding import listing, operation
 from ports_client.calls import Call, as_, given, nothing, path
-from ports_client.shapes import Page, TaggedReply
-
-
-class McpServer(TaggedReply):
-    name: str
-    url: str
-    header_names: list[str]
-    read_only_tools: list[str]
-    idempotent_tools: list[str]
-    timeout_seconds: float
-    created_at: datetime
-    updated_at: datetime
+from ports_client.models import McpServer
+from ports_client.options import McpServerRequestOptions
+from ports_client.shapes import Page
 
 
 class McpServerOperations:
@@ -26,16 +16,12 @@ class McpServerOperations:
         name: str,
         url: str,
         *,
-        headers: Mapping[str, str] | None = None,
-        read_only_tools: Sequence[str] = (),
-        idempotent_tools: Sequence[str] = (),
-        timeout_seconds: float | None = None,
         if_match: str | None = None,
         if_none_match: str | None = None,
+        **options: Unpack[McpServerRequestOptions],
     ) -> Call[McpServer]:
         """Register a server or replace it. Without `headers` it keeps those that it has, unless the URL is new."""
-        body = given(url=url, headers=headers, timeout_seconds=timeout_seconds)
-        body |= given(read_only_tools=read_only_tools, idempotent_tools=idempotent_tools)
+        body = given(url=url, **options)
         return Call("PUT", path("mcp-servers", name), as_(McpServer), body=body).only_if(if_match, if_none_match)
 
     @operation

@@ -1,6 +1,8 @@
-"""What all replies share. Statuses, codes and kinds are plain strings, since a newer server may send new ones."""
+"""The bases of the models in `models.py`, with what the API's document cannot say about them."""
 
-from typing import Generic, Self, TypeAlias, TypeVar
+from collections.abc import Iterator
+from datetime import datetime
+from typing import TYPE_CHECKING, Any, Generic, Self, TypeAlias, TypeVar
 from uuid import UUID
 
 from pydantic import BaseModel, ConfigDict
@@ -8,19 +10,28 @@ from pydantic.alias_generators import to_camel
 
 Id: TypeAlias = str | UUID
 Item = TypeVar("Item")
+_SECRETS = ("key", "secret", "token")
+
+
+def api_name(name: str) -> str:
+    """A keyword, such as `from`, ends with an underscore here."""
+    return to_camel(name.removesuffix("_"))
 
 
 class Reply(BaseModel):
     """Fields that this version does not know are kept in `model_extra`, under their names in the API."""
 
     model_config = ConfigDict(
-        alias_generator=to_camel,
+        alias_generator=api_name,
         validate_by_name=True,
         serialize_by_alias=True,
         extra="allow",
         frozen=True,
         defer_build=True,
     )
+
+    def __repr_args__(self) -> Iterator[tuple[str | None, Any]]:
+        return (field for field in super().__repr_args__() if field[0] not in _SECRETS)
 
 
 class TaggedReply(Reply):
@@ -40,27 +51,33 @@ class Page(Reply, Generic[Item]):
     next_cursor: str | None = None
 
 
-class Citation(Reply):
-    ref: int
-    doc_id: str
-    chunk_id: str | None = None
-    title: str
-    quote: str
+class RunReply(Reply):
+    if TYPE_CHECKING:
+        status: str
+
+    @property
+    def in_progress(self) -> bool:
+        """Whether it will move on without a person."""
+        return self.status in ("queued", "running")
 
 
-class RunError(Reply):
-    code: str
-    message: str
+class EvalReply(Reply):
+    if TYPE_CHECKING:
+        finished_at: datetime | None
+
+    @property
+    def in_progress(self) -> bool:
+        return self.finished_at is None
 
 
-class RunEffect(Reply):
-    """A call of a tool that is not read-only: `done`, `failed`, `not_run` or `unknown`."""
+class Frame(Reply):
+    """A frame of a type that this version does not know arrives as a plain `Frame`, with all its fields."""
 
-    call_id: str
-    tool_name: str
-    status: str
+    type: str
 
 
-class RepeatedCall(Reply):
-    run_id: str
-    status: str
+class StepFrame(Frame):
+    """A stored step. `index` is where a stream can be resumed."""
+
+    index: int
+    name: str

@@ -1,44 +1,18 @@
-"""Webhooks and their deliveries: what the API returns about them, and their operations."""
+"""The operations on webhooks and their deliveries."""
 
 from collections.abc import Sequence
-from datetime import datetime
-from typing import Any
-
-from pydantic import Field
+from typing import Unpack
 
 from ports_client.binding import listing, operation
 from ports_client.calls import Call, as_, given, nothing, path
-from ports_client.shapes import Id, Page, Reply, TaggedReply
-
-
-class Webhook(TaggedReply):
-    name: str
-    url: str
-    events: list[str]
-    created_at: datetime
-    updated_at: datetime
-    # Only from the call that set it.
-    secret: str | None = Field(default=None, repr=False)
-
-
-class DeliveryAttempt(Reply):
-    started_at: datetime
-    duration_ms: int
-    status_code: int | None = None
-    error: str | None = None
-
-
-class Delivery(Reply):
-    id: str
-    type: str
-    run_id: str | None = None
-    status: str
-    error: str | None = None
-    attempts: list[DeliveryAttempt]
-    next_attempt_at: datetime | None = None
-    created_at: datetime
-    # Not in a list.
-    body: Any = None
+from ports_client.models import (
+    Delivery,
+    Webhook,
+)
+from ports_client.options import (
+    ListWebhookDeliveriesQuery,
+)
+from ports_client.shapes import Id, Page
 
 
 class WebhookOperations:
@@ -73,11 +47,10 @@ class WebhookOperations:
 
     @listing
     def list_webhook_deliveries(
-        self, webhook: str, *, status: str | None = None, run_id: Id | None = None
+        self, webhook: str, **filters: Unpack[ListWebhookDeliveriesQuery]
     ) -> Call[Page[Delivery]]:
         """Newest first."""
-        query = given(status=status, run_id=run_id)
-        return Call("GET", path("webhooks", webhook, "deliveries"), as_(Page[Delivery]), query)
+        return Call("GET", path("webhooks", webhook, "deliveries"), as_(Page[Delivery]), given(**filters))
 
     @operation
     def get_webhook_delivery(self, webhook: str, delivery_id: Id) -> Call[Delivery]:

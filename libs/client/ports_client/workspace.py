@@ -1,47 +1,13 @@
-"""Keys, end users and usage: what the API returns about them, and their operations."""
+"""The operations on keys, end users and usage."""
 
-from collections.abc import Mapping, Sequence
-from datetime import datetime
-
-from pydantic import Field
+from collections.abc import Sequence
+from typing import Unpack
 
 from ports_client.binding import listing, operation
 from ports_client.calls import Call, as_, given, nothing, path
-from ports_client.shapes import Id, Page, Reply
-
-
-class ApiKey(Reply):
-    id: str
-    name: str
-    hint: str
-    scopes: list[str]
-    created_at: datetime
-
-
-class CreatedApiKey(ApiKey):
-    key: str = Field(repr=False)
-
-
-class EndUserToken(Reply):
-    token: str = Field(repr=False)
-    expires_at: datetime
-
-
-class MonthSpend(Reply):
-    month: str
-    spent_usd: float
-    estimated_usd: float = 0
-
-
-class Usage(Reply):
-    active_runs: int
-    max_active_runs: int
-    month: str
-    spent_usd: float
-    estimated_usd: float = 0
-    held_usd: float
-    monthly_spend_usd: float
-    months: list[MonthSpend]
+from ports_client.models import ApiKey, CreatedApiKey, Token, Usage
+from ports_client.options import TokenRequestOptions
+from ports_client.shapes import Id, Page
 
 
 class WorkspaceOperations:
@@ -58,18 +24,10 @@ class WorkspaceOperations:
         return Call("DELETE", path("keys", key_id), nothing)
 
     @operation
-    def create_token(
-        self,
-        subject: str,
-        agents: Sequence[str],
-        *,
-        ttl_seconds: int | None = None,
-        metadata: Mapping[str, str] | None = None,
-        allow: Sequence[str] | None = None,
-    ) -> Call[EndUserToken]:
+    def create_token(self, subject: str, agents: Sequence[str], **options: Unpack[TokenRequestOptions]) -> Call[Token]:
         """A token that is safe in one end user's browser. It forks or resumes only with that in `allow`."""
-        body = given(subject=subject, agents=agents, ttl_seconds=ttl_seconds, metadata=metadata, allow=allow)
-        return Call("POST", "/tokens", as_(EndUserToken), body=body, repeatable=True)
+        body = given(subject=subject, agents=agents, **options)
+        return Call("POST", "/tokens", as_(Token), body=body, repeatable=True)
 
     @operation
     def erase_subject(self, subject: str) -> Call[None]:

@@ -2,11 +2,10 @@
 
 import { createContext, type ReactNode, useContext, useEffect, useState } from "react";
 
-import { EliProvider } from "../src/agents.js";
+import { type CurrentKey, EliProvider } from "../src/agents.js";
 import { ErrorNotice } from "../src/components/notice.js";
 import { useEliQuery } from "../src/hooks.js";
 import { SignIn, type SignInDetails } from "./pages/sign-in.js";
-import type { CurrentKey } from "./shapes.js";
 
 const STORED_AS = "ports.key";
 const OWNER_STORED_AS = "ports.owner";

@@ -1,4 +1,4 @@
-import type { Agent } from "../shapes.js";
+import type { Agent } from "../../src/agents.js";
 import { Select } from "../ui/forms.js";
 import { useEvery } from "../ui/reading.js";
 

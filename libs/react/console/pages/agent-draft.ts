@@ -2,9 +2,9 @@
 
 import { useState } from "react";
 
+import type { Agent, AgentConfig } from "../../src/agents.js";
 import { isObject, sameJson } from "../../src/client/same-json.js";
 import type { Query } from "../../src/hooks.js";
-import type { Agent, AgentConfig } from "../shapes.js";
 import { editOf } from "../ui/editing.js";
 import type { Tagged } from "../ui/reading.js";
 import { parseSettings, toYaml } from "./config-text.js";

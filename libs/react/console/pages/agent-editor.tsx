@@ -1,13 +1,12 @@
 import { useDeferredValue } from "react";
 import { useLocation } from "wouter";
 
-import type { AgentsClient } from "../../src/agents.js";
+import type { Agent, AgentConfig, AgentsClient, ToolDescription } from "../../src/agents.js";
 import { asError } from "../../src/client/error.js";
 import { path } from "../../src/client/transport.js";
 import { ErrorNotice, Notice } from "../../src/components/notice.js";
 import { type Query, useEliMutation } from "../../src/hooks.js";
 import { useSession } from "../session.js";
-import type { Agent, AgentConfig } from "../shapes.js";
 import { ChangedMeanwhile, type Edit } from "../ui/editing.js";
 import { Input, NAME_FIELD, TextArea } from "../ui/forms.js";
 import { Card } from "../ui/page.js";
@@ -124,7 +123,7 @@ function WayOn({ edit: { base, newer }, draft }: { edit: Edit<Agent>; draft: Dra
   );
 }
 
-function Changes({ before, draft }: { before: AgentConfig | undefined; draft: Draft }) {
+function Changes({ before, draft }: { before: object | undefined; draft: Draft }) {
   const settled = useDeferredValue(draft);
   let after: AgentConfig;
   try {
@@ -136,7 +135,7 @@ function Changes({ before, draft }: { before: AgentConfig | undefined; draft: Dr
 }
 
 function Tools({ lock }: { lock: string[] | null | undefined }) {
-  const tools = useEvery<{ name: string; description: string; area: string }>("/tools").data;
+  const tools = useEvery<ToolDescription>("/tools").data;
   if (!tools) return null;
   return (
     <Card title="Tools to choose from">

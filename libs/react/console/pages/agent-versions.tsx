@@ -1,11 +1,11 @@
 import { useEffect } from "react";
 import { Link } from "wouter";
 
+import type { Agent, AgentVersion } from "../../src/agents.js";
 import { path } from "../../src/client/transport.js";
 import { Badge } from "../../src/components/badge.js";
 import type { Query } from "../../src/hooks.js";
 import { useSession } from "../session.js";
-import type { Agent, AgentVersion } from "../shapes.js";
 import { useEdit } from "../ui/editing.js";
 import { FormDialog, Opener } from "../ui/forms.js";
 import { Card, Loaded, When } from "../ui/page.js";

@@ -1,9 +1,9 @@
 import { Play } from "lucide-react";
 import { Link, useLocation, useParams } from "wouter";
 
+import type { Agent } from "../../src/agents.js";
 import { path } from "../../src/client/transport.js";
 import { useSession } from "../session.js";
-import type { Agent } from "../shapes.js";
 import { Confirmed } from "../ui/forms.js";
 import { Loaded, Page, Tabs } from "../ui/page.js";
 import { useTagged } from "../ui/reading.js";

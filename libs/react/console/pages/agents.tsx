@@ -1,9 +1,9 @@
 import { Bot, Plus } from "lucide-react";
 import { Link } from "wouter";
 
+import type { Agent } from "../../src/agents.js";
 import { Badge } from "../../src/components/badge.js";
 import { useSession } from "../session.js";
-import type { Agent } from "../shapes.js";
 import { Empty, Page, When } from "../ui/page.js";
 import { usePaged } from "../ui/reading.js";
 import { type Column, PagedTable } from "../ui/table.js";

@@ -1,13 +1,12 @@
 import { Link, useParams } from "wouter";
 
-import type { Citation } from "../../src/agents.js";
+import type { Chunk, Citation, Document, StoredChunk } from "../../src/agents.js";
 import { path } from "../../src/client/transport.js";
 import { Badge } from "../../src/components/badge.js";
 import { counted } from "../../src/components/format.js";
 import { Markdown } from "../../src/components/markdown.js";
 import { ErrorNotice, Notice } from "../../src/components/notice.js";
 import { useSession } from "../session.js";
-import type { Chunk, Document } from "../shapes.js";
 import { DeleteButton } from "../ui/delete-button.js";
 import { Loaded, Page, When } from "../ui/page.js";
 import { useAddress, useEvery, useGet } from "../ui/reading.js";
@@ -64,7 +63,7 @@ function reveal(element: HTMLElement | null) {
 /** A cited passage is shown in the revision that it came from. */
 function Text({ route, format }: { route: string; format: string }) {
   const [{ passage, from }, change] = useAddress();
-  const cited = useGet<{ revision: number; current: boolean }>(passage ? route + path`/chunks/${passage}` : null);
+  const cited = useGet<StoredChunk>(passage ? route + path`/chunks/${passage}` : null);
   const chunks = useEvery<Chunk>(cited.loading ? null : `${route}/chunks`, { revision: cited.data?.revision });
   const citedAt = chunks.data?.findIndex(({ chunkId }) => chunkId === passage) ?? 0;
   const first = Math.max(0, from ? Number(from) || 0 : citedAt - WINDOW / 2);

@@ -2,9 +2,9 @@ import { FileText, Search, SearchX } from "lucide-react";
 import { useState } from "react";
 import { Link } from "wouter";
 
+import type { Document, SearchResults } from "../../src/agents.js";
 import { counted } from "../../src/components/format.js";
 import { useSession } from "../session.js";
-import type { Chunk, Document } from "../shapes.js";
 import { Form } from "../ui/forms.js";
 import { Empty, Loaded, Page, When } from "../ui/page.js";
 import { useAddress, useGet, usePaged } from "../ui/reading.js";
@@ -77,7 +77,7 @@ function SearchBox({ applied, apply }: { applied: string; apply: (q: string) => 
 }
 
 function Results({ q }: { q: string }) {
-  const query = useGet<{ results: (Chunk & { score: number })[] }>("/search", { q, limit: RESULTS });
+  const query = useGet<SearchResults>("/search", { q, limit: RESULTS });
   return (
     <Loaded query={query}>
       {({ results }) =>

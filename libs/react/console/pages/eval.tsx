@@ -2,13 +2,13 @@ import { Check, Equal, X } from "lucide-react";
 import { type ReactNode, useEffect } from "react";
 import { Link, useParams } from "wouter";
 
+import type { Eval, EvalCase, EvalResult, EvalVersion } from "../../src/agents.js";
 import { path } from "../../src/client/transport.js";
 import { Badge, StatusBadge } from "../../src/components/badge.js";
 import { dollars, duration } from "../../src/components/format.js";
 import { ErrorNotice, Notice } from "../../src/components/notice.js";
 import { useEliMutation } from "../../src/hooks.js";
 import { useSession } from "../session.js";
-import type { Eval, EvalCase, EvalResult, EvalVersion } from "../shapes.js";
 import { Empty, Facts, Loaded, Page, Tabs, When } from "../ui/page.js";
 import { BUSY_REFETCH_MS, useAddress, useGet, usePaged } from "../ui/reading.js";
 import { Pager } from "../ui/table.js";

@@ -2,12 +2,11 @@ import { FlaskConical } from "lucide-react";
 import { useState } from "react";
 import { Link, useLocation } from "wouter";
 
-import type { AgentsClient } from "../../src/agents.js";
+import type { AgentsClient, AgentVersion, Eval, GoldenSet } from "../../src/agents.js";
 import { newIdempotencyKey, path } from "../../src/client/transport.js";
 import { Badge, StatusBadge } from "../../src/components/badge.js";
 import { counted } from "../../src/components/format.js";
 import { useSession } from "../session.js";
-import type { AgentVersion, Eval, GoldenSet } from "../shapes.js";
 import { Check, FormDialog, Input, Opener, Select, toggled, useFields } from "../ui/forms.js";
 import { Empty, Page, When } from "../ui/page.js";
 import { REFETCH_MS, useEvery, usePaged } from "../ui/reading.js";

@@ -1,12 +1,12 @@
 import { MessageSquare, ThumbsDown, ThumbsUp } from "lucide-react";
 import { useState } from "react";
 
-import type { Feedback, FeedbackRequest } from "../../src/agents.js";
+import type { Feedback, NewFeedback } from "../../src/agents.js";
 import { ErrorNotice } from "../../src/components/notice.js";
 import { useEliMutation } from "../../src/hooks.js";
 import { FormDialog, Opener, Select, TextArea } from "../ui/forms.js";
 
-type Kind = FeedbackRequest["kind"];
+type Kind = NewFeedback["kind"];
 
 const THUMBS = [
   ["thumbs_up", "Good answer", ThumbsUp],
@@ -14,7 +14,7 @@ const THUMBS = [
 ] as const;
 
 export function FeedbackButtons({ runId, onRecorded }: { runId: string; onRecorded?: () => void }) {
-  const [sent, setSent] = useState<Kind[]>([]);
+  const [sent, setSent] = useState<string[]>([]);
   const recorded = ({ kind }: Feedback) => {
     setSent((kinds) => [...kinds, kind]);
     onRecorded?.();

@@ -2,11 +2,11 @@ import { MessageSquare } from "lucide-react";
 import { useId, useState } from "react";
 import { Link } from "wouter";
 
+import type { Agent, FeedbackEntry, FeedbackSum, GoldenSet } from "../../src/agents.js";
 import { path } from "../../src/client/transport.js";
 import { Badge, type Tone } from "../../src/components/badge.js";
 import { counted, shortId, words } from "../../src/components/format.js";
 import { useSession } from "../session.js";
-import type { Agent, FeedbackEntry, FeedbackSum, GoldenSet } from "../shapes.js";
 import { FormDialog, Input, NAME_FIELD, Opener, Select, useFields } from "../ui/forms.js";
 import { Empty, Loaded, Page, When } from "../ui/page.js";
 import { useAddress, useEvery, usePaged } from "../ui/reading.js";

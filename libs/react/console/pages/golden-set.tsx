@@ -2,12 +2,11 @@ import { FlaskConical, ListChecks } from "lucide-react";
 import type { ReactNode } from "react";
 import { Link, useParams } from "wouter";
 
-import type { Json } from "../../src/agents.js";
+import type { GoldenCase, GoldenSetWithCases, Json } from "../../src/agents.js";
 import { path } from "../../src/client/transport.js";
 import { Badge } from "../../src/components/badge.js";
 import { counted } from "../../src/components/format.js";
 import { useSession } from "../session.js";
-import type { GoldenCase, GoldenSet } from "../shapes.js";
 import { DeleteButton } from "../ui/delete-button.js";
 import { Confirmed, Opener } from "../ui/forms.js";
 import { Empty, Facts, Loaded, Page } from "../ui/page.js";
@@ -21,7 +20,7 @@ export function GoldenSetPage() {
   const { name = "" } = useParams();
   const route = path`/golden-sets/${name}`;
   const writable = useSession().can("agents:write");
-  const query = useTagged<GoldenSet & { cases: GoldenCase[] }>(route);
+  const query = useTagged<GoldenSetWithCases>(route);
   const set = query.data;
   const actions = writable && set && (
     <>

@@ -2,12 +2,11 @@ import { ListChecks, Upload } from "lucide-react";
 import { useState } from "react";
 import { Link, useLocation } from "wouter";
 
-import type { AgentsClient } from "../../src/agents.js";
+import type { AgentsClient, GoldenSet } from "../../src/agents.js";
 import { path } from "../../src/client/transport.js";
 import { counted } from "../../src/components/format.js";
 import type { Query } from "../../src/hooks.js";
 import { useSession } from "../session.js";
-import type { GoldenSet } from "../shapes.js";
 import { useEdit } from "../ui/editing.js";
 import { FormDialog, Input, NAME_FIELD, Opener, TextArea, useFields } from "../ui/forms.js";
 import { Empty, Page, When } from "../ui/page.js";

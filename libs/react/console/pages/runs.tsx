@@ -2,12 +2,11 @@ import { ListTree, SearchX } from "lucide-react";
 import { useState } from "react";
 import { Link } from "wouter";
 
-import type { Run } from "../../src/agents.js";
+import type { Agent, Run } from "../../src/agents.js";
 import { Badge, StatusBadge } from "../../src/components/badge.js";
 import { unknownOf } from "../../src/components/effects.js";
 import { count, dollars, duration, words } from "../../src/components/format.js";
 import { useSession } from "../session.js";
-import type { Agent } from "../shapes.js";
 import { Form, Input, Select } from "../ui/forms.js";
 import { Empty, Page, When } from "../ui/page.js";
 import { REFETCH_MS, useAddress, useEvery, usePaged } from "../ui/reading.js";

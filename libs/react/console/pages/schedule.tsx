@@ -2,13 +2,13 @@ import { History, Pause, Play } from "lucide-react";
 import type { ReactNode } from "react";
 import { Link, useParams } from "wouter";
 
+import type { Schedule, ScheduleTick } from "../../src/agents.js";
 import { path } from "../../src/client/transport.js";
 import { StatusBadge } from "../../src/components/badge.js";
 import { counted, duration } from "../../src/components/format.js";
 import { ErrorNotice, Notice } from "../../src/components/notice.js";
 import { useEliMutation } from "../../src/hooks.js";
 import { useSession } from "../session.js";
-import type { Schedule, ScheduleTick } from "../shapes.js";
 import { DeleteButton } from "../ui/delete-button.js";
 import { Opener } from "../ui/forms.js";
 import { Card, Empty, Facts, Loaded, Page, When } from "../ui/page.js";

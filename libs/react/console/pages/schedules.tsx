@@ -2,12 +2,11 @@ import { CalendarClock, Plus } from "lucide-react";
 import { useId, useState } from "react";
 import { Link, useLocation } from "wouter";
 
-import type { AgentsClient } from "../../src/agents.js";
+import type { AgentsClient, Schedule } from "../../src/agents.js";
 import { path } from "../../src/client/transport.js";
 import { Badge } from "../../src/components/badge.js";
 import type { Query } from "../../src/hooks.js";
 import { useSession } from "../session.js";
-import type { Schedule } from "../shapes.js";
 import { useEdit } from "../ui/editing.js";
 import { Check, FormDialog, Input, KEEPS_TYPED_FIELDS, NAME_FIELD, Opener, TextArea, useFields } from "../ui/forms.js";
 import { Empty, Page, When } from "../ui/page.js";

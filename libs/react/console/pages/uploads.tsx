@@ -1,11 +1,11 @@
 import { Upload } from "lucide-react";
 import { type DragEvent, useState } from "react";
 
+import type { Document } from "../../src/agents.js";
 import { asError } from "../../src/client/error.js";
 import { Badge, type Tone } from "../../src/components/badge.js";
 import { classes, counted } from "../../src/components/format.js";
 import { useEliMutation } from "../../src/hooks.js";
-import type { Document } from "../shapes.js";
 
 // The API's own limit. Past it, a browser would report a broken connection in place of the API's reason.
 const MAX_FILE_BYTES = 32 * 1024 * 1024;

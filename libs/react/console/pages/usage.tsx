@@ -1,9 +1,9 @@
 import { Link } from "wouter";
 
+import type { Usage } from "../../src/agents.js";
 import { count, dollars } from "../../src/components/format.js";
 import { Notice } from "../../src/components/notice.js";
 import { Tile } from "../../src/components/tile.js";
-import type { Usage } from "../shapes.js";
 import { Card, Loaded, Page } from "../ui/page.js";
 import { REFETCH_MS, useGet } from "../ui/reading.js";
 

@@ -5,14 +5,7 @@ import { verdictOf } from "../../src/components/step-card.js";
 import { Card } from "../ui/page.js";
 import { spansOf } from "./spans.js";
 
-const SERIES = {
-  model_call: "model",
-  tool_call: "tool",
-  mcp_call: "tool",
-  guardrail: "other",
-  approval: "other",
-  retry: "other",
-};
+const SERIES: Record<string, string> = { model_call: "model", tool_call: "tool", mcp_call: "tool" };
 
 function showCard(index: number) {
   const details = document.querySelector<HTMLDetailsElement>(`[data-step="${index}"] details`);
@@ -49,7 +42,10 @@ export function Waterfall({ steps }: { steps: Step[] }) {
                   {status !== "ok" && <StatusBadge status={status} />}
                 </span>
                 <span className="waterfall-track">
-                  <span className={SERIES[step.kind]} style={{ left: share(startMs), width: share(endMs - startMs) }} />
+                  <span
+                    className={SERIES[step.kind] ?? "other"}
+                    style={{ left: share(startMs), width: share(endMs - startMs) }}
+                  />
                 </span>
                 <span className="figure">{step.inherited ? "inherited" : duration(step.latencyMs)}</span>
                 <span className="figure">

@@ -1,7 +1,7 @@
 import { Send } from "lucide-react";
 import { Link, useParams } from "wouter";
 
-import type { Json, Page as PageOf } from "../../src/agents.js";
+import type { Delivery, DeliveryWithBody, Page as PageOf, Webhook } from "../../src/agents.js";
 import { path } from "../../src/client/transport.js";
 import { Badge, StatusBadge } from "../../src/components/badge.js";
 import { Dialog } from "../../src/components/dialog.js";
@@ -9,7 +9,6 @@ import { counted, dateAndTime, duration, shortId } from "../../src/components/fo
 import { JsonBlock } from "../../src/components/json-block.js";
 import { ErrorNotice } from "../../src/components/notice.js";
 import { useEliMutation } from "../../src/hooks.js";
-import type { Delivery, Webhook } from "../shapes.js";
 import { DeleteButton } from "../ui/delete-button.js";
 import { Empty, Facts, Loaded, Page, Tabs, When } from "../ui/page.js";
 import { BUSY_REFETCH_MS, REFETCH_MS, useAddress, useGet, usePaged, useTagged } from "../ui/reading.js";
@@ -94,7 +93,7 @@ function Deliveries({ route }: { route: string }) {
 }
 
 function DeliveryDialog({ route, onResent, onClose }: { route: string; onResent: () => void; onClose: () => void }) {
-  const query = useGet<Delivery & { body: Json }>(route, {}, { refetchMs: (data) => pace(data?.status === "pending") });
+  const query = useGet<DeliveryWithBody>(route, {}, { refetchMs: (data) => pace(data?.status === "pending") });
   const resending = useEliMutation((client) => client.request("POST", `${route}/redeliver`), {
     onSuccess: () => {
       query.refetch();

@@ -2,12 +2,11 @@ import { Plus, Webhook as WebhookIcon } from "lucide-react";
 import { useState } from "react";
 import { Link } from "wouter";
 
-import type { AgentsClient } from "../../src/agents.js";
+import type { AgentsClient, SavedWebhook, Webhook } from "../../src/agents.js";
 import { path } from "../../src/client/transport.js";
 import { Badge } from "../../src/components/badge.js";
 import { Dialog } from "../../src/components/dialog.js";
 import type { Query } from "../../src/hooks.js";
-import type { Webhook } from "../shapes.js";
 import { useEdit } from "../ui/editing.js";
 import { Check, FormDialog, Input, KEEPS_TYPED_FIELDS, NAME_FIELD, Opener, useFields } from "../ui/forms.js";
 import { Empty, Page, When } from "../ui/page.js";
@@ -101,8 +100,6 @@ function SecretDialog({ secret, onClose }: { secret: string; onClose: () => void
     </Dialog>
   );
 }
-
-type SavedWebhook = Webhook & { secret: string | null };
 
 function WebhookDialog({
   query,

@@ -9,7 +9,7 @@ import {
   type RequestOptions,
   Transport,
 } from "./transport.js";
-import type { Decision, Feedback, FeedbackRequest, Frame, Page, Run, RunRequest, RunWithSteps, Step } from "./types.js";
+import type { Decision, Feedback, NewFeedback, Frame, Page, Run, NewRun, RunWithSteps, Step } from "./types.js";
 
 interface Abortable {
   signal?: AbortSignal;
@@ -22,7 +22,7 @@ interface GetRunOptions extends Abortable {
 
 export interface AgentsClient {
   /** Without an `idempotencyKey` it makes one up, so that its own repeats start one run. */
-  createRun(agent: string, request: RunRequest, options?: Abortable & { idempotencyKey?: string }): Promise<Run>;
+  createRun(agent: string, request: NewRun, options?: Abortable & { idempotencyKey?: string }): Promise<Run>;
   getRun(runId: string, options?: GetRunOptions & { steps?: true }): Promise<RunWithSteps>;
   getRun(runId: string, options: GetRunOptions & { steps: boolean }): Promise<Run>;
   listSteps(runId: string, options?: Abortable & { limit?: number; cursor?: string }): Promise<Page<Step>>;
@@ -30,7 +30,7 @@ export interface AgentsClient {
   streamRun(runId: string, options?: StreamOptions): AsyncGenerator<Frame, void>;
   cancelRun(runId: string, options?: Abortable): Promise<Run>;
   resolveApproval(runId: string, decision: Decision, options?: Abortable): Promise<Run>;
-  recordFeedback(runId: string, feedback: FeedbackRequest, options?: Abortable): Promise<Feedback>;
+  recordFeedback(runId: string, feedback: NewFeedback, options?: Abortable): Promise<Feedback>;
   /** Any other route, by its path under `/api/v1`. */
   request<Reply>(method: Method, path: string, options?: RequestOptions): Promise<Reply>;
 }

@@ -12,6 +12,10 @@ export interface Progress {
 
 export const NO_PROGRESS: Progress = { steps: [], draft: null, approval: null, ending: null };
 
+export function isActive(status: string): boolean {
+  return status === "queued" || status === "running" || status === "suspended";
+}
+
 export function lastIndex(progress: Progress): number {
   return progress.steps.at(-1)?.index ?? -1;
 }
@@ -48,8 +52,5 @@ function extend(draft: Progress["draft"], { index, attempt, offset, text }: Delt
 
 /** The frame that closes the stream of a run that has ended. */
 export function endingOf(run: Run): FinalFrame | ErrorFrame {
-  const { status, error, answer, output, citations, budgetExceeded, tokensIn, tokensOut, costUsd, effects } = run;
-  if (error) return { type: "error", status, effects, ...error };
-  const totals = { tokensIn, tokensOut, costUsd };
-  return { type: "final", status, answer: answer ?? "", output, citations, budgetExceeded, effects, ...totals };
+  return run.error ? { ...run, ...run.error, type: "error" } : { ...run, type: "final", answer: run.answer ?? "" };
 }

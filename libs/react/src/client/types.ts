@@ -1,227 +1,1574 @@
-/** The API's shapes. Replies may gain fields, and codes, triggers and reasons may gain values. */
+// Generated from openapi.json by `make openapi`. Replies may gain fields, and their strings may gain values.
 
 export type Json = null | boolean | number | string | Json[] | { [name: string]: Json };
-
-export interface Page<Item> {
-  items: Item[];
-  nextCursor: string | null;
+export type Page<Item> = { items: Item[]; nextCursor: string | null };
+export type StepFrame = Extract<Frame, { index: number; name: string }>;
+export type paths = Record<string, never>;
+export type webhooks = Record<string, never>;
+export interface components {
+    schemas: {
+        Agent: {
+            slug: string;
+            name: string;
+            description: string;
+            capabilityLock: string[] | null;
+            maxActiveRuns: number | null;
+            maxActiveRunsPerSubject: number | null;
+            /** @description Null while every version is staged. */
+            currentVersion: number | null;
+            latestVersion: number;
+            /** @description The version that `config` belongs to: the one just saved, else the current one, else the latest. */
+            version: number;
+            configHash: string;
+            /** @description Null in lists, and for end-user tokens. */
+            config: components["schemas"]["SavedAgentConfig"] | null;
+            createdAt: string;
+            updatedAt: string;
+            archivedAt: string | null;
+        };
+        AgentChanges: {
+            name?: string | null;
+            description?: string | null;
+            /** @description The areas that any version may reach, in runs already under way too. Null is no lock. */
+            capabilityLock?: components["schemas"]["Area"][] | null;
+            /** @description Null is no cap beyond the workspace's. */
+            maxActiveRuns?: number | null;
+            maxActiveRunsPerSubject?: number | null;
+            /** @description Promotes or rolls back. */
+            currentVersion?: number | null;
+        };
+        AgentConfig: {
+            systemPrompt: string;
+            /**
+             * @default portable
+             * @constant
+             */
+            runtimeTier?: "portable";
+            /** @default default */
+            modelSlot?: string;
+            /**
+             * @description Tool names; `{server}__{tool}` or `{server}__*` for the workspace's MCP servers.
+             * @default [
+             *       "kb_search",
+             *       "kb_doc_read",
+             *       "kb_list_docs",
+             *       "kb_entity_lookup",
+             *       "kb_graph_query"
+             *     ]
+             */
+            tools?: string[];
+            /**
+             * @description True adds `kb_data`.
+             * @default false
+             */
+            dataEnabled?: boolean;
+            /**
+             * @description Names or wildcards of the tools that wait for a person.
+             * @default []
+             */
+            requireApproval?: string[];
+            /**
+             * @default agents:run
+             * @enum {string}
+             */
+            approverScope?: "agents:run" | "approvals:decide";
+            /** @default 604800000 */
+            approvalTtlMs?: number;
+            /**
+             * @default {
+             *       "pathPrefixes": []
+             *     }
+             */
+            kbScope?: components["schemas"]["KbScope"];
+            /**
+             * @default {
+             *       "maxSteps": 20,
+             *       "maxTokens": 500000,
+             *       "maxCostUsd": 1,
+             *       "maxWallClockMs": 600000
+             *     }
+             */
+            budgets?: components["schemas"]["Budgets"];
+            outputSchema?: {
+                [key: string]: components["schemas"]["JsonValue"];
+            } | null;
+            /**
+             * @default {
+             *       "input": {},
+             *       "outputSchema": {
+             *         "maxRetries": 2
+             *       },
+             *       "citations": {
+             *         "maxRetries": 2,
+             *         "required": false
+             *       },
+             *       "groundedness": {
+             *         "enabled": false
+             *       }
+             *     }
+             */
+            guardrails?: components["schemas"]["Guardrails"];
+        };
+        AgentDefinition: {
+            name?: string | null;
+            description?: string | null;
+            /** @description The areas that any version may reach, in runs already under way too. Null is no lock. */
+            capabilityLock?: components["schemas"]["Area"][] | null;
+            /** @description Null is no cap beyond the workspace's. */
+            maxActiveRuns?: number | null;
+            maxActiveRunsPerSubject?: number | null;
+            config: components["schemas"]["AgentConfig"];
+            /**
+             * @description False stages the version without making it current.
+             * @default true
+             */
+            activate?: boolean;
+        };
+        AgentVersion: {
+            version: number;
+            configHash: string;
+            config: components["schemas"]["SavedAgentConfig"];
+            current: boolean;
+            createdBy: string;
+            createdAt: string;
+        };
+        ApiKey: {
+            id: string;
+            name: string;
+            /** @description The first characters of the key. */
+            hint: string;
+            scopes: string[];
+            createdAt: string;
+        };
+        Approval: {
+            id: string;
+            runId: string;
+            agent: string;
+            subject: string | null;
+            callId: string;
+            toolName: string;
+            /** @description As it was put to the reviewer. */
+            input: components["schemas"]["JsonValue"];
+            /** @description Of one that was allowed: the arguments that ran. */
+            decidedInput: components["schemas"]["JsonValue"];
+            reason: string;
+            /** @description The call that this one would repeat, as it stands now or stood at the decision. */
+            repeats: components["schemas"]["RepeatedCall"] | null;
+            /** @description `pending`, `allowed`, `denied`, `resolved`, `expired` or `cancelled`. */
+            status: string;
+            canDecide: boolean;
+            /** @description `key:ID` or `user:ID`. */
+            decidedBy: string | null;
+            actor: string | null;
+            note: string | null;
+            createdAt: string;
+            expiresAt: string;
+            decidedAt: string | null;
+        };
+        /**
+         * @description What a capability lock is made of. Every tool belongs to one.
+         * @enum {string}
+         */
+        Area: "knowledge" | "graph" | "lineage" | "data" | "memory" | "external" | "plugins";
+        Budgets: {
+            /**
+             * @description Completed model calls, the harness's own included.
+             * @default 20
+             */
+            maxSteps?: number;
+            /** @default 500000 */
+            maxTokens?: number;
+            /** @default 1 */
+            maxCostUsd?: number;
+            /**
+             * @description Time spent running, not time queued or suspended.
+             * @default 600000
+             */
+            maxWallClockMs?: number;
+        };
+        BudgetsInForce: {
+            maxSteps: number;
+            maxTokens: number;
+            maxCostUsd: number;
+            maxWallClockMs: number;
+        };
+        Check: {
+            /** @description The expectation's name, or `status` for the run's having succeeded. */
+            kind: string;
+            expected: string;
+            passed: boolean;
+            /** @description What was found instead, or the judge's reason. */
+            detail: string | null;
+            modelJudged: boolean;
+        };
+        Chunk: {
+            docId: string;
+            chunkId: string;
+            path: string;
+            title: string;
+            /** @description The headings above the text, or its page in a PDF. */
+            heading: string | null;
+            text: string;
+            authority: string | null;
+            lifecycle: string | null;
+        };
+        Citation: {
+            ref: number;
+            docId: string;
+            chunkId: string | null;
+            title: string;
+            /** @description The passage as it was retrieved, or the start of a long one. */
+            quote: string;
+        };
+        CitationRules: {
+            /** @default false */
+            required?: boolean;
+            /** @default 2 */
+            maxRetries?: number;
+        };
+        CitingRun: {
+            runId: string;
+            citedAt: string;
+        };
+        Connector: {
+            name: string;
+            host: string;
+            port: number;
+            database: string;
+            username: string;
+            sslMode: string;
+            updatedAt: string;
+        };
+        ConnectorRequest: {
+            /** @description `postgresql://user:password@host:port/database`, with its host's options. The password is never read back. */
+            url: string;
+            /** @description PEM certificates to trust in place of the public authorities, and of any file that `sslrootcert` names. */
+            caCertificate?: string | null;
+        };
+        CreatedApiKey: {
+            id: string;
+            name: string;
+            /** @description The first characters of the key. */
+            hint: string;
+            scopes: string[];
+            createdAt: string;
+            /** @description Shown this once. Ports stores only its hash. */
+            key: string;
+        };
+        CurrentKey: {
+            id: string;
+            scopes: string[];
+            /** @description Null for a workspace's key. */
+            userId: string | null;
+            workspaceId: string;
+            workspaceName: string;
+        };
+        Decision: {
+            approvalId: string;
+            /** @enum {string} */
+            decision: "allow" | "deny" | "resolve";
+            /** @description With `allow`: arguments to use in place of the model's. */
+            input?: {
+                [key: string]: components["schemas"]["JsonValue"];
+            } | null;
+            /** @description With `resolve`: the result to record without running the tool. */
+            output?: components["schemas"]["JsonValue"];
+            /** @description With `deny`, the model reads it. */
+            note?: string | null;
+            /** @description Your own name for the person who decided. */
+            actor?: string | null;
+        };
+        Delivery: {
+            /** @description Its `webhook-id` header, which is the same on every attempt. */
+            id: string;
+            type: string;
+            runId: string | null;
+            /** @description `pending`, `delivered`, or `failed` when Ports has given up. */
+            status: string;
+            /** @description Why the latest attempt failed. */
+            error: string | null;
+            /** @description The latest 50, oldest first. */
+            attempts: components["schemas"]["DeliveryAttempt"][];
+            nextAttemptAt: string | null;
+            createdAt: string;
+        };
+        DeliveryAttempt: {
+            startedAt: string;
+            durationMs: number;
+            /** @description Null when there was no reply. */
+            statusCode: number | null;
+            error: string | null;
+        };
+        DeliveryWithBody: {
+            /** @description Its `webhook-id` header, which is the same on every attempt. */
+            id: string;
+            type: string;
+            runId: string | null;
+            /** @description `pending`, `delivered`, or `failed` when Ports has given up. */
+            status: string;
+            /** @description Why the latest attempt failed. */
+            error: string | null;
+            /** @description The latest 50, oldest first. */
+            attempts: components["schemas"]["DeliveryAttempt"][];
+            nextAttemptAt: string | null;
+            createdAt: string;
+            /** @description What is posted: `{type, timestamp, data}`. */
+            body: components["schemas"]["JsonValue"];
+        };
+        DeltaFrame: {
+            /** @constant */
+            type: "delta";
+            index: number;
+            attempt: number;
+            /** @description Where `text` starts in the reply, in code points. */
+            offset: number;
+            text: string;
+        };
+        Document: {
+            id: string;
+            path: string;
+            title: string;
+            source: string | null;
+            authority: string | null;
+            lifecycle: string | null;
+            revision: number;
+            format: string;
+            /** @description Of the uploaded file, or of `text` as UTF-8. */
+            sha256: string;
+            characters: number;
+            chunkCount: number;
+            createdAt: string;
+            /** @description When the current revision was made. */
+            updatedAt: string;
+        };
+        /** @description A label that is left out stays as it was. Null removes it. */
+        DocumentLabels: {
+            /** @description How far to trust the document, such as `official` or `community`. */
+            authority?: string | null;
+            /** @description Whether it is in force, such as `draft`, `current` or `deprecated`. */
+            lifecycle?: string | null;
+        };
+        /**
+         * @description What repeating a call would do, which decides what happens after a crash.
+         * @example read_only
+         * @example idempotent
+         * @example side_effect
+         */
+        Effect: string;
+        Entity: {
+            id: string;
+            type: string;
+            name: string;
+            authority: string | null;
+            lifecycle: string | null;
+            externalId: string | null;
+            aliases: string[];
+            description: string | null;
+            attributes: {
+                [key: string]: components["schemas"]["JsonValue"];
+            };
+            path: string;
+        };
+        /** @description Replaces the entity of this type with the same `externalId` or, if there is none, the same name. */
+        EntityInput: {
+            type: string;
+            name: string;
+            /** @description Your own id for it. With one, an entity can be renamed, and two can share a name. */
+            externalId?: string | null;
+            /** @default [] */
+            aliases?: string[];
+            description?: string | null;
+            attributes?: {
+                [key: string]: components["schemas"]["JsonValue"];
+            };
+            /**
+             * @description An agent with a `kbScope` reaches the entity only if this starts with one of its prefixes.
+             * @default
+             */
+            path?: string;
+            authority?: string | null;
+            lifecycle?: string | null;
+        };
+        EntitySummary: {
+            id: string;
+            type: string;
+            name: string;
+            authority: string | null;
+            lifecycle: string | null;
+        };
+        ErasedMemories: {
+            erased: number;
+        };
+        ErrorFrame: {
+            /** @constant */
+            type: "error";
+            status: string;
+            code: string;
+            message: string;
+            effects: components["schemas"]["RunEffect"][];
+        };
+        Eval: {
+            id: string;
+            set: string;
+            agent: string;
+            /** @description `running`; then `completed`, `cancelled`, or `failed` when its runs were refused for good. */
+            status: string;
+            /** @description The cap that its next run waits for. */
+            waitingFor: string | null;
+            error: components["schemas"]["RunError"] | null;
+            judgeSlot: string;
+            concurrency: number;
+            /** @description Some case passed on the baseline and failed on another version. */
+            regressed: boolean;
+            /** @description The baseline first. */
+            versions: components["schemas"]["EvalVersion"][];
+            createdAt: string;
+            finishedAt: string | null;
+        };
+        EvalCase: {
+            name: string;
+            /** @description Its first 2,000 characters. */
+            input: string;
+            /** @description In the order of the eval's versions. One whose run has been erased is left out. */
+            results: components["schemas"]["EvalResult"][];
+        };
+        EvalResult: {
+            version: number;
+            /** @description `pending`, `running` or `grading`; then `passed`, `failed`, `error` or `skipped`. */
+            status: string;
+            /** @description `regressed` or `improved`, against the baseline. */
+            change: string | null;
+            runId: string | null;
+            /** @description Its first 2,000 characters. */
+            answer: string | null;
+            checks: components["schemas"]["Check"][];
+            modelJudged: boolean;
+            /** @description Why it has no verdict. */
+            error: string | null;
+            costUsd: number;
+            judgeCostUsd: number;
+            latencyMs: number | null;
+        };
+        EvalVersion: {
+            version: number;
+            /** @description The sum of `pending`, `passed`, `failed`, `errors` and `skipped`. */
+            cases: number;
+            pending: number;
+            passed: number;
+            failed: number;
+            /** @description Cases without a verdict, as when a provider was down. */
+            errors: number;
+            skipped: number;
+            /** @description Verdicts that rest on a judge. */
+            modelJudged: number;
+            /** @description Cases that passed on the baseline and failed here. */
+            regressions: number;
+            improvements: number;
+            /** @description From 0 to 1, of the cases with a verdict. */
+            passRate: number | null;
+            /** @description Of its runs. */
+            costUsd: number;
+            judgeCostUsd: number;
+            /** @description Of the time spent running. */
+            latencyP50Ms: number | null;
+            latencyP95Ms: number | null;
+        };
+        /** @description All of them must hold. Where a list is taken, so is a single value. */
+        Expectations: {
+            /** @description Text that the answer holds, in any letter case and spacing. */
+            contains?: string[];
+            notContains?: string[];
+            /** @description Regular expressions that are found in the answer. */
+            matches?: string[];
+            /** @description Values in the answer's JSON, by dotted path. */
+            fields?: {
+                [key: string]: components["schemas"]["JsonValue"];
+            };
+            /** @description Paths or ids of documents that the answer cites. */
+            cites?: string[];
+            /** @description Names or wildcards of tools that the run calls. */
+            calls?: string[];
+            /** @description Those that it never tries to call. */
+            avoids?: string[];
+            /** @description What a good answer does. A model judges it, and the result is marked as model-judged. */
+            rubric?: string | null;
+        };
+        Feedback: {
+            id: string;
+            runId: string;
+            kind: string;
+            comment: string | null;
+            stepIndex: number | null;
+            createdAt: string;
+        };
+        FeedbackEntry: {
+            id: string;
+            runId: string;
+            kind: string;
+            comment: string | null;
+            stepIndex: number | null;
+            createdAt: string;
+            agent: string;
+            agentVersion: number;
+            /** @description `key:ID` or `user:ID`. For an end user, the key that made their token. */
+            givenBy: string;
+        };
+        FeedbackSum: {
+            version: number;
+            /** @description Stored runs of this version that have any feedback. */
+            runs: number;
+            /** @description By kind. */
+            counts: {
+                [key: string]: number;
+            };
+        };
+        FinalFrame: {
+            /** @constant */
+            type: "final";
+            status: string;
+            answer: string;
+            output: components["schemas"]["JsonValue"];
+            citations: components["schemas"]["Citation"][];
+            effects: components["schemas"]["RunEffect"][];
+            budgetExceeded: string | null;
+            tokensIn: number;
+            tokensOut: number;
+            costUsd: number;
+        };
+        Fork: {
+            /** @description The model call to make afresh. The steps before it are copied. */
+            fromStep: number;
+            /** @description The default is the version of the run being forked. */
+            version?: number | null;
+        };
+        GoldenCase: {
+            name: string;
+            input: string;
+            subject: string | null;
+            metadata: {
+                [key: string]: string;
+            };
+            /** @description The expectations that it has, with a list wherever one is taken. */
+            expect: {
+                [key: string]: components["schemas"]["JsonValue"];
+            };
+            /** @description The run whose correction it was made from. */
+            sourceRunId: string | null;
+        };
+        GoldenSet: {
+            name: string;
+            description: string;
+            caseCount: number;
+            createdAt: string;
+            updatedAt: string;
+        };
+        GoldenSetWithCases: {
+            name: string;
+            description: string;
+            caseCount: number;
+            createdAt: string;
+            updatedAt: string;
+            cases: components["schemas"]["GoldenCase"][];
+        };
+        GroundednessRules: {
+            /** @default false */
+            enabled?: boolean;
+        };
+        Guardrails: {
+            /** @default {} */
+            input?: components["schemas"]["InputRules"];
+            /**
+             * @default {
+             *       "maxRetries": 2
+             *     }
+             */
+            outputSchema?: components["schemas"]["OutputRules"];
+            /**
+             * @default {
+             *       "required": false,
+             *       "maxRetries": 2
+             *     }
+             */
+            citations?: components["schemas"]["CitationRules"];
+            /**
+             * @default {
+             *       "enabled": false
+             *     }
+             */
+            groundedness?: components["schemas"]["GroundednessRules"];
+        };
+        Imported: {
+            /** @description How many were created or replaced. */
+            imported: number;
+        };
+        InputRules: {
+            /** @description A longer task fails its run with `input_invalid` before any model call. */
+            maxCharacters?: number | null;
+        };
+        JsonValue: Json;
+        KbScope: {
+            /**
+             * @description The agent reaches only documents whose path starts with one of these. Empty is the whole workspace.
+             * @default []
+             */
+            pathPrefixes?: string[];
+        };
+        KeyRequest: {
+            name: string;
+            /**
+             * @default [
+             *       "agents:run",
+             *       "runs:read",
+             *       "kb:read"
+             *     ]
+             */
+            scopes?: components["schemas"]["Scope"][];
+        };
+        Lineage: {
+            docId: string;
+            path: string;
+            title: string;
+            source: string | null;
+            authority: string | null;
+            lifecycle: string | null;
+            /** @description Newest first. */
+            revisions: components["schemas"]["Revision"][];
+            /** @description Those that the current revision mentions. */
+            entities: components["schemas"]["EntitySummary"][];
+            /** @description Newest first. */
+            citedBy: components["schemas"]["CitingRun"][];
+            /** @description One of the three lists has more than `limit` items. */
+            truncated: boolean;
+        };
+        McpServer: {
+            name: string;
+            url: string;
+            /** @description The values are never read back. */
+            headerNames: string[];
+            readOnlyTools: string[];
+            idempotentTools: string[];
+            timeoutSeconds: number;
+            createdAt: string;
+            updatedAt: string;
+        };
+        McpServerRequest: {
+            /** @description Its Streamable HTTP endpoint. Redirects are not followed. */
+            url: string;
+            /** @description Sent with each request, stored encrypted and never read back. If omitted they stay, unless `url` changes. */
+            headers?: {
+                [key: string]: string;
+            } | null;
+            /**
+             * @description Names or wildcards of the tools that change nothing.
+             * @default []
+             */
+            readOnlyTools?: string[];
+            /**
+             * @description Those that are safe to repeat with the same idempotency key. Any other is repeated only if a person says so.
+             * @default []
+             */
+            idempotentTools?: string[];
+            /**
+             * @description For each call.
+             * @default 60
+             */
+            timeoutSeconds?: number;
+        };
+        Memory: {
+            id: string;
+            agent: string;
+            subject: string;
+            text: string;
+            createdAt: string;
+        };
+        Mentions: {
+            /** @description Up to `limit`. Those that hold its name come first. */
+            results: components["schemas"]["Chunk"][];
+        };
+        ModelCallFrame: {
+            /** @constant */
+            type: "model_call";
+            index: number;
+            name: string;
+            status: string;
+            /** @description `turn` or `wrap_up`; or `compaction` or `groundedness`, which are the harness's own calls and have no text. */
+            purpose: string;
+            text: string;
+            toolCalls: components["schemas"]["ShownCall"][];
+            tokensIn: number;
+            tokensOut: number;
+            costUsd: number;
+        };
+        MonthSpend: {
+            month: string;
+            spentUsd: number;
+            estimatedUsd: number;
+        };
+        NamedQuery: {
+            connector: string;
+            /** @description Tells the model when to choose this query. */
+            description: string;
+            /** @description One SELECT. `$1` is the first of `parameters`, `$2` the second, and so on. */
+            sql: string;
+            parameters: components["schemas"]["SavedParameter"][];
+            /** @description The types of entity that it tells about, beside those of its parameters. */
+            entityTypes: string[];
+            /** @description An agent with a `kbScope` reaches the query only if this starts with one of its prefixes. */
+            path: string;
+            maxRows: number;
+            timeoutMs: number;
+            name: string;
+        };
+        NewCase: {
+            /** @description Unique in its set. The default is `case-` and its number. */
+            name?: string | null;
+            input: string;
+            subject?: string | null;
+            metadata?: {
+                [key: string]: string;
+            };
+            expect: components["schemas"]["Expectations"];
+        };
+        NewEval: {
+            set: string;
+            agent: string;
+            /** @description The first is the baseline that the others are compared with. The default is the current version. */
+            versions?: number[];
+            /**
+             * @description The model slot that judges rubrics.
+             * @default default
+             */
+            judgeSlot?: string;
+            /**
+             * @description Runs at once, at most.
+             * @default 4
+             */
+            concurrency?: number;
+        };
+        NewFeedback: {
+            /** @enum {string} */
+            kind: "thumbs_up" | "thumbs_down" | "correction" | "bad_citation" | "flag";
+            comment?: string | null;
+            stepIndex?: number | null;
+        };
+        NewGoldenSet: {
+            /** @description If omitted, it stays as it is. */
+            description?: string | null;
+            cases: components["schemas"]["NewCase"][];
+        };
+        NewRun: {
+            /** @description The task. */
+            input: string;
+            /** @description A version other than the current one needs the scope `agents:write`. */
+            version?: number | null;
+            /**
+             * @default api
+             * @enum {string}
+             */
+            trigger?: "api" | "ui";
+            /** @description From an end-user token, this becomes the run's `clientMetadata`. */
+            metadata?: {
+                [key: string]: string;
+            };
+            /** @description Your own id for the end user. */
+            subject?: string | null;
+            /** @description Shows the run the earlier turns with this id, agent and subject. */
+            threadId?: string | null;
+            /**
+             * @description Lets the subject's end-user tokens reach the run. Always true for a run that a token starts.
+             * @default false
+             */
+            visibleToSubject?: boolean;
+            /**
+             * @description Adds live tokens to the run's stream.
+             * @default false
+             */
+            deltas?: boolean;
+        };
+        OfferedParameter: {
+            name: string;
+            type: string;
+            description: string | null;
+            required: boolean;
+            choices: string[] | null;
+            entityType: string | null;
+        };
+        /** @description A query without its SQL, its connector or any parameter that is bound to the subject. */
+        OfferedQuery: {
+            name: string;
+            description: string;
+            parameters: components["schemas"]["OfferedParameter"][];
+            entityTypes: string[];
+        };
+        OutputRules: {
+            /** @default 2 */
+            maxRetries?: number;
+        };
+        Parameter: {
+            name: string;
+            /**
+             * @description For `entity` the model names an entity. For `subject` Ports supplies the run's subject, unseen by the model.
+             * @enum {string}
+             */
+            type: "string" | "integer" | "number" | "boolean" | "date" | "timestamp" | "entity" | "subject";
+            description?: string | null;
+            /**
+             * @description If false and left out, the parameter is NULL.
+             * @default true
+             */
+            required?: boolean;
+            /** @description For a `string`: the only values allowed. */
+            choices?: string[] | null;
+            /** @description For an `entity`: the type that it must have. */
+            entityType?: string | null;
+            /** @description For an `entity`: the attribute that the SQL gets. By default its `externalId`, or its name if it has none. */
+            attribute?: string | null;
+        };
+        PendingApproval: {
+            id: string;
+            callId: string;
+            toolName: string;
+            input: components["schemas"]["JsonValue"];
+            /** @description `review`; `outcome_unknown` when the call may already have taken effect; `repeat` when it waits only as one. */
+            reason: string;
+            /** @description The call that this one would repeat. */
+            repeats: components["schemas"]["RepeatedCall"] | null;
+            expiresAt: string;
+            /** @description Whether the calling key may decide it. */
+            canDecide: boolean;
+        };
+        Problem: {
+            type: string;
+            title: string;
+            status: number;
+            /** @description Stable, for programs. More codes may be added. */
+            code: string;
+            /** @description What went wrong and what to do, for people. */
+            detail: string;
+        };
+        Promotion: {
+            /** @description The golden set, which is created if need be. */
+            set: string;
+            /** @description The default is `correction-` and the start of the feedback's id. */
+            name?: string | null;
+            /** @description The default is a rubric: that the answer agrees with the correction's comment. */
+            expect?: components["schemas"]["Expectations"] | null;
+        };
+        QueryDefinition: {
+            connector: string;
+            /** @description Tells the model when to choose this query. */
+            description: string;
+            /** @description One SELECT. `$1` is the first of `parameters`, `$2` the second, and so on. */
+            sql: string;
+            /** @default [] */
+            parameters?: components["schemas"]["Parameter"][];
+            /**
+             * @description The types of entity that it tells about, beside those of its parameters.
+             * @default []
+             */
+            entityTypes?: string[];
+            /**
+             * @description An agent with a `kbScope` reaches the query only if this starts with one of its prefixes.
+             * @default
+             */
+            path?: string;
+            /** @default 100 */
+            maxRows?: number;
+            /** @default 5000 */
+            timeoutMs?: number;
+        };
+        QueryResult: {
+            rows: {
+                [key: string]: components["schemas"]["JsonValue"];
+            }[];
+            /** @description There were more rows than the query's limit, or than fit in a result. */
+            truncated: boolean;
+        };
+        QueryTrial: {
+            parameters?: {
+                [key: string]: components["schemas"]["JsonValue"];
+            };
+            /** @description Stands in for a run's subject. */
+            subject?: string | null;
+        };
+        Relation: {
+            id: string;
+            fromId: string;
+            from: string;
+            type: string;
+            toId: string;
+            to: string;
+            attributes: {
+                [key: string]: components["schemas"]["JsonValue"];
+            };
+        };
+        /** @description Replaces the relation of this type between the same two entities. */
+        RelationInput: {
+            /** @description An entity's id, external id, name or alias. */
+            from: string;
+            type: string;
+            to: string;
+            /** @description Needed only when entities of several types have that name. */
+            fromType?: string | null;
+            toType?: string | null;
+            attributes?: {
+                [key: string]: components["schemas"]["JsonValue"];
+            };
+        };
+        RepeatedCall: {
+            runId: string;
+            /** @description As an effect's. `not_run` means that it waits for a person too, and may still be made. */
+            status: string;
+        };
+        Retrying: {
+            scheduledFor: string;
+            attempts: number;
+            error: components["schemas"]["RunError"];
+            nextAttemptAt: string;
+        };
+        Revision: {
+            revision: number;
+            title: string;
+            source: string | null;
+            format: string;
+            sha256: string;
+            characters: number;
+            createdBy: string;
+            createdAt: string;
+        };
+        Run: {
+            id: string;
+            agent: string;
+            agentVersion: number;
+            configHash: string;
+            /** @description Null until the first model call has been recorded. */
+            model: string | null;
+            /** @description `queued`, `running`, `suspended`; then `succeeded`, `budget_exceeded`, `failed`, `cancelled` or `interrupted`. */
+            status: string;
+            /** @description Running, but its worker has stopped renewing the lease. Another worker will take over. */
+            stalled: boolean;
+            trigger: string;
+            input: string;
+            /** @description What a key gave or minted. */
+            metadata: {
+                [key: string]: string;
+            };
+            /** @description What an end-user token's own request gave as `metadata`. */
+            clientMetadata: {
+                [key: string]: string;
+            };
+            subject: string | null;
+            /** @description Whether the subject's end-user tokens reach it. */
+            visibleToSubject: boolean;
+            threadId: string | null;
+            forkedFrom: string | null;
+            answer: string | null;
+            /** @description The parsed answer, when the agent has an output schema. */
+            output: components["schemas"]["JsonValue"];
+            citations: components["schemas"]["Citation"][];
+            /** @description Each call of a tool that is not read-only. One that a worker has in hand is listed once it has an outcome. */
+            effects: components["schemas"]["RunEffect"][];
+            error: components["schemas"]["RunError"] | null;
+            budgets: components["schemas"]["BudgetsInForce"];
+            /** @description The budget that ended the run. */
+            budgetExceeded: string | null;
+            pendingApproval: components["schemas"]["PendingApproval"] | null;
+            stepCount: number;
+            tokensIn: number;
+            tokensOut: number;
+            costUsd: number;
+            /** @description Some call's bill was unknown, and was charged at its upper bound. */
+            costEstimated: boolean;
+            createdAt: string;
+            startedAt: string | null;
+            finishedAt: string | null;
+            /** @description When a restore put it in doubt: it may have done more than its steps and effects say. */
+            restoredAt: string | null;
+        };
+        RunEffect: {
+            callId: string;
+            toolName: string;
+            /** @description `done`, `failed`, `not_run` or `unknown`. */
+            status: string;
+        };
+        RunError: {
+            code: string;
+            message: string;
+        };
+        RunWithSteps: {
+            id: string;
+            agent: string;
+            agentVersion: number;
+            configHash: string;
+            /** @description Null until the first model call has been recorded. */
+            model: string | null;
+            /** @description `queued`, `running`, `suspended`; then `succeeded`, `budget_exceeded`, `failed`, `cancelled` or `interrupted`. */
+            status: string;
+            /** @description Running, but its worker has stopped renewing the lease. Another worker will take over. */
+            stalled: boolean;
+            trigger: string;
+            input: string;
+            /** @description What a key gave or minted. */
+            metadata: {
+                [key: string]: string;
+            };
+            /** @description What an end-user token's own request gave as `metadata`. */
+            clientMetadata: {
+                [key: string]: string;
+            };
+            subject: string | null;
+            /** @description Whether the subject's end-user tokens reach it. */
+            visibleToSubject: boolean;
+            threadId: string | null;
+            forkedFrom: string | null;
+            answer: string | null;
+            /** @description The parsed answer, when the agent has an output schema. */
+            output: components["schemas"]["JsonValue"];
+            citations: components["schemas"]["Citation"][];
+            /** @description Each call of a tool that is not read-only. One that a worker has in hand is listed once it has an outcome. */
+            effects: components["schemas"]["RunEffect"][];
+            error: components["schemas"]["RunError"] | null;
+            budgets: components["schemas"]["BudgetsInForce"];
+            /** @description The budget that ended the run. */
+            budgetExceeded: string | null;
+            pendingApproval: components["schemas"]["PendingApproval"] | null;
+            stepCount: number;
+            tokensIn: number;
+            tokensOut: number;
+            costUsd: number;
+            /** @description Some call's bill was unknown, and was charged at its upper bound. */
+            costEstimated: boolean;
+            createdAt: string;
+            startedAt: string | null;
+            finishedAt: string | null;
+            /** @description When a restore put it in doubt: it may have done more than its steps and effects say. */
+            restoredAt: string | null;
+            steps: components["schemas"]["Step"][];
+        };
+        SavedAgentConfig: {
+            systemPrompt: string;
+            /** @example portable */
+            runtimeTier: string;
+            modelSlot: string;
+            /** @description Tool names; `{server}__{tool}` or `{server}__*` for the workspace's MCP servers. */
+            tools: string[];
+            /** @description True adds `kb_data`. */
+            dataEnabled: boolean;
+            /** @description Names or wildcards of the tools that wait for a person. */
+            requireApproval: string[];
+            /**
+             * @example agents:run
+             * @example approvals:decide
+             */
+            approverScope: string;
+            approvalTtlMs: number;
+            kbScope: components["schemas"]["SavedKbScope"];
+            budgets: components["schemas"]["SavedBudgets"];
+            outputSchema: {
+                [key: string]: components["schemas"]["JsonValue"];
+            } | null;
+            guardrails: components["schemas"]["SavedGuardrails"];
+        };
+        /**
+         * @description What a capability lock is made of. Every tool belongs to one.
+         * @example knowledge
+         * @example graph
+         * @example lineage
+         * @example data
+         * @example memory
+         * @example external
+         * @example plugins
+         */
+        SavedArea: string;
+        SavedBudgets: {
+            /** @description Completed model calls, the harness's own included. */
+            maxSteps: number;
+            maxTokens: number;
+            maxCostUsd: number;
+            /** @description Time spent running, not time queued or suspended. */
+            maxWallClockMs: number;
+        };
+        SavedCitationRules: {
+            required: boolean;
+            maxRetries: number;
+        };
+        SavedGroundednessRules: {
+            enabled: boolean;
+        };
+        SavedGuardrails: {
+            input: components["schemas"]["SavedInputRules"];
+            outputSchema: components["schemas"]["SavedOutputRules"];
+            citations: components["schemas"]["SavedCitationRules"];
+            groundedness: components["schemas"]["SavedGroundednessRules"];
+        };
+        SavedInputRules: {
+            /** @description A longer task fails its run with `input_invalid` before any model call. */
+            maxCharacters: number | null;
+        };
+        SavedKbScope: {
+            /** @description The agent reaches only documents whose path starts with one of these. Empty is the whole workspace. */
+            pathPrefixes: string[];
+        };
+        SavedOutputRules: {
+            maxRetries: number;
+        };
+        SavedParameter: {
+            name: string;
+            /**
+             * @description For `entity` the model names an entity. For `subject` Ports supplies the run's subject, unseen by the model.
+             * @example string
+             * @example integer
+             * @example number
+             * @example boolean
+             * @example date
+             * @example timestamp
+             * @example entity
+             * @example subject
+             */
+            type: string;
+            description: string | null;
+            /** @description If false and left out, the parameter is NULL. */
+            required: boolean;
+            /** @description For a `string`: the only values allowed. */
+            choices: string[] | null;
+            /** @description For an `entity`: the type that it must have. */
+            entityType: string | null;
+            /** @description For an `entity`: the attribute that the SQL gets. By default its `externalId`, or its name if it has none. */
+            attribute: string | null;
+        };
+        SavedWebhook: {
+            name: string;
+            url: string;
+            events: string[];
+            createdAt: string;
+            updatedAt: string;
+            /** @description Shown only by the request that set it. */
+            secret: string | null;
+        };
+        Schedule: {
+            name: string;
+            agent: string;
+            input: string;
+            cron: string;
+            /** @description The cron line in English. */
+            description: string;
+            timezone: string;
+            subject: string | null;
+            visibleToSubject: boolean;
+            metadata: {
+                [key: string]: string;
+            };
+            jitterSeconds: number;
+            paused: boolean;
+            /** @description The next five due times. Empty while it is paused. */
+            nextTimes: string[];
+            /** @description A start that was refused and is still being tried. */
+            retrying: components["schemas"]["Retrying"] | null;
+            createdAt: string;
+            updatedAt: string;
+        };
+        ScheduleChanges: {
+            /** @description The times that pass during a pause are not made up for. */
+            paused: boolean;
+        };
+        ScheduleRequest: {
+            /** @description Each run takes the version that is current then. */
+            agent: string;
+            /** @description The task. `{{scheduledFor}}` becomes the due time, in RFC 3339 with the offset of `timezone`. */
+            input: string;
+            /** @description Minute, hour, day of the month, month and day of the week, or a nickname such as `@daily`. */
+            cron: string;
+            /** @default UTC */
+            timezone?: string;
+            subject?: string | null;
+            /**
+             * @description Lets the subject's end-user tokens reach its runs.
+             * @default false
+             */
+            visibleToSubject?: boolean;
+            metadata?: {
+                [key: string]: string;
+            };
+            /**
+             * @description Each run starts up to this much after its due time.
+             * @default 0
+             */
+            jitterSeconds?: number;
+            /** @description If omitted, a new schedule is active and an existing one stays as it is. */
+            paused?: boolean | null;
+        };
+        ScheduleTick: {
+            scheduledFor: string;
+            /** @description `started` or `refused`. */
+            status: string;
+            runId: string | null;
+            runStatus: string | null;
+            /** @description Why the start was refused. */
+            error: components["schemas"]["RunError"] | null;
+            attempts: number;
+            /** @description Of a catch-up after downtime: the first of the due times that it stands for. */
+            missedSince: string | null;
+            createdAt: string;
+        };
+        /** @enum {string} */
+        Scope: "agents:run" | "runs:read" | "kb:read" | "kb:write" | "agents:write" | "approvals:decide" | "data:read" | "data:run" | "reports:read" | "admin";
+        SearchResult: {
+            /** @description The number by which an answer cites this passage. */
+            ref: number;
+            docId: string;
+            chunkId: string | null;
+            title: string;
+            text: string;
+            path: string;
+            heading: string | null;
+            authority: string | null;
+            lifecycle: string | null;
+            score: number;
+        };
+        SearchResults: {
+            results: components["schemas"]["SearchResult"][];
+        };
+        SearchSettings: {
+            language: string;
+            /** @description Documents that are still indexed in an earlier language. Search finds them meanwhile. */
+            documentsToReindex: number;
+        };
+        SearchSettingsRequest: {
+            /** @description A language that Postgres can stem, such as `english` or `german`; or `simple`, for no stemming. */
+            language: string;
+        };
+        ShownCall: {
+            callId: string;
+            name: string;
+            input: Json;
+        };
+        Step: {
+            index: number;
+            /** @description `model_call`, `tool_call`, `mcp_call`, `guardrail`, `approval` or `retry`. */
+            kind: string;
+            name: string;
+            callId: string | null;
+            /** @description `ok`, `error`, `denied` or `cancelled`. */
+            status: string;
+            input: components["schemas"]["JsonValue"];
+            output: components["schemas"]["JsonValue"];
+            tokensIn: number;
+            tokensOut: number;
+            costUsd: number;
+            costEstimated: boolean;
+            latencyMs: number;
+            /** @description The model was shown only part of this result. */
+            truncated: boolean;
+            /** @description Copied from the run that this one was forked from. */
+            inherited: boolean;
+            createdAt: string;
+        };
+        StoredChunk: {
+            docId: string;
+            chunkId: string;
+            path: string;
+            title: string;
+            /** @description The headings above the text, or its page in a PDF. */
+            heading: string | null;
+            text: string;
+            authority: string | null;
+            lifecycle: string | null;
+            revision: number;
+            /** @description False once the document has a newer revision. */
+            current: boolean;
+        };
+        Subgraph: {
+            /** @description The entities that were asked about come first. A name that is unknown is left out. */
+            entities: components["schemas"]["EntitySummary"][];
+            /** @description Nearest first, or in order along the path. */
+            relations: components["schemas"]["Relation"][];
+            /** @description A limit was reached, so there may be more neighbours, or a path that was not found. */
+            truncated: boolean;
+        };
+        SuspendedFrame: {
+            /** @constant */
+            type: "suspended";
+            approvalId: string;
+            callId: string;
+            toolName: string;
+            input: components["schemas"]["JsonValue"];
+            reason: string;
+            repeats: components["schemas"]["RepeatedCall"] | null;
+            expiresAt: string;
+            canDecide: boolean;
+        };
+        Task: {
+            id: string;
+            queue: string;
+            /**
+             * @example queued
+             * @example running
+             * @example succeeded
+             * @example failed
+             */
+            status: string;
+            attempts: number;
+            /** @description Why the latest attempt failed. */
+            error: string | null;
+            createdAt: string;
+            finishedAt: string | null;
+        };
+        TextDocument: {
+            /** @description How far to trust the document, such as `official` or `community`. */
+            authority?: string | null;
+            /** @description Whether it is in force, such as `draft`, `current` or `deprecated`. */
+            lifecycle?: string | null;
+            /** @description Names the document within the workspace. The same path again makes a new revision. */
+            path: string;
+            /** @description By default the document's own title or first heading, or else the last part of its path. */
+            title?: string | null;
+            /** @description Where it came from, such as a URL. Left out, it stays as it was. */
+            source?: string | null;
+            text: string;
+            /**
+             * @default markdown
+             * @enum {string}
+             */
+            format?: "markdown" | "text" | "html";
+        };
+        Token: {
+            token: string;
+            expiresAt: string;
+        };
+        TokenRequest: {
+            /** @description Your own id for the end user. */
+            subject: string;
+            /** @description The slugs of the agents that the token may start. */
+            agents: string[];
+            /** @default 900 */
+            ttlSeconds?: number;
+            /** @description Set on every run that the token starts. The token's holder cannot change these keys. */
+            metadata?: {
+                [key: string]: string;
+            };
+            /**
+             * @description What the token may do beyond starting, reading and cancelling runs.
+             * @default []
+             */
+            allow?: ("fork" | "resume" | "deleteThread")[];
+        };
+        ToolCallFrame: {
+            /** @constant */
+            type: "tool_call";
+            index: number;
+            callId: string;
+            name: string;
+            status: string;
+            input: components["schemas"]["JsonValue"];
+            output: components["schemas"]["JsonValue"];
+            truncated: boolean;
+        };
+        ToolDescription: {
+            name: string;
+            description: string;
+            area: components["schemas"]["SavedArea"];
+            effect: components["schemas"]["Effect"];
+            /** @description What a key needs in order to call it over MCP. */
+            scopes: string[];
+            inputSchema: {
+                [key: string]: components["schemas"]["JsonValue"];
+            };
+            outputSchema: {
+                [key: string]: components["schemas"]["JsonValue"];
+            };
+        };
+        Usage: {
+            activeRuns: number;
+            maxActiveRuns: number;
+            /** @description The current UTC month, as YYYY-MM. */
+            month: string;
+            /** @description Settled this month. */
+            spentUsd: number;
+            /** @description The part of `spentUsd` that no provider confirmed. */
+            estimatedUsd: number;
+            /** @description Set aside for active runs. */
+            heldUsd: number;
+            monthlySpendUsd: number;
+            /** @description Up to 24 months with any spend, newest first. */
+            months: components["schemas"]["MonthSpend"][];
+        };
+        Webhook: {
+            name: string;
+            url: string;
+            events: string[];
+            createdAt: string;
+            updatedAt: string;
+        };
+        WebhookRequest: {
+            /** @description Each event is posted here. Redirects are not followed. */
+            url: string;
+            events: ("run.suspended" | "run.ended" | "approval.decided" | "schedule.refused")[];
+            /** @description `whsec_` and 16 to 128 bytes in base64. If omitted, a new webhook gets one and an existing one keeps its own. */
+            secret?: string | null;
+        };
+        Workspace: {
+            id: string;
+            externalId: string;
+            name: string;
+            maxActiveRuns: number;
+            maxActiveRunsPerSubject: number | null;
+            monthlySpendUsd: number;
+            retentionDays: number | null;
+            /** @description The caps in force on what it stores, by kind. */
+            maxStored: {
+                [key: string]: number;
+            };
+            /** @description How much it has of each kind that is counted for the whole workspace. */
+            stored: {
+                [key: string]: number;
+            };
+            createdAt: string;
+        };
+        /** @description An omitted field keeps its value, or takes its default in a new workspace. */
+        WorkspaceChanges: {
+            name?: string | null;
+            /** @description Runs that may be queued, running or suspended at once. Default 100. */
+            maxActiveRuns?: number | null;
+            /** @description The same for each subject, over all agents. Null, the default, is no cap. */
+            maxActiveRunsPerSubject?: number | null;
+            /** @description Dollars that models may cost in a UTC month. Default 500. */
+            monthlySpendUsd?: number | null;
+            /** @description Runs are deleted this long after they end. Null, the default, keeps them. */
+            retentionDays?: number | null;
+            /** @description Caps on what it stores, by kind, such as `documents`. Null restores a default, and omitted kinds stay. */
+            maxStored?: {
+                [key: string]: number | null;
+            };
+        };
+        /** @description A newer server may send other types too. Pass over those that you do not know. */
+        Frame: components["schemas"]["ModelCallFrame"] | components["schemas"]["ToolCallFrame"] | components["schemas"]["SuspendedFrame"] | components["schemas"]["FinalFrame"] | components["schemas"]["ErrorFrame"] | components["schemas"]["DeltaFrame"];
+    };
+    responses: never;
+    parameters: never;
+    requestBodies: never;
+    headers: never;
+    pathItems: never;
 }
-
-export type RunStatus =
-  "queued" | "running" | "suspended" | "succeeded" | "budget_exceeded" | "failed" | "cancelled" | "interrupted";
-
-export function isActive(status: RunStatus): boolean {
-  return status === "queued" || status === "running" || status === "suspended";
-}
-
-export interface Citation {
-  ref: number;
-  docId: string;
-  chunkId: string | null;
-  title: string;
-  quote: string;
-}
-
-/** A call of a tool that is not read-only. */
-export interface Effect {
-  callId: string;
-  toolName: string;
-  status: "done" | "failed" | "not_run" | "unknown";
-}
-
-/** The earlier call that an approval's call would repeat. One that is `not_run` may still be made. */
-export interface Repeated {
-  runId: string;
-  status: Effect["status"];
-}
-
-export interface PendingApproval {
-  id: string;
-  callId: string;
-  toolName: string;
-  input: Json;
-  /** `review`, `repeat`, or `outcome_unknown` when the call may already have taken effect. */
-  reason: string;
-  repeats: Repeated | null;
-  expiresAt: string;
-  canDecide: boolean;
-}
-
-export interface Approval extends PendingApproval {
-  runId: string;
-  agent: string;
-  subject: string | null;
-  status: string;
-  /** The arguments that ran. Null unless it was allowed. */
-  decidedInput: Json;
-  decidedBy: string | null;
-  actor: string | null;
-  note: string | null;
-  createdAt: string;
-  decidedAt: string | null;
-}
-
-export interface Run {
-  id: string;
-  agent: string;
-  agentVersion: number;
-  configHash: string;
-  model: string | null;
-  status: RunStatus;
-  stalled: boolean;
-  trigger: string;
-  input: string;
-  metadata: Record<string, string>;
-  /** What a browser sent as `metadata`. */
-  clientMetadata: Record<string, string>;
-  subject: string | null;
-  visibleToSubject: boolean;
-  threadId: string | null;
-  forkedFrom: string | null;
-  answer: string | null;
-  output: Json;
-  citations: Citation[];
-  error: { code: string; message: string } | null;
-  budgets: { maxSteps: number; maxTokens: number; maxCostUsd: number; maxWallClockMs: number };
-  budgetExceeded: string | null;
-  pendingApproval: PendingApproval | null;
-  effects: Effect[];
-  stepCount: number;
-  tokensIn: number;
-  tokensOut: number;
-  costUsd: number;
-  costEstimated: boolean;
-  createdAt: string;
-  startedAt: string | null;
-  finishedAt: string | null;
-  /** When a restore put it in doubt: it may have done more than its steps and effects say. */
-  restoredAt: string | null;
-}
-
-export interface Step {
-  index: number;
-  kind: "model_call" | "tool_call" | "mcp_call" | "guardrail" | "approval" | "retry";
-  name: string;
-  callId: string | null;
-  status: "ok" | "error" | "denied" | "cancelled";
-  input: Json;
-  output: Json;
-  tokensIn: number;
-  tokensOut: number;
-  costUsd: number;
-  costEstimated: boolean;
-  latencyMs: number;
-  inherited: boolean;
-  /** The model was shown only part of the output. */
-  truncated: boolean;
-  createdAt: string;
-}
-
-export interface RunWithSteps extends Run {
-  steps: Step[];
-}
-
-export interface RunRequest {
-  input: string;
-  version?: number;
-  trigger?: "api" | "ui";
-  metadata?: Record<string, string>;
-  subject?: string;
-  /** Lets the subject's tokens reach the run. Always true for a run that a token starts. */
-  visibleToSubject?: boolean;
-  threadId?: string;
-  /** Adds live tokens to the run's stream. */
-  deltas?: boolean;
-}
-
-export interface Decision {
-  approvalId: string;
-  decision: "allow" | "deny" | "resolve";
-  /** With `allow`, replaces the call's arguments. */
-  input?: Json;
-  /** With `resolve`, the result to record without running the tool. */
-  output?: Json;
-  note?: string;
-  actor?: string;
-}
-
-export interface FeedbackRequest {
-  kind: "thumbs_up" | "thumbs_down" | "correction" | "bad_citation" | "flag";
-  comment?: string;
-  stepIndex?: number;
-}
-
-export interface Feedback {
-  id: string;
-  runId: string;
-  kind: FeedbackRequest["kind"];
-  comment: string | null;
-  stepIndex: number | null;
-  createdAt: string;
-}
-
-export interface ModelCallFrame {
-  type: "model_call";
-  index: number;
-  name: string;
-  status: Step["status"];
-  /** `turn` and `wrap_up` speak to the caller. The others are Ports' own calls, and have no text. */
-  purpose: string;
-  text: string;
-  toolCalls: { callId: string; name: string; input: Json }[];
-  tokensIn: number;
-  tokensOut: number;
-  costUsd: number;
-}
-
-export interface ToolCallFrame {
-  type: "tool_call";
-  index: number;
-  callId: string;
-  name: string;
-  status: Step["status"];
-  /** Null for an end-user token, as is `output`. */
-  input: Json;
-  output: Json;
-  truncated: boolean;
-}
-
-export interface DeltaFrame {
-  type: "delta";
-  index: number;
-  attempt: number;
-  /** In code points. */
-  offset: number;
-  text: string;
-}
-
-export interface SuspendedFrame extends Omit<PendingApproval, "id"> {
-  type: "suspended";
-  approvalId: string;
-}
-
-export interface FinalFrame {
-  type: "final";
-  status: RunStatus;
-  answer: string;
-  output: Json;
-  citations: Citation[];
-  budgetExceeded: string | null;
-  tokensIn: number;
-  tokensOut: number;
-  costUsd: number;
-  effects: Effect[];
-}
-
-export interface ErrorFrame {
-  type: "error";
-  status: RunStatus;
-  code: string;
-  message: string;
-  effects: Effect[];
-}
-
-export type StepFrame = ModelCallFrame | ToolCallFrame;
-
-/** A newer server may send other types too. Pass over those that you do not know. */
-export type Frame = StepFrame | DeltaFrame | SuspendedFrame | FinalFrame | ErrorFrame;
+export type Agent = components['schemas']['Agent'];
+export type AgentChanges = components['schemas']['AgentChanges'];
+export type AgentConfig = components['schemas']['AgentConfig'];
+export type AgentDefinition = components['schemas']['AgentDefinition'];
+export type AgentVersion = components['schemas']['AgentVersion'];
+export type ApiKey = components['schemas']['ApiKey'];
+export type Approval = components['schemas']['Approval'];
+export type Area = components['schemas']['Area'];
+export type Budgets = components['schemas']['Budgets'];
+export type BudgetsInForce = components['schemas']['BudgetsInForce'];
+export type Check = components['schemas']['Check'];
+export type Chunk = components['schemas']['Chunk'];
+export type Citation = components['schemas']['Citation'];
+export type CitationRules = components['schemas']['CitationRules'];
+export type CitingRun = components['schemas']['CitingRun'];
+export type Connector = components['schemas']['Connector'];
+export type ConnectorRequest = components['schemas']['ConnectorRequest'];
+export type CreatedApiKey = components['schemas']['CreatedApiKey'];
+export type CurrentKey = components['schemas']['CurrentKey'];
+export type Decision = components['schemas']['Decision'];
+export type Delivery = components['schemas']['Delivery'];
+export type DeliveryAttempt = components['schemas']['DeliveryAttempt'];
+export type DeliveryWithBody = components['schemas']['DeliveryWithBody'];
+export type DeltaFrame = components['schemas']['DeltaFrame'];
+export type Document = components['schemas']['Document'];
+export type DocumentLabels = components['schemas']['DocumentLabels'];
+export type Effect = components['schemas']['Effect'];
+export type Entity = components['schemas']['Entity'];
+export type EntityInput = components['schemas']['EntityInput'];
+export type EntitySummary = components['schemas']['EntitySummary'];
+export type ErasedMemories = components['schemas']['ErasedMemories'];
+export type ErrorFrame = components['schemas']['ErrorFrame'];
+export type Eval = components['schemas']['Eval'];
+export type EvalCase = components['schemas']['EvalCase'];
+export type EvalResult = components['schemas']['EvalResult'];
+export type EvalVersion = components['schemas']['EvalVersion'];
+export type Expectations = components['schemas']['Expectations'];
+export type Feedback = components['schemas']['Feedback'];
+export type FeedbackEntry = components['schemas']['FeedbackEntry'];
+export type FeedbackSum = components['schemas']['FeedbackSum'];
+export type FinalFrame = components['schemas']['FinalFrame'];
+export type Fork = components['schemas']['Fork'];
+export type GoldenCase = components['schemas']['GoldenCase'];
+export type GoldenSet = components['schemas']['GoldenSet'];
+export type GoldenSetWithCases = components['schemas']['GoldenSetWithCases'];
+export type GroundednessRules = components['schemas']['GroundednessRules'];
+export type Guardrails = components['schemas']['Guardrails'];
+export type Imported = components['schemas']['Imported'];
+export type InputRules = components['schemas']['InputRules'];
+export type JsonValue = components['schemas']['JsonValue'];
+export type KbScope = components['schemas']['KbScope'];
+export type KeyRequest = components['schemas']['KeyRequest'];
+export type Lineage = components['schemas']['Lineage'];
+export type McpServer = components['schemas']['McpServer'];
+export type McpServerRequest = components['schemas']['McpServerRequest'];
+export type Memory = components['schemas']['Memory'];
+export type Mentions = components['schemas']['Mentions'];
+export type ModelCallFrame = components['schemas']['ModelCallFrame'];
+export type MonthSpend = components['schemas']['MonthSpend'];
+export type NamedQuery = components['schemas']['NamedQuery'];
+export type NewCase = components['schemas']['NewCase'];
+export type NewEval = components['schemas']['NewEval'];
+export type NewFeedback = components['schemas']['NewFeedback'];
+export type NewGoldenSet = components['schemas']['NewGoldenSet'];
+export type NewRun = components['schemas']['NewRun'];
+export type OfferedParameter = components['schemas']['OfferedParameter'];
+export type OfferedQuery = components['schemas']['OfferedQuery'];
+export type OutputRules = components['schemas']['OutputRules'];
+export type Parameter = components['schemas']['Parameter'];
+export type PendingApproval = components['schemas']['PendingApproval'];
+export type Problem = components['schemas']['Problem'];
+export type Promotion = components['schemas']['Promotion'];
+export type QueryDefinition = components['schemas']['QueryDefinition'];
+export type QueryResult = components['schemas']['QueryResult'];
+export type QueryTrial = components['schemas']['QueryTrial'];
+export type Relation = components['schemas']['Relation'];
+export type RelationInput = components['schemas']['RelationInput'];
+export type RepeatedCall = components['schemas']['RepeatedCall'];
+export type Retrying = components['schemas']['Retrying'];
+export type Revision = components['schemas']['Revision'];
+export type Run = components['schemas']['Run'];
+export type RunEffect = components['schemas']['RunEffect'];
+export type RunError = components['schemas']['RunError'];
+export type RunWithSteps = components['schemas']['RunWithSteps'];
+export type SavedAgentConfig = components['schemas']['SavedAgentConfig'];
+export type SavedArea = components['schemas']['SavedArea'];
+export type SavedBudgets = components['schemas']['SavedBudgets'];
+export type SavedCitationRules = components['schemas']['SavedCitationRules'];
+export type SavedGroundednessRules = components['schemas']['SavedGroundednessRules'];
+export type SavedGuardrails = components['schemas']['SavedGuardrails'];
+export type SavedInputRules = components['schemas']['SavedInputRules'];
+export type SavedKbScope = components['schemas']['SavedKbScope'];
+export type SavedOutputRules = components['schemas']['SavedOutputRules'];
+export type SavedParameter = components['schemas']['SavedParameter'];
+export type SavedWebhook = components['schemas']['SavedWebhook'];
+export type Schedule = components['schemas']['Schedule'];
+export type ScheduleChanges = components['schemas']['ScheduleChanges'];
+export type ScheduleRequest = components['schemas']['ScheduleRequest'];
+export type ScheduleTick = components['schemas']['ScheduleTick'];
+export type Scope = components['schemas']['Scope'];
+export type SearchResult = components['schemas']['SearchResult'];
+export type SearchResults = components['schemas']['SearchResults'];
+export type SearchSettings = components['schemas']['SearchSettings'];
+export type SearchSettingsRequest = components['schemas']['SearchSettingsRequest'];
+export type ShownCall = components['schemas']['ShownCall'];
+export type Step = components['schemas']['Step'];
+export type StoredChunk = components['schemas']['StoredChunk'];
+export type Subgraph = components['schemas']['Subgraph'];
+export type SuspendedFrame = components['schemas']['SuspendedFrame'];
+export type Task = components['schemas']['Task'];
+export type TextDocument = components['schemas']['TextDocument'];
+export type Token = components['schemas']['Token'];
+export type TokenRequest = components['schemas']['TokenRequest'];
+export type ToolCallFrame = components['schemas']['ToolCallFrame'];
+export type ToolDescription = components['schemas']['ToolDescription'];
+export type Usage = components['schemas']['Usage'];
+export type Webhook = components['schemas']['Webhook'];
+export type WebhookRequest = components['schemas']['WebhookRequest'];
+export type Workspace = components['schemas']['Workspace'];
+export type WorkspaceChanges = components['schemas']['WorkspaceChanges'];
+export type Frame = components['schemas']['Frame'];
+export type $defs = Record<string, never>;
+export type operations = Record<string, never>;

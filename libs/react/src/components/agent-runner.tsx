@@ -4,7 +4,7 @@ import { type KeyboardEvent, type ReactNode, type SyntheticEvent, useRef, useSta
 
 import { everyItem } from "../client/every-item.js";
 import { newIdempotencyKey } from "../client/transport.js";
-import type { Run, RunRequest } from "../client/types.js";
+import type { Agent, NewRun, Run } from "../client/types.js";
 import { useClientKey } from "../hooks/provider.js";
 import { useEliMutation } from "../hooks/use-mutation.js";
 import { useEliQuery } from "../hooks/use-query.js";
@@ -16,7 +16,7 @@ import type { CitationProps } from "./outcome.js";
 
 export interface EliAgentRunnerProps
   extends
-    Pick<RunRequest, "version" | "threadId" | "subject" | "visibleToSubject" | "metadata">,
+    Pick<NewRun, "version" | "threadId" | "subject" | "visibleToSubject" | "metadata">,
     CitationProps,
     RunLinkProps {
   /** The slug of the one agent to run. Without it, the user chooses. */
@@ -29,12 +29,6 @@ export interface EliAgentRunnerProps
   /** Rendered under a run that has ended, such as buttons for feedback. */
   children?: (runId: string) => ReactNode;
   className?: string;
-}
-
-interface AgentChoice {
-  slug: string;
-  name: string;
-  currentVersion: number | null;
 }
 
 export function EliAgentRunner(props: EliAgentRunnerProps) {
@@ -82,7 +76,7 @@ function AgentRunner(props: EliAgentRunnerProps) {
     starting.data && starting.data.id === runId ? starting.data : client.getRun(runId ?? "", { steps: false, signal }),
   );
   const agents = useEliQuery(props.agent ? null : [], async (client, signal) =>
-    (await everyItem<AgentChoice>(client, "/agents", { signal })).filter((each) => each.currentVersion !== null),
+    (await everyItem<Agent>(client, "/agents", { signal })).filter((each) => each.currentVersion !== null),
   );
 
   const run = found.data;
@@ -133,7 +127,7 @@ function AgentRunner(props: EliAgentRunnerProps) {
 }
 
 /** A picker, or a field for the slug when there is no list to pick from. */
-function AgentField(props: { agents: AgentChoice[]; slug: string; onChange: (slug: string) => void }) {
+function AgentField(props: { agents: Agent[]; slug: string; onChange: (slug: string) => void }) {
   const { agents, slug, onChange } = props;
   const field = { className: "eli-input", "aria-label": "Agent", value: slug };
   if (!agents.length) return <input {...field} placeholder="Agent slug" onChange={(e) => onChange(e.target.value)} />;

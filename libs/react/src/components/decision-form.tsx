@@ -149,7 +149,7 @@ function parse(text: string, what: string): Json {
 }
 
 /** To the API, null means that nothing was edited. */
-function parseArguments(text: string): Json {
+function parseArguments(text: string): Decision["input"] {
   const input = parse(text, "arguments");
   if (!isObject(input)) throw new Error("Write the arguments as a JSON object, between { and }.");
   return input;

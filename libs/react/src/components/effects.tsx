@@ -1,6 +1,6 @@
 /** What a run did to the world, where a person has to know it. */
 
-import type { Effect, Repeated } from "../client/types.js";
+import type { RepeatedCall, RunEffect } from "../client/types.js";
 import { shortId } from "./format.js";
 import { Notice } from "./notice.js";
 
@@ -9,14 +9,14 @@ export interface RunLinkProps {
   runHref?: (runId: string) => string | undefined;
 }
 
-const EARLIER_CALL: Record<Effect["status"], string> = {
+const EARLIER_CALL: Record<string, string> = {
   done: "That call went through.",
   failed: "That call failed.",
   not_run: "That call has not been made, but still may be.",
   unknown: "That call may have gone through: its outcome is unknown.",
 };
 
-export function RepeatNotice({ repeats, runId, runHref }: { repeats: Repeated; runId: string } & RunLinkProps) {
+export function RepeatNotice({ repeats, runId, runHref }: { repeats: RepeatedCall; runId: string } & RunLinkProps) {
   const name = `run ${shortId(repeats.runId)}`;
   const href = runHref?.(repeats.runId);
   return (
@@ -29,11 +29,11 @@ export function RepeatNotice({ repeats, runId, runHref }: { repeats: Repeated; r
   );
 }
 
-export function unknownOf(effects: Effect[]): Effect[] {
+export function unknownOf(effects: RunEffect[]): RunEffect[] {
   return effects.filter(({ status }) => status === "unknown");
 }
 
-export function UnknownEffects({ effects }: { effects: Effect[] }) {
+export function UnknownEffects({ effects }: { effects: RunEffect[] }) {
   return unknownOf(effects).map(({ callId, toolName }) => (
     <Notice key={callId} tone="warn">
       <strong>

@@ -3,8 +3,8 @@
 import { type ReactNode, useRef } from "react";
 
 import type { AgentsClient } from "../client/agents-client.js";
-import { endingOf } from "../client/progress.js";
-import { isActive, type Run, type RunWithSteps, type Step } from "../client/types.js";
+import { endingOf, isActive } from "../client/progress.js";
+import type { Run, RunWithSteps, Step } from "../client/types.js";
 import { useClientKey } from "../hooks/provider.js";
 import { useEliMutation } from "../hooks/use-mutation.js";
 import { useEliQuery } from "../hooks/use-query.js";

@@ -3,8 +3,8 @@
 import { useEffect, useReducer, useState } from "react";
 
 import { asError } from "../client/error.js";
-import { advance, endingOf, lastIndex, NO_PROGRESS, type Progress } from "../client/progress.js";
-import { type Frame, isActive } from "../client/types.js";
+import { advance, endingOf, isActive, lastIndex, NO_PROGRESS, type Progress } from "../client/progress.js";
+import type { Frame } from "../client/types.js";
 import { useEliClient } from "./provider.js";
 import { useEliMutation } from "./use-mutation.js";
 import { useStable } from "./use-stable.js";

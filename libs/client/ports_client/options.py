@@ -1,0 +1,337 @@
+# Generated from openapi.json by `make openapi`.
+
+from collections.abc import Mapping, Sequence
+from datetime import datetime
+from typing import Any, TypedDict
+from uuid import UUID
+
+
+class AgentChangesOptions(TypedDict, total=False):
+    name: str | None
+    description: str | None
+    capability_lock: Sequence[str] | None
+    """The areas that any version may reach, in runs already under way too. Null is no lock."""
+    max_active_runs: int | None
+    """Null is no cap beyond the workspace's."""
+    max_active_runs_per_subject: int | None
+    current_version: int | None
+    """Promotes or rolls back."""
+
+
+class AgentDefinitionOptions(TypedDict, total=False):
+    name: str | None
+    description: str | None
+    capability_lock: Sequence[str] | None
+    """The areas that any version may reach, in runs already under way too. Null is no lock."""
+    max_active_runs: int | None
+    """Null is no cap beyond the workspace's."""
+    max_active_runs_per_subject: int | None
+    activate: bool | None
+    """False stages the version without making it current."""
+
+
+class ConnectorRequestOptions(TypedDict, total=False):
+    ca_certificate: str | None
+    """PEM certificates to trust in place of the public authorities, and of any file that `sslrootcert` names."""
+
+
+class CreateAgentRunQuery(TypedDict, total=False):
+    wait: float | None
+    """Seconds to wait first for the run to end or suspend."""
+
+
+class DecisionOptions(TypedDict, total=False):
+    input: Mapping[str, Any] | None
+    """With `allow`: arguments to use in place of the model's."""
+    output: Any
+    """With `resolve`: the result to record without running the tool."""
+    note: str | None
+    """With `deny`, the model reads it."""
+    actor: str | None
+    """Your own name for the person who decided."""
+
+
+class DocumentLabelsOptions(TypedDict, total=False):
+    authority: str | None
+    """How far to trust the document, such as `official` or `community`."""
+    lifecycle: str | None
+    """Whether it is in force, such as `draft`, `current` or `deprecated`."""
+
+
+class EntityInputOptions(TypedDict, total=False):
+    external_id: str | None
+    """Your own id for it. With one, an entity can be renamed, and two can share a name."""
+    aliases: Sequence[str] | None
+    description: str | None
+    attributes: Mapping[str, Any] | None
+    path: str | None
+    """An agent with a `kbScope` reaches the entity only if this starts with one of its prefixes."""
+    authority: str | None
+    lifecycle: str | None
+
+
+class EraseMemoriesQuery(TypedDict, total=False):
+    agent: str | None
+    """Only this agent's."""
+    subject: str | None
+    """Only those about this subject."""
+
+
+class ForkOptions(TypedDict, total=False):
+    version: int | None
+    """The default is the version of the run being forked."""
+
+
+class GetRunQuery(TypedDict, total=False):
+    steps: bool | None
+    wait: float | None
+    """Seconds to wait first for the run to end or suspend."""
+
+
+class ImportEntitiesQuery(TypedDict, total=False):
+    type: str | None
+    """For rows that have none."""
+    path: str | None
+    """For rows that have none."""
+    alias_separator: str | None
+    """What separates the aliases in a cell. By default `;`, `|` or a new line, and then a comma is refused."""
+
+
+class ImportRelationsQuery(TypedDict, total=False):
+    type: str | None
+    """For rows that have none."""
+
+
+class KeyRequestOptions(TypedDict, total=False):
+    scopes: Sequence[str] | None
+
+
+class ListAgentsQuery(TypedDict, total=False):
+    archived: bool | None
+    """List the archived agents instead."""
+
+
+class ListApprovalsQuery(TypedDict, total=False):
+    status: str | Sequence[str] | None
+    subject: str | None
+    run_id: str | UUID | None
+    agent: str | None
+
+
+class ListDocumentChunksQuery(TypedDict, total=False):
+    revision: int | None
+    """By default the current one."""
+
+
+class ListDocumentsQuery(TypedDict, total=False):
+    path_prefix: str | None
+
+
+class ListEntitiesQuery(TypedDict, total=False):
+    name: str | None
+    """Look up, in one page."""
+    type: str | None
+
+
+class ListEvalCasesQuery(TypedDict, total=False):
+    changed: bool | None
+    """Only those that regressed or improved on some version."""
+
+
+class ListEvalsQuery(TypedDict, total=False):
+    agent: str | None
+    set: str | None
+
+
+class ListFeedbackQuery(TypedDict, total=False):
+    agent: str | None
+    version: int | None
+    kind: str | None
+
+
+class ListMemoriesQuery(TypedDict, total=False):
+    agent: str | None
+    """Only this agent's."""
+    subject: str | None
+    """Only those about this subject."""
+
+
+class ListRelationsQuery(TypedDict, total=False):
+    entity_id: str | UUID | None
+
+
+class ListRunsQuery(TypedDict, total=False):
+    status: str | Sequence[str] | None
+    effect: str | Sequence[str] | None
+    agent: str | None
+    trigger: str | None
+    subject: str | None
+    thread_id: str | None
+    created_after: datetime | None
+    """Inclusive."""
+    created_before: datetime | None
+    """Exclusive."""
+
+
+class ListSchedulesQuery(TypedDict, total=False):
+    agent: str | None
+
+
+class ListTasksQuery(TypedDict, total=False):
+    queue: str | None
+    status: str | None
+
+
+class ListWebhookDeliveriesQuery(TypedDict, total=False):
+    status: str | None
+    run_id: str | UUID | None
+
+
+class McpServerRequestOptions(TypedDict, total=False):
+    headers: Mapping[str, str] | None
+    """Sent with each request, stored encrypted and never read back. If omitted they stay, unless `url` changes."""
+    read_only_tools: Sequence[str] | None
+    """Names or wildcards of the tools that change nothing."""
+    idempotent_tools: Sequence[str] | None
+    """Those that are safe to repeat with the same idempotency key. Any other is repeated only if a person says so."""
+    timeout_seconds: float | None
+    """For each call."""
+
+
+class NewEvalOptions(TypedDict, total=False):
+    versions: Sequence[int] | None
+    """The first is the baseline that the others are compared with. The default is the current version."""
+    judge_slot: str | None
+    """The model slot that judges rubrics."""
+    concurrency: int | None
+    """Runs at once, at most."""
+
+
+class NewFeedbackOptions(TypedDict, total=False):
+    comment: str | None
+    step_index: int | None
+
+
+class NewGoldenSetOptions(TypedDict, total=False):
+    description: str | None
+    """If omitted, it stays as it is."""
+
+
+class NewRunOptions(TypedDict, total=False):
+    version: int | None
+    """A version other than the current one needs the scope `agents:write`."""
+    trigger: str | None
+    metadata: Mapping[str, str] | None
+    """From an end-user token, this becomes the run's `clientMetadata`."""
+    subject: str | None
+    """Your own id for the end user."""
+    thread_id: str | None
+    """Shows the run the earlier turns with this id, agent and subject."""
+    visible_to_subject: bool | None
+    """Lets the subject's end-user tokens reach the run. Always true for a run that a token starts."""
+    deltas: bool | None
+    """Adds live tokens to the run's stream."""
+
+
+class PromotionOptions(TypedDict, total=False):
+    name: str | None
+    """The default is `correction-` and the start of the feedback's id."""
+    expect: Mapping[str, Any] | None
+    """The default is a rubric: that the answer agrees with the correction's comment."""
+
+
+class QueryDefinitionOptions(TypedDict, total=False):
+    parameters: Sequence[Mapping[str, Any]] | None
+    entity_types: Sequence[str] | None
+    """The types of entity that it tells about, beside those of its parameters."""
+    path: str | None
+    """An agent with a `kbScope` reaches the query only if this starts with one of its prefixes."""
+    max_rows: int | None
+    timeout_ms: int | None
+
+
+class QueryTrialOptions(TypedDict, total=False):
+    parameters: Mapping[str, Any] | None
+    subject: str | None
+    """Stands in for a run's subject."""
+
+
+class RelationInputOptions(TypedDict, total=False):
+    from_type: str | None
+    """Needed only when entities of several types have that name."""
+    to_type: str | None
+    attributes: Mapping[str, Any] | None
+
+
+class ScheduleRequestOptions(TypedDict, total=False):
+    timezone: str | None
+    subject: str | None
+    visible_to_subject: bool | None
+    """Lets the subject's end-user tokens reach its runs."""
+    metadata: Mapping[str, str] | None
+    jitter_seconds: int | None
+    """Each run starts up to this much after its due time."""
+    paused: bool | None
+    """If omitted, a new schedule is active and an existing one stays as it is."""
+
+
+class SearchQuery(TypedDict, total=False):
+    path_prefix: str | Sequence[str] | None
+
+
+class StreamRunQuery(TypedDict, total=False):
+    after: int | None
+    """Resume after this step."""
+    follow: bool | None
+    """Stay open while the run is suspended."""
+
+
+class TextDocumentOptions(TypedDict, total=False):
+    authority: str | None
+    """How far to trust the document, such as `official` or `community`."""
+    lifecycle: str | None
+    """Whether it is in force, such as `draft`, `current` or `deprecated`."""
+    title: str | None
+    """By default the document's own title or first heading, or else the last part of its path."""
+    source: str | None
+    """Where it came from, such as a URL. Left out, it stays as it was."""
+    format: str | None
+
+
+class TokenRequestOptions(TypedDict, total=False):
+    ttl_seconds: int | None
+    metadata: Mapping[str, str] | None
+    """Set on every run that the token starts. The token's holder cannot change these keys."""
+    allow: Sequence[str] | None
+    """What the token may do beyond starting, reading and cancelling runs."""
+
+
+class WalkGraphQuery(TypedDict, total=False):
+    type: str | None
+    """That entity's type, if its name is ambiguous."""
+    to: str | None
+    """Another entity. Give it to get a shortest path instead of neighbours."""
+    relation: str | None
+    """Follow only relations of this type."""
+    direction: str | None
+    depth: int | None
+    """The most relations to follow in a row: by default 1 for neighbours and 6 for a path."""
+
+
+class WebhookRequestOptions(TypedDict, total=False):
+    secret: str | None
+    """`whsec_` and 16 to 128 bytes in base64. If omitted, a new webhook gets one and an existing one keeps its own."""
+
+
+class WorkspaceChangesOptions(TypedDict, total=False):
+    name: str | None
+    max_active_runs: int | None
+    """Runs that may be queued, running or suspended at once. Default 100."""
+    max_active_runs_per_subject: int | None
+    """The same for each subject, over all agents. Null, the default, is no cap."""
+    monthly_spend_usd: float | None
+    """Dollars that models may cost in a UTC month. Default 500."""
+    retention_days: int | None
+    """Runs are deleted this long after they end. Null, the default, keeps them."""
+    max_stored: Mapping[str, int | None] | None
+    """Caps on what it stores, by kind, such as `documents`. Null restores a default, and omitted kinds stay."""
