@@ -6,7 +6,7 @@ from typing import Any, Unpack
 from ports_client.binding import listing, operation
 from ports_client.calls import Call, as_, given, nothing, path
 from ports_client.models import Agent, AgentVersion
-from ports_client.options import AgentDefinitionOptions
+from ports_client.options import AgentDefinitionOptions, ListAgentsQuery
 from ports_client.shapes import Page
 
 
@@ -33,8 +33,8 @@ class AgentOperations:
         return Call("GET", path("agents", slug), as_(Agent))
 
     @listing
-    def list_agents(self) -> Call[Page[Agent]]:
-        return Call("GET", "/agents", as_(Page[Agent]))
+    def list_agents(self, **filters: Unpack[ListAgentsQuery]) -> Call[Page[Agent]]:
+        return Call("GET", "/agents", as_(Page[Agent]), given(**filters))
 
     @listing
     def list_agent_versions(self, slug: str) -> Call[Page[AgentVersion]]:

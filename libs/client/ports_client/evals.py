@@ -5,17 +5,13 @@ from typing import Any, Unpack
 
 from ports_client.binding import listing, operation
 from ports_client.calls import Call, as_, given, idempotent_post, nothing, path
-from ports_client.models import (
-    Eval,
-    EvalCase,
-    FeedbackEntry,
-    FeedbackSum,
-    GoldenCase,
-    GoldenSet,
-)
+from ports_client.models import Eval, EvalCase, FeedbackEntry, FeedbackSum, GoldenCase, GoldenSet
 from ports_client.options import (
+    ListEvalCasesQuery,
+    ListEvalsQuery,
     ListFeedbackQuery,
     NewEvalOptions,
+    NewGoldenSetOptions,
     PromotionOptions,
 )
 from ports_client.shapes import Id, Page
@@ -50,12 +46,12 @@ class EvalOperations:
         name: str,
         cases: Sequence[Mapping[str, Any]],
         *,
-        description: str | None = None,
         if_match: str | None = None,
         if_none_match: str | None = None,
+        **options: Unpack[NewGoldenSetOptions],
     ) -> Call[GoldenSet]:
         """Create a set or replace its cases, which have the API's own camelCase names."""
-        body = given(description=description, cases=cases)
+        body = given(cases=cases, **options)
         return Call("PUT", path("golden-sets", name), as_(GoldenSet), body=body).only_if(if_match, if_none_match)
 
     @operation
@@ -95,14 +91,14 @@ class EvalOperations:
         return Call("GET", path("evals", eval_id), as_(Eval))
 
     @listing
-    def list_evals(self, *, agent: str | None = None, set: str | None = None) -> Call[Page[Eval]]:
+    def list_evals(self, **filters: Unpack[ListEvalsQuery]) -> Call[Page[Eval]]:
         """Newest first."""
-        return Call("GET", "/evals", as_(Page[Eval]), given(agent=agent, set=set))
+        return Call("GET", "/evals", as_(Page[Eval]), given(**filters))
 
     @listing
-    def list_eval_cases(self, eval_id: Id, *, changed: bool = False) -> Call[Page[EvalCase]]:
+    def list_eval_cases(self, eval_id: Id, **filters: Unpack[ListEvalCasesQuery]) -> Call[Page[EvalCase]]:
         """Each case with its result on every version. With `changed`, only those that regressed or improved."""
-        return Call("GET", path("evals", eval_id, "cases"), as_(Page[EvalCase]), {"changed": changed})
+        return Call("GET", path("evals", eval_id, "cases"), as_(Page[EvalCase]), given(**filters))
 
     @operation
     def cancel_eval(self, eval_id: Id) -> Call[Eval]:

@@ -5,17 +5,8 @@ from typing import Unpack
 
 from ports_client.binding import listing, operation
 from ports_client.calls import Call, as_, given, nothing, path
-from ports_client.models import (
-    Document,
-    Entity,
-    Imported,
-    Relation,
-    SearchResult,
-    SearchResults,
-)
-from ports_client.options import (
-    ImportEntitiesQuery,
-)
+from ports_client.models import Document, Entity, Imported, Relation, SearchResult, SearchResults
+from ports_client.options import ImportEntitiesQuery, ImportRelationsQuery, ListEntitiesQuery, ListRelationsQuery
 from ports_client.shapes import Id, Page
 
 # Parsing a large file takes the server up to a minute, and it may have to wait its turn.
@@ -75,18 +66,18 @@ class KnowledgeOperations:
         return _import("/entities/import", content, given(**options))
 
     @operation
-    def import_relations(self, content: bytes, *, type: str | None = None) -> Call[Imported]:
+    def import_relations(self, content: bytes, **options: Unpack[ImportRelationsQuery]) -> Call[Imported]:
         """From the bytes of a CSV or JSON file, all or nothing. `type` is for rows that have none."""
-        return _import("/relations/import", content, given(type=type))
+        return _import("/relations/import", content, given(**options))
 
     @listing
-    def list_entities(self, *, name: str | None = None, type: str | None = None) -> Call[Page[Entity]]:
+    def list_entities(self, **filters: Unpack[ListEntitiesQuery]) -> Call[Page[Entity]]:
         """With `name`, those that `kb_entity_lookup` would find."""
-        return Call("GET", "/entities", as_(Page[Entity]), given(name=name, type=type))
+        return Call("GET", "/entities", as_(Page[Entity]), given(**filters))
 
     @listing
-    def list_relations(self, *, entity_id: Id | None = None) -> Call[Page[Relation]]:
-        return Call("GET", "/relations", as_(Page[Relation]), given(entity_id=entity_id))
+    def list_relations(self, **filters: Unpack[ListRelationsQuery]) -> Call[Page[Relation]]:
+        return Call("GET", "/relations", as_(Page[Relation]), given(**filters))
 
 
 def _import(route: str, content: bytes, options: Mapping[str, str]) -> Call[Imported]:

@@ -5,7 +5,7 @@ from typing import Unpack
 from ports_client.binding import listing, operation
 from ports_client.calls import Call, as_, given, nothing, path
 from ports_client.models import Schedule, ScheduleTick
-from ports_client.options import ScheduleRequestOptions
+from ports_client.options import ListSchedulesQuery, ScheduleRequestOptions
 from ports_client.shapes import Page
 
 
@@ -31,8 +31,8 @@ class ScheduleOperations:
         return Call("GET", path("schedules", name), as_(Schedule))
 
     @listing
-    def list_schedules(self, *, agent: str | None = None) -> Call[Page[Schedule]]:
-        return Call("GET", "/schedules", as_(Page[Schedule]), given(agent=agent))
+    def list_schedules(self, **filters: Unpack[ListSchedulesQuery]) -> Call[Page[Schedule]]:
+        return Call("GET", "/schedules", as_(Page[Schedule]), given(**filters))
 
     @listing
     def list_schedule_history(self, name: str) -> Call[Page[ScheduleTick]]:

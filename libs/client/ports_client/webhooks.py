@@ -5,13 +5,8 @@ from typing import Unpack
 
 from ports_client.binding import listing, operation
 from ports_client.calls import Call, as_, given, nothing, path
-from ports_client.models import (
-    Delivery,
-    Webhook,
-)
-from ports_client.options import (
-    ListWebhookDeliveriesQuery,
-)
+from ports_client.models import Delivery, Webhook
+from ports_client.options import ListWebhookDeliveriesQuery, WebhookRequestOptions
 from ports_client.shapes import Id, Page
 
 
@@ -23,14 +18,14 @@ class WebhookOperations:
         url: str,
         events: Sequence[str],
         *,
-        secret: str | None = None,
         if_match: str | None = None,
         if_none_match: str | None = None,
+        **options: Unpack[WebhookRequestOptions],
     ) -> Call[Webhook]:
         """Create or replace a webhook. A new one comes back with its secret, which is not shown again."""
-        body = given(url=url, events=events, secret=secret)
+        body = given(url=url, events=events, **options)
         # After a lost reply, a repeat would succeed without the secret that the first request made.
-        call = Call("PUT", path("webhooks", name), as_(Webhook), body=body, repeatable=secret is not None)
+        call = Call("PUT", path("webhooks", name), as_(Webhook), body=body, repeatable="secret" in body)
         return call.only_if(if_match, if_none_match)
 
     @operation

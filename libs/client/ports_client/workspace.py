@@ -6,14 +6,14 @@ from typing import Unpack
 from ports_client.binding import listing, operation
 from ports_client.calls import Call, as_, given, nothing, path
 from ports_client.models import ApiKey, CreatedApiKey, Token, Usage
-from ports_client.options import TokenRequestOptions
+from ports_client.options import KeyRequestOptions, TokenRequestOptions
 from ports_client.shapes import Id, Page
 
 
 class WorkspaceOperations:
     @operation
-    def create_key(self, name: str, *, scopes: Sequence[str] | None = None) -> Call[CreatedApiKey]:
-        return Call("POST", "/keys", as_(CreatedApiKey), body=given(name=name, scopes=scopes))
+    def create_key(self, name: str, **options: Unpack[KeyRequestOptions]) -> Call[CreatedApiKey]:
+        return Call("POST", "/keys", as_(CreatedApiKey), body=given(name=name, **options))
 
     @listing
     def list_keys(self) -> Call[Page[ApiKey]]:
