@@ -64,3 +64,5 @@ def test_both_distributions_have_one_version_and_ports_has_what_its_copy_of_the_
     )
     assert (client["version"], client["requires-python"]) == (ports["version"], ports["requires-python"])
     assert set(client["dependencies"]) <= set(ports["dependencies"])
+    # A registry would answer that name with a stranger's package.
+    assert not [each for each in ports["dependencies"] if each.startswith(client["name"])]
