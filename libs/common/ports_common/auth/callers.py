@@ -13,7 +13,7 @@ from ports_common.auth.store.credentials import EndUser as EndUser
 from ports_common.base.errors import Refusal
 from ports_common.base.rate_limit import RateLimit
 from ports_common.base.settings import DEFAULT_REQUESTS_PER_SECOND
-from ports_common.database.pool import Database, Row
+from ports_common.database.pool import Database
 
 # A revoked key works until its entry is this old. Open streams ask again as often, which keeps the total under 5 s.
 CACHE_SECONDS = 2.0
