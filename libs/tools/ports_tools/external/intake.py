@@ -6,6 +6,7 @@ so the call's clock stops: a side effect must not become unknown while its answe
 """
 
 import asyncio
+import time
 from collections.abc import AsyncIterator, Callable
 from contextlib import AbstractAsyncContextManager, AsyncExitStack, asynccontextmanager
 from uuid import UUID
@@ -15,7 +16,10 @@ from ports_common.base.fair_share import FairShare
 # A message up to this size never waits.
 SMALL_MESSAGE_BYTES = 64 * 1024
 MAX_BYTES_IN_FLIGHT = 160 * 1024 * 1024
-PAUSE_BEFORE_PARSING_SECONDS = 0.005
+# The event loop is in a lull if it works for no more than this part of so many seconds.
+LULL_SECONDS, LULL_WORK = 0.005, 0.1
+# On a worker that is never idle, a large message is parsed after this many tries.
+LULLS_AWAITED = 10
 
 
 class Clock:
@@ -50,14 +54,24 @@ class Clock:
 class Intake:
     def __init__(self) -> None:
         self._bytes = FairShare(MAX_BYTES_IN_FLIGHT)
+        self._reader = FairShare(1)
         self._parser = FairShare(1)
 
     def room(self, workspace_id: UUID, size: int) -> AbstractAsyncContextManager[None]:
         return self._bytes.take(workspace_id, size)
 
+    async def turn_to_read(self, workspace_id: UUID) -> None:
+        """Lets one piece of one large message through in each round of the event loop."""
+        async with self._reader.take(workspace_id):
+            await asyncio.sleep(0)
+
     @asynccontextmanager
     async def turn_to_parse(self, workspace_id: UUID) -> AsyncIterator[None]:
-        """Parsing blocks the event loop, so everything else gets to run between two large messages."""
+        """Parsing and recording a large result block the event loop, so all other work goes first."""
         async with self._parser.take(workspace_id):
-            await asyncio.sleep(PAUSE_BEFORE_PARSING_SECONDS)
+            for _ in range(LULLS_AWAITED):
+                before = time.thread_time()
+                await asyncio.sleep(LULL_SECONDS)
+                if time.thread_time() - before <= LULL_SECONDS * LULL_WORK:
+                    break
             yield
