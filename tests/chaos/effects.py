@@ -121,21 +121,26 @@ def _repeats(deed, other, thread):
         return not overtaken and f"after run {other.visit.run_id} of its family"
     since = other.in_doubt_since(deed.arrived_at)
     if since and since < deed.asked_at:
-        # With other arguments, the doubt holds up a thread only until a later call has gone through.
-        lifted = not same and any(since < moment < deed.arrived_at for moment in _done_at(deed.tool, thread))
+        # The doubt holds up a thread until a later call has gone through. With the same arguments, a person must have
+        # let that very call through.
+        lifted = any(
+            since < _time(step) < deed.arrived_at and (not same or (decided and step["input"] == deed.arguments))
+            for step, decided in _done(deed.tool, thread)
+        )
         return not lifted and f"after an unknown outcome in run {other.visit.run_id} of its thread"
     if same and other.arrived_at < deed.asked_at and not shown(deed.visit.root, other):
         return f"like run {other.visit.run_id} of its thread, which its model had not been shown"
     return None
 
 
-def _done_at(tool, thread):
-    """When calls of this tool were recorded as done, by a person's word too."""
+def _done(tool, thread):
+    """The steps that record calls of this tool as done, each with whether a person allowed or resolved it."""
     for visit in thread:
         statuses = _statuses(visit.run["effects"])
         for step in _own_steps(visit, *TOOL_KINDS):
             if step["name"] == f"shop__{tool}" and statuses.get(step["callId"]) == "done":
-                yield _time(step)
+                approvals = [approval for approval in visit.approvals if approval["callId"] == step["callId"]]
+                yield step, any(_decided(visit, approvals, decision) for decision in ("allow", "resolve"))
 
 
 def hidden_effects(evidence):

@@ -74,6 +74,7 @@ class StagedRun:
     def record(self, call_id, effect):
         name, doubt = self.calls[call_id].name, effect == "unknown"
         self._step("mcp_call", name, "error" if doubt else "ok", call_id, {"outcomeUnknown": True} if doubt else {})
+        self.visit.run["steps"][-1]["input"] = self.calls[call_id].arguments
         if name != "shop__lookup":
             self.visit.run["effects"].append({"callId": call_id, "status": effect})
 

@@ -192,6 +192,15 @@ def a_turn_pays_after_a_later_call_went_through(stage, sound):
     pay(stage.start("t", shown=[lost, allowed]), "C" if sound else "A")
 
 
+def a_turn_pays_what_a_person_has_since_let_through(stage, sound):
+    lost = lose(stage.start("t")).end()
+    allowed = stage.start("t", shown=[lost])
+    [call] = allowed.ask(("refund", "A"))
+    allowed.decide(call, "repeat", "resolve")
+    allowed.record(call, "done" if sound else "not_run")
+    pay(stage.start("t", shown=[lost, allowed.end()]))
+
+
 def a_slow_turn_pays_what_a_later_one_has(stage, sound):
     slow = stage.start("t")
     pay(stage.start("t"))
@@ -249,6 +258,7 @@ STORIES = {
         an_idempotent_call_is_tried_again,
         a_turn_pays_after_an_unknown_outcome,
         a_turn_pays_after_a_later_call_went_through,
+        a_turn_pays_what_a_person_has_since_let_through,
         a_slow_turn_pays_what_a_later_one_has,
     ],
     "hidden effects": [a_call_is_done_without_arriving, an_unknown_outcome_is_not_listed, a_cancelled_run_keeps_quiet],
