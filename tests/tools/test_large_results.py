@@ -87,6 +87,29 @@ async def test_a_reply_waits_for_room_off_its_clock_and_holds_up_no_other(toolbo
     assert all(result["text"].startswith("xxx") for result in [await refund, *await stalled])
 
 
+async def test_only_a_large_reply_waits_to_be_read_and_that_off_its_clock(toolbox, context, server, monkeypatch):
+    asked, go_on = asyncio.Event(), asyncio.Event()
+
+    @asynccontextmanager
+    async def held_up(self, workspace_id):
+        asked.set()
+        await go_on.wait()
+        yield
+
+    monkeypatch.setattr(intake.Intake, "turn_to_read", held_up)
+    server.add_tool("refund", lambda _: LARGE * 5)
+    tools = await tools_of(toolbox, context, server.url, timeout_seconds=2)
+    refund = asyncio.create_task(tools["shop__refund"].call(context, {}))
+    await asked.wait()
+
+    assert (await tools["shop__upsert"].call(context, {}))["ok"]
+    server.hold("upsert")
+    with pytest.raises(OutcomeUnknown, match="did not answer within 2 s"):
+        await tools["shop__upsert"].call(context, {})
+    go_on.set()
+    assert (await refund)["text"].startswith("xxx")
+
+
 async def test_calls_that_hang_before_their_reply_take_no_room(toolbox, context, server):
     server.add_tool("refund", lambda _: LARGE)
     tools, release = await tools_of(toolbox, context, server.url), server.hold("lookup")

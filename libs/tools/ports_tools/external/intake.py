@@ -60,10 +60,12 @@ class Intake:
     def room(self, workspace_id: UUID, size: int) -> AbstractAsyncContextManager[None]:
         return self._bytes.take(workspace_id, size)
 
-    async def turn_to_read(self, workspace_id: UUID) -> None:
+    @asynccontextmanager
+    async def turn_to_read(self, workspace_id: UUID) -> AsyncIterator[None]:
         """Lets one piece of one large message through in each round of the event loop."""
         async with self._reader.take(workspace_id):
             await asyncio.sleep(0)
+        yield  # after the turn, since the piece may be slow to arrive
 
     @asynccontextmanager
     async def turn_to_parse(self, workspace_id: UUID) -> AsyncIterator[None]:

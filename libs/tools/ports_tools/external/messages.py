@@ -3,25 +3,27 @@
 import math
 import re
 from collections.abc import AsyncIterator, Awaitable, Callable
-from contextlib import AbstractAsyncContextManager, AsyncExitStack, asynccontextmanager
+from contextlib import AbstractAsyncContextManager, AsyncExitStack, asynccontextmanager, nullcontext
 
 from ports_tools.external.intake import SMALL_MESSAGE_BYTES
 
 # A blank line. Each of the two line ends is CR LF, CR or LF.
 _EVENT_END = re.compile(rb"\n\n|\r\r\n?|\n\r\n?")
 _DATA = b"data:"
+_Wait = Callable[[], AbstractAsyncContextManager[None]]
 
 
 class Messages:
     def __init__(
         self,
         next_chunk: Callable[[], Awaitable[bytes]],
-        room: Callable[[], AbstractAsyncContextManager[None]],
+        room: _Wait,
+        turn_to_read: _Wait,
         *,
         are_events: bool,
     ) -> None:
         """`next_chunk` gives an empty one only at the end."""
-        self._next_chunk, self._room, self._are_events = next_chunk, room, are_events
+        self._next_chunk, self._room, self._turn_to_read, self._are_events = next_chunk, room, turn_to_read, are_events
         # Of the message that is being read, and what has arrived beyond its end.
         self._pieces: list[bytes] = []
         self._beyond = b""
@@ -33,17 +35,18 @@ class Messages:
             try:
                 if not await self._read_to_end(SMALL_MESSAGE_BYTES):
                     await stack.enter_async_context(self._room())
-                    await self._read_to_end(math.inf)
+                    await self._read_to_end(math.inf, self._turn_to_read)
                 message = b"".join(self._pieces)
             finally:
                 self._pieces.clear()  # a traceback may keep this object long after its room is given back
             yield message
 
-    async def _read_to_end(self, most: float) -> bool:
+    async def _read_to_end(self, most: float, turn: _Wait = nullcontext) -> bool:
         """False if it stops short of the end, after more than `most` bytes."""
         size = 0
         while size <= most:
-            chunk, self._beyond = self._beyond or await self._next_chunk(), b""
+            async with turn():
+                chunk, self._beyond = self._beyond or await self._next_chunk(), b""
             if not chunk:
                 return True
             last = self._pieces[-1][-1:] if self._pieces else b""

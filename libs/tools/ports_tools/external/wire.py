@@ -20,7 +20,7 @@ from pydantic import ValidationError
 
 from ports_common.base.egress import EgressGuard, EgressRefused
 from ports_common.base.text import load_json
-from ports_tools.external.intake import SMALL_MESSAGE_BYTES, Clock, Intake
+from ports_tools.external.intake import Clock, Intake
 from ports_tools.external.messages import Messages, data_of, with_data
 from ports_tools.external.results import condense
 from ports_tools.tool import MAX_RESULT_CHARACTERS
@@ -114,13 +114,12 @@ class Wire(httpx2.AsyncBaseTransport):
         messages = Messages(
             partial(self._next_chunk, aiter(stream)),
             lambda: self.clock.stopped_until(self._intake.room(self._workspace_id, size)),
+            lambda: self.clock.stopped_until(self._intake.turn_to_read(self._workspace_id)),
             are_events=are_events,
         )
         return _Body(partial(self._next, messages, are_events, answers_call), stream)
 
     async def _next_chunk(self, chunks: AsyncIterator[bytes]) -> bytes:
-        if MAX_REPLY_BYTES - self._bytes_left > SMALL_MESSAGE_BYTES:
-            await self._intake.turn_to_read(self._workspace_id)
         async for chunk in chunks:
             self._bytes_left -= len(chunk)
             if self._bytes_left < 0:
