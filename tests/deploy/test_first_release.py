@@ -29,7 +29,7 @@ COMMIT = "c6a5047"
 SERVICES = ("gateway", "admission", "streamer", "worker")
 WHY = "too old for its database"
 # Its worker gives up at the first of these, and then exits or hangs, so only Postgres's log is sure to tell of it.
-REFUSED_TO_THE_WORKER = r"STATEMENT: .* (take_runs|due_task_queues|prune_tasks)\("
+REFUSED_TO_THE_WORKER = r"STATEMENT: .* (renew_leases|take_runs|due_task_queues|prune_tasks)\("
 # What else it would have asked for is therefore asked here, by its own code.
 EVERY_SEARCH_FOR_WORK = """
 import asyncio
