@@ -82,7 +82,7 @@ async def collect(admin_url, visits, tool_calls, query_bills):
     try:
         async with admin.transaction(isolation="repeatable_read"):
             steps = _by_run(await admin.fetch("SELECT * FROM run_steps ORDER BY index"))
-            approvals = _by_run(await admin.fetch("SELECT * FROM run_approvals"))
+            approvals = _by_run(await admin.fetch("SELECT * FROM run_waits"))
             runs = await admin.fetch("SELECT * FROM agent_runs")
             workspaces = await admin.fetch(
                 """

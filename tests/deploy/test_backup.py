@@ -25,7 +25,7 @@ from tests.support.runs import Api, kinds, ok
 from tests.support.servers import new_workspace, open_database
 from tests.support.tool_server import ToolServer
 
-PUT_IN_DOUBT = {"agent_runs", "run_approvals", "run_effects"}
+PUT_IN_DOUBT = {"agent_runs", "run_waits", "run_effects"}
 AWKWARD = "tab\there\nline\r\n\\.\n\\N back\\slash 日本語 🙂"
 
 

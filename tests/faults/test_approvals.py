@@ -57,7 +57,7 @@ async def test_a_decision_that_races_expiry_either_wins_or_changes_nothing(rig, 
     runs = await asyncio.gather(*(gated.run(script) for _ in range(ROUNDS)))
 
     async def race(run, margin_seconds):
-        expiry = "UPDATE run_approvals SET expires_at = clock_timestamp() + make_interval(secs => $2) WHERE run_id = $1"
+        expiry = "UPDATE run_waits SET expires_at = clock_timestamp() + make_interval(secs => $2) WHERE run_id = $1"
         await rig.sql(expiry, run["id"], margin_seconds)
         return await gated.decide(run, "allow")
 

@@ -231,7 +231,7 @@ async def test_a_write_whose_reply_is_lost_takes_effect_once(rig, api, model, sh
     assert story(run) == ["model ok", "refund ok", "model ok", "allow", "upsert ok", "model ok"]
     assert ([call.name for call in shop.calls], len(script.requests)) == (["refund", "upsert"], 3)
     assert usd(run["costUsd"]) == usd((await api.usage())["spentUsd"]) == script.bill
-    assert await rig.value("SELECT count(*) FROM run_approvals") == 1
+    assert await rig.value("SELECT count(*) FROM run_waits") == 1
 
 
 @pytest.mark.slow
@@ -247,7 +247,7 @@ async def test_a_write_that_arrives_after_its_retry_cannot_erase_a_later_intent(
     await proxy.delivered.wait()
     await rig.crash_worker()
 
-    await eventually(lambda: len(shop.calls) > 2 or rig.value("SELECT count(*) FROM run_approvals"))
+    await eventually(lambda: len(shop.calls) > 2 or rig.value("SELECT count(*) FROM run_waits"))
     assert [call.name for call in shop.calls] == ["refund", "wire"]
     assert (await api.wait(run))["pendingApproval"]["reason"] == "outcome_unknown"
 

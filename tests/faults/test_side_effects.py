@@ -63,7 +63,7 @@ async def test_once_an_unknown_outcome_is_denied_later_calls_to_that_tool_are_ga
     if closed_by == "deny":
         ok(await api.decide(run, "deny"))
     else:
-        await rig.sql("UPDATE run_approvals SET expires_at = now()")
+        await rig.sql("UPDATE run_waits SET expires_at = now()")
     await script.wait_for_request(3)
 
     run = await api.wait(run)

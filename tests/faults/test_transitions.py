@@ -7,14 +7,13 @@ from uuid import uuid4
 import asyncpg
 import pytest
 
-from ports_admission import approvals
-from ports_admission.store import approvals as approvals_store
+from ports_admission import approvals, waits
+from ports_admission.store import waits as waits_store
 from ports_admission.store.runs import admit, request_cancel
 from ports_common.auth.callers import Caller
 from ports_common.auth.keys import Scope
 from ports_common.base.errors import Refusal
 from ports_common.base.settings import ServiceSettings
-from ports_common.base.text import dump_json
 from ports_common.runs.requests import Decision
 from ports_common.runs.store import read_run
 from ports_common.service.bus import Bus
@@ -26,7 +25,7 @@ from ports_worker.settings import WorkerSettings
 from ports_worker.store import claims, writes
 from tests.performance.stored_runs import add_workspaces, admission
 from tests.support.servers import open_database
-from tests.support.steps import reply_step
+from tests.support.steps import approval_of, reply_step
 from tests.support.waiting import eventually
 
 
@@ -63,12 +62,8 @@ async def claim(database, workspace_id):
 
 @pytest.fixture
 async def approval_id(database, admin, claim):
-    await database.call(
-        "SELECT suspend_run(record_progress($1), $2, '0-0', 'refund', '{}', '{}', 'review', 'agents:run', 600000)",
-        dump_json(progress(claim).request()),
-        claim.run_id,
-    )
-    return await admin.fetchval("SELECT id FROM run_approvals")
+    await writes.suspend(database, progress(claim), [approval_of()])
+    return await admin.fetchval("SELECT id FROM run_waits")
 
 
 def progress(claim, *steps):
@@ -137,7 +132,7 @@ async def test_a_decision_its_step_and_the_return_to_the_queue_are_one_commit(da
 
     run = await approvals.decide(database, caller, claim.run_id, Decision(approval_id=approval_id, decision="allow"))
 
-    writers = "SELECT r.xmin::text, a.xmin::text, s.xmin::text FROM agent_runs r, run_approvals a, run_steps s"
+    writers = "SELECT r.xmin::text, a.xmin::text, s.xmin::text FROM agent_runs r, run_waits a, run_steps s"
     [transactions] = await admin.fetch(writers)
     assert (run.status, len(set(transactions))) == ("queued", 1)
 
@@ -147,7 +142,7 @@ async def test_a_decision_that_loses_the_race_for_its_run_changes_nothing(databa
     caller = Caller(claim.workspace_id, uuid4(), frozenset([Scope.AGENTS_RUN]))
     winner = {
         "cancel": "SELECT request_cancel(current_workspace(), $1)",
-        "expiry": "UPDATE run_approvals SET expires_at = now()"
+        "expiry": "UPDATE run_waits SET expires_at = now()"
         " WHERE run_id = (SELECT id FROM agent_runs WHERE id = $1 FOR NO KEY UPDATE) RETURNING id",
     }[first]
     rival = approvals.decide(database, caller, claim.run_id, Decision(approval_id=approval_id, decision="allow"))
@@ -195,14 +190,14 @@ async def test_a_run_that_comes_back_to_the_queue_uses_up_no_ticket(
 async def test_an_approval_that_two_replicas_find_expired_is_closed_once(
     servers, database, database_urls, admin, approval_id, monkeypatch
 ):
-    await admin.execute("UPDATE run_approvals SET expires_at = now()")
-    found = await approvals_store.find_expired(database, 1)
-    monkeypatch.setattr(approvals_store, "find_expired", lambda *_: asyncio.sleep(0, found))
+    await admin.execute("UPDATE run_waits SET expires_at = now()")
+    found = await waits_store.find_expired(database, 1)
+    monkeypatch.setattr(waits_store, "find_expired", lambda *_: asyncio.sleep(0, found))
 
     settings = ServiceSettings(database_url=database_urls.service, nats_url=servers.nats_url)
     async with Bus.open(settings, "admission") as bus:
         for _ in range(2):
-            await approvals.expire_approvals(database, bus)
+            await waits.expire_waits(database, bus)
 
     assert await admin.fetchval("SELECT count(*) FROM run_steps WHERE kind = 'approval'") == 1
 

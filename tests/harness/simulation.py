@@ -15,7 +15,7 @@ from ports_models.prices import Prices, Rates
 from ports_tools.tool import Effect
 from ports_tools.toolbox import ToolOffer
 from ports_worker.loop import model_steps, tool_steps
-from ports_worker.loop.actions import Append, CallModel, CheckAnswer, Finish, RunTools, Suspend
+from ports_worker.loop.actions import Append, CallModel, CheckAnswer, Finish, Opening, RunTools, Suspend
 from ports_worker.loop.context import RunContext, RunSetup
 from ports_worker.loop.decision import decide
 from ports_worker.loop.guardrails import injection
@@ -98,7 +98,7 @@ class Simulation:
                 self._append(guardrail.check(state.draft, state, context.config))
             case Append(steps):
                 self._append(*steps)
-            case Suspend(call, reason):
+            case Suspend((Opening(call, reason), *_)):
                 decision = self._decisions[state.next_index % len(self._decisions)]
                 arguments, decision = ({"size": 1}, "allow") if decision == "edit" else (call.arguments, decision)
                 output = ApprovalOutput(approval_id=UUID(int=1), reason=reason, decision=decision, output="Checked.")
@@ -121,7 +121,7 @@ class Simulation:
         message = AssistantMessage(parts, {"reasoning_content": f"Signed {index}"})
         usage = Usage(self.input_tokens(call), min(len(move.text) + 40, call.request.max_tokens))
         reply = ModelReply(message, move.text, calls, move.finish, usage if move.counted else None)
-        step = model_steps.completed(call, reply, self.state, self.context.setup)
+        step = model_steps.completed(call, reply, self.state, self.context)
         return model_steps.billed(step, call.worst_case.bill(reply.usage))
 
     @staticmethod

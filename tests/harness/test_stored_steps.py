@@ -10,6 +10,7 @@ import pytest
 from ports_common.base.text import dump_json
 from ports_common.database import schema
 from ports_common.runs import steps
+from ports_common.runs.conversation import UserMessage
 from ports_common.runs.status import RunStatus
 from ports_common.runs.steps import EffectState, read_step, step_row
 from ports_worker.loop.effects import PastCall
@@ -103,7 +104,7 @@ async def test_every_step_of_a_release_is_read_and_loses_nothing(release, server
 def test_the_earlier_turns_of_a_thread_keep_the_hash_that_replies_are_signed_under():
     prompt = Prompt.model_validate(json.loads(FIRST_FORMAT["prompt"]) | {"historyRoom": {"words": 1000, "calls": 1000}})
     paid = PastCall("0-0", "pay", {"size": 1}, "{}", EffectState.DONE)
-    transcript = Transcript("Do the task.", [Turn("Pay.", RunStatus.SUCCEEDED, "Paid.", (paid,))])
+    transcript = Transcript(UserMessage(("Do the task.",)), [Turn("Pay.", RunStatus.SUCCEEDED, "Paid.", (paid,))])
 
     assert transcript.prompt_hash(prompt) == "0efd9cbc47ffa21b7aee57e136f502fe-81bdd1b4d87fc2a9"
     assert transcript.size(prompt) == Size(bound=1329, estimate=443)

@@ -62,8 +62,8 @@ async def add_runs(admin, workspaces, each, status="succeeded", *, tagged=False)
                 ) new
                 RETURNING workspace_id, id
             ), approval AS (
-                INSERT INTO run_approvals (workspace_id, run_id, call_id, tool_name, input, input_schema, reason,
-                                           approver_scope, status, expires_at, decided_at)
+                INSERT INTO run_waits (workspace_id, run_id, call_id, tool_name, input, input_schema, reason,
+                                           answer_scope, status, expires_at, decided_at)
                 SELECT workspace_id, id, '0-0', 'refund', '{}', '{}', 'review', 'agents:run',
                        CASE WHEN $3 = 'suspended' THEN 'pending' ELSE 'allowed' END, now() + interval '1 day',
                        CASE WHEN $3 <> 'suspended' THEN now() END

@@ -13,7 +13,7 @@ from uuid import uuid4
 import asyncpg
 import pytest
 
-from ports_admission.store import approvals, erasures
+from ports_admission.store import erasures, waits
 from ports_admission.store import runs as admission_store
 from ports_common.base.text import dump_json
 from ports_common.runs.citations import Citation
@@ -23,11 +23,10 @@ from ports_common.runs.store import read_run
 from ports_streamer.store import listings
 from ports_streamer.store import steps as reads
 from ports_worker.loop.actions import Finish
-from ports_worker.loop.state import OpenCall
 from ports_worker.store import claims, writes
 from tests.performance.stored_runs import AGENT, add_runs, add_workspaces, admission, run_filter
 from tests.support.servers import open_database
-from tests.support.steps import reply_step
+from tests.support.steps import approval_of, reply_step
 
 ENDED = 2000
 # Of each active status. More than any slack below, so that a lookup by way of the active runs is caught.
@@ -92,7 +91,7 @@ async def make_hot_calls(session):
         return writes.Progress(claim, 10, 1, claim.next_index + offset, steps, None)
 
     call = reply_step("mock", cost_usd=Decimal("0.01"))
-    refund = OpenCall("0-0", "a", "refund", {}, cut_off=False)
+    refund = writes.CallRecord("0-0", "refund", "{}")
     verdict = Verdict(name="citations", verdict="pass")
     assert (await measure("record", writes.record(session, progress(first, 0, call)))).held
     assert (await measure("open an intent", writes.open_intent(session, progress(first, 1), refund))).held
@@ -100,13 +99,8 @@ async def make_hot_calls(session):
         RunStatus.SUCCEEDED, answer="Yes.", citations=(Citation(ref=1, doc_id=uuid4(), title="", quote=""),)
     )
     await measure("finish", writes.finish(session, progress(first, 1, call, verdict), ending))
-    suspension = session.call(
-        "SELECT suspend_run(record_progress($1), $2, '0-0', 'refund', '{}', '{}', 'review', 'agents:run', 60000)",
-        dump_json(progress(second, 0).request()),
-        second.run_id,
-    )
-    await measure("suspend", suspension)
-    await measure("find expired approvals", approvals.find_expired(session, 100))
+    await measure("suspend", writes.suspend(session, progress(second, 0), [approval_of()]))
+    await measure("find expired waits", waits.find_expired(session, 100))
     approval = (await measure("get", read_run(session, workspace_id, second.run_id))).pending_approval
     assert len(await measure("get steps", reads.read_steps(session, workspace_id, first.run_id, 0, 100))) >= 3
     decision = dump_json({"id": approval.id, "run_id": second.run_id, "status": "denied"})

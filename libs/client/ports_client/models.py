@@ -88,6 +88,26 @@ class CitingRun(Reply):
     cited_at: datetime
 
 
+class ClaimedWait(Reply):
+    id: str
+    run_id: str
+    agent: str
+    subject: str | None = None
+    kind: str
+    """`approval`, `question`, `tool_result`, `event` or `timer`."""
+    run_by: str | None = None
+    """Of a `tool_result`: `server` or `user`."""
+    call_id: str
+    tool_name: str
+    input: Any = None
+    created_at: datetime
+    expires_at: datetime
+    can_answer: bool
+    """Whether the calling key may answer it or, if it is an approval, decide it."""
+    context: dict[str, Any] = {}
+    """Whose call it is, as an MCP server is told in `_meta["ports/context"]`."""
+
+
 class Connector(TaggedReply):
     name: str
     host: str
@@ -251,6 +271,14 @@ class FeedbackSum(Reply):
     """By kind."""
 
 
+class File(Reply):
+    id: str
+    name: str
+    media_type: str
+    size: int
+    """In bytes."""
+
+
 class GoldenCase(Reply):
     name: str
     input: str
@@ -299,6 +327,13 @@ class Memory(Reply):
 class Mentions(Reply):
     results: list[Chunk] = Field([], validate_default=True)
     """Up to `limit`. Those that hold its name come first."""
+
+
+class MessageFrame(Frame):
+    type: Literal["message"] = "message"
+    index: int
+    text: str
+    attachments: list[File] = Field([], validate_default=True)
 
 
 class MonthSpend(Reply):
@@ -432,7 +467,7 @@ class ShownCall(Reply):
 class Step(Reply):
     index: int
     kind: str
-    """`model_call`, `tool_call`, `mcp_call`, `guardrail`, `approval` or `retry`."""
+    """`model_call`, `tool_call`, `mcp_call`, `guardrail`, `approval`, `wait`, `message` or `retry`."""
     name: str
     call_id: str | None = None
     status: str
@@ -446,6 +481,8 @@ class Step(Reply):
     latency_ms: int
     truncated: bool
     """The model was shown only part of this result."""
+    visible_to_subject: bool
+    """End-user tokens see its input and output."""
     inherited: bool
     """Copied from the run that this one was forked from."""
     created_at: datetime
@@ -498,6 +535,16 @@ class Task(Reply):
     finished_at: datetime | None = None
 
 
+class Thread(Reply):
+    thread_id: str
+    agent: str
+    subject: str | None = None
+    title: str
+    """The one that it was given, or else the start of its first turn."""
+    updated_at: datetime
+    """When its latest turn or message was accepted."""
+
+
 class Token(Reply):
     token: str
     expires_at: datetime
@@ -527,6 +574,13 @@ class ToolDescription(Reply):
     output_schema: dict[str, Any] = {}
 
 
+class TurnMessage(Reply):
+    role: str
+    """`user` or `assistant`."""
+    text: str
+    attachments: list[File] = Field([], validate_default=True)
+
+
 class Usage(Reply):
     active_runs: int
     max_active_runs: int
@@ -541,6 +595,32 @@ class Usage(Reply):
     monthly_spend_usd: float
     months: list[MonthSpend] = Field([], validate_default=True)
     """Up to 24 months with any spend, newest first."""
+
+
+class Wait(Reply):
+    """Something that a run waits for, off any worker and off its clock."""
+
+    id: str
+    run_id: str
+    agent: str
+    subject: str | None = None
+    kind: str
+    """`approval`, `question`, `tool_result`, `event` or `timer`."""
+    run_by: str | None = None
+    """Of a `tool_result`: `server` or `user`."""
+    call_id: str
+    tool_name: str
+    input: Any = None
+    created_at: datetime
+    expires_at: datetime
+    can_answer: bool
+    """Whether the calling key may answer it or, if it is an approval, decide it."""
+
+
+class WaitingFrame(Frame):
+    type: Literal["waiting"] = "waiting"
+    waits: list[Wait] = Field([], validate_default=True)
+    """All that are open, approvals among them."""
 
 
 class Webhook(TaggedReply):
@@ -592,6 +672,10 @@ class Approval(Reply):
     created_at: datetime
     expires_at: datetime
     decided_at: datetime | None = None
+
+
+class Claimed(Reply):
+    items: list[ClaimedWait] = Field([], validate_default=True)
 
 
 class Delivery(Reply):
@@ -744,11 +828,18 @@ class Run(RunReply):
     """What a key gave or minted."""
     client_metadata: dict[str, str] = {}
     """What an end-user token's own request gave as `metadata`."""
+    context: dict[str, Any] | None = None
+    """What a key gave or minted. End-user tokens do not see it."""
+    client_context: dict[str, Any] | None = None
+    """What an end-user token's own request gave as `context`, less the keys that the token has."""
+    attachments: list[File] = Field([], validate_default=True)
     subject: str | None = None
     visible_to_subject: bool
     """Whether the subject's end-user tokens reach it."""
     thread_id: str | None = None
     forked_from: str | None = None
+    continued_in: str | None = None
+    """The run that was started for the messages which this one had no budget left to read."""
     answer: str | None = None
     output: Any = None
     """The parsed answer, when the agent has an output schema."""
@@ -760,6 +851,9 @@ class Run(RunReply):
     budget_exceeded: str | None = None
     """The budget that ended the run."""
     pending_approval: PendingApproval | None = None
+    """The first of its open approvals, while it is suspended."""
+    waits: list[Wait] = Field([], validate_default=True)
+    """Its open waits, in call order."""
     step_count: int
     tokens_in: int
     tokens_out: int
@@ -795,6 +889,76 @@ class Schedule(TaggedReply):
     updated_at: datetime
 
 
+class Turn(Reply):
+    id: str
+    agent: str
+    agent_version: int
+    config_hash: str
+    model: str | None = None
+    """Null until the first model call has been recorded."""
+    status: str
+    """`queued`, `running`, `suspended`; then `succeeded`, `budget_exceeded`, `failed`, `cancelled` or `interrupted`."""
+    stalled: bool
+    """Running, but its worker has stopped renewing the lease. Another worker will take over."""
+    trigger: str
+    input: str
+    metadata: dict[str, str] = {}
+    """What a key gave or minted."""
+    client_metadata: dict[str, str] = {}
+    """What an end-user token's own request gave as `metadata`."""
+    context: dict[str, Any] | None = None
+    """What a key gave or minted. End-user tokens do not see it."""
+    client_context: dict[str, Any] | None = None
+    """What an end-user token's own request gave as `context`, less the keys that the token has."""
+    attachments: list[File] = Field([], validate_default=True)
+    subject: str | None = None
+    visible_to_subject: bool
+    """Whether the subject's end-user tokens reach it."""
+    thread_id: str | None = None
+    forked_from: str | None = None
+    continued_in: str | None = None
+    """The run that was started for the messages which this one had no budget left to read."""
+    answer: str | None = None
+    output: Any = None
+    """The parsed answer, when the agent has an output schema."""
+    citations: list[Citation] = Field([], validate_default=True)
+    effects: list[RunEffect] = Field([], validate_default=True)
+    """Each call of a tool that is not read-only. One that a worker has in hand is listed once it has an outcome."""
+    error: RunError | None = None
+    budgets: BudgetsInForce
+    budget_exceeded: str | None = None
+    """The budget that ended the run."""
+    pending_approval: PendingApproval | None = None
+    """The first of its open approvals, while it is suspended."""
+    waits: list[Wait] = Field([], validate_default=True)
+    """Its open waits, in call order."""
+    step_count: int
+    tokens_in: int
+    tokens_out: int
+    cost_usd: float
+    cost_estimated: bool
+    """Some call's bill was unknown, and was charged at its upper bound."""
+    created_at: datetime
+    started_at: datetime | None = None
+    finished_at: datetime | None = None
+    restored_at: datetime | None = None
+    """When a restore put it in doubt: it may have done more than its steps and effects say."""
+    messages: list[TurnMessage] = Field([], validate_default=True)
+    """What was said between `input` and `answer`: remarks beside tool calls, questions, answers and messages."""
+
+
+class ThreadWithTurns(Reply):
+    thread_id: str
+    agent: str
+    subject: str | None = None
+    title: str
+    """The one that it was given, or else the start of its first turn."""
+    updated_at: datetime
+    """When its latest turn or message was accepted."""
+    items: list[Turn] = Field([], validate_default=True)
+    next_cursor: str | None = None
+
+
 __all__ = [
     "Agent",
     "AgentVersion",
@@ -805,6 +969,8 @@ __all__ = [
     "Chunk",
     "Citation",
     "CitingRun",
+    "Claimed",
+    "ClaimedWait",
     "Connector",
     "CreatedApiKey",
     "CurrentKey",
@@ -823,6 +989,7 @@ __all__ = [
     "Feedback",
     "FeedbackEntry",
     "FeedbackSum",
+    "File",
     "FinalFrame",
     "GoldenCase",
     "GoldenSet",
@@ -831,6 +998,7 @@ __all__ = [
     "McpServer",
     "Memory",
     "Mentions",
+    "MessageFrame",
     "ModelCallFrame",
     "MonthSpend",
     "NamedQuery",
@@ -857,10 +1025,16 @@ __all__ = [
     "Subgraph",
     "SuspendedFrame",
     "Task",
+    "Thread",
+    "ThreadWithTurns",
     "Token",
     "ToolCallFrame",
     "ToolDescription",
+    "Turn",
+    "TurnMessage",
     "Usage",
+    "Wait",
+    "WaitingFrame",
     "Webhook",
     "Workspace",
 ]

@@ -30,6 +30,24 @@ class AgentDefinitionOptions(TypedDict, total=False):
     """False stages the version without making it current."""
 
 
+class AnswerOptions(TypedDict, total=False):
+    output: Any
+    """The result, or the answer to the question."""
+    error: str | None
+    """What went wrong, for the model to read."""
+    outcome_unknown: bool | None
+    """With `error`: the call may have taken effect all the same."""
+
+
+class ClaimRequestOptions(TypedDict, total=False):
+    tools: Sequence[str] | None
+    """Only calls of these tools. Empty is all."""
+    wait_seconds: float | None
+    """How long to wait for a call if there is none."""
+    limit: int | None
+    """Claim no more than can be started at once: a call's time runs from its claim."""
+
+
 class ConnectorRequestOptions(TypedDict, total=False):
     ca_certificate: str | None
     """PEM certificates to trust in place of the public authorities, and of any file that `sslrootcert` names."""
@@ -49,6 +67,11 @@ class DecisionOptions(TypedDict, total=False):
     """With `deny`, the model reads it."""
     actor: str | None
     """Your own name for the person who decided."""
+
+
+class DeleteThreadQuery(TypedDict, total=False):
+    subject: str | None
+    """Leave it out for a token, or a thread with none."""
 
 
 class DocumentLabelsOptions(TypedDict, total=False):
@@ -86,6 +109,13 @@ class GetRunQuery(TypedDict, total=False):
     steps: bool | None
     wait: float | None
     """Seconds to wait first for the run to end or suspend."""
+
+
+class GetThreadQuery(TypedDict, total=False):
+    order: str | None
+    """Which turns come first."""
+    subject: str | None
+    """Leave it out for a token, or a thread with none."""
 
 
 class ImportEntitiesQuery(TypedDict, total=False):
@@ -182,6 +212,18 @@ class ListTasksQuery(TypedDict, total=False):
     status: str | None
 
 
+class ListThreadsQuery(TypedDict, total=False):
+    agent: str | None
+    subject: str | None
+
+
+class ListWaitsQuery(TypedDict, total=False):
+    kind: str | Sequence[str] | None
+    agent: str | None
+    run_id: str | UUID | None
+    subject: str | None
+
+
 class ListWebhookDeliveriesQuery(TypedDict, total=False):
     status: str | None
     run_id: str | UUID | None
@@ -205,6 +247,10 @@ class NewEvalOptions(TypedDict, total=False):
     """The model slot that judges rubrics."""
     concurrency: int | None
     """Runs at once, at most."""
+
+
+class NewEventOptions(TypedDict, total=False):
+    data: Any
 
 
 class NewFeedbackOptions(TypedDict, total=False):
@@ -231,6 +277,16 @@ class NewRunOptions(TypedDict, total=False):
     """Lets the subject's end-user tokens reach the run. Always true for a run that a token starts."""
     deltas: bool | None
     """Adds live tokens to the run's stream."""
+    on_busy: str | None
+    """When the thread has a run under way: refuse, start after it, cancel it first, or have it read this input."""
+    context: Mapping[str, Any] | None
+    """Shown to the model as data. From an end-user token, this becomes the run's `clientContext`."""
+    history: Sequence[Mapping[str, Any]] | None
+    """Earlier turns that are held elsewhere, oldest first. Not with an end-user token."""
+    attachments: Sequence[UUID] | None
+    """Ids from `POST /files`."""
+    tools: Sequence[Mapping[str, Any]] | None
+    """Tools for this run alone, which its user runs. The agent must have `allowRunTools`."""
 
 
 class PromotionOptions(TypedDict, total=False):
@@ -302,8 +358,15 @@ class TokenRequestOptions(TypedDict, total=False):
     ttl_seconds: int | None
     metadata: Mapping[str, str] | None
     """Set on every run that the token starts. The token's holder cannot change these keys."""
+    context: Mapping[str, Any] | None
+    """Shown to the model in every run that the token starts. The token's holder can neither read nor change it."""
     allow: Sequence[str] | None
     """What the token may do beyond starting, reading and cancelling runs."""
+
+
+class UpdateThreadQuery(TypedDict, total=False):
+    subject: str | None
+    """Leave it out for a token, or a thread with none."""
 
 
 class WalkGraphQuery(TypedDict, total=False):

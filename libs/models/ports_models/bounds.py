@@ -15,7 +15,13 @@ TOOL_USE_MARGIN_TOKENS = 640
 
 def message_bound(message: Message) -> int:
     """No token is shorter than a byte. The JSON around the text covers the marks that frame a message."""
-    return len(dump_json(message.stored).encode())
+    return len(dump_json(message.stored).encode()) + sum(file.token_bound for file in message.attachments)
+
+
+def message_size(message: Message) -> int:
+    """The bytes of text that would fill as much of a window."""
+    files = sum(file.token_estimate * BYTES_PER_TOKEN - file.token_bound for file in message.attachments)
+    return message_bound(message) + files
 
 
 def tools_bound(tools: Iterable[ToolSpec]) -> int:

@@ -1,8 +1,9 @@
 """What goes to a model and what comes back, whichever driver carries it."""
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
 from typing import Literal, TypeAlias
+from uuid import UUID
 
 from ports_common.base.text import JsonObject
 from ports_common.runs.conversation import AssistantMessage, Message, ToolCall
@@ -29,6 +30,8 @@ class ModelRequest:
     tools: Sequence[ToolSpec] = ()
     # False sends the tools with `tool_choice: none`. Dropping them would break signed thinking and the cache.
     allow_tools: bool = True
+    # The bytes of the messages' attachments.
+    files: Mapping[UUID, bytes] = field(default_factory=dict, repr=False)
 
 
 @dataclass(frozen=True)

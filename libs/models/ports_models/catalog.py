@@ -13,11 +13,13 @@ from ports_common.base.settings import ModelSettings
 from ports_models.drivers.connections import open_session
 from ports_models.drivers.openai_compatible import OpenAICompatibleDriver
 from ports_models.extractive.driver import ExtractiveDriver
+from ports_models.media import media_of
 from ports_models.model import Driver, Model
 from ports_models.models_file import read_slots
 from ports_models.pacer import Pacer
 from ports_models.price_map import KnownModel, PriceMap
 from ports_models.prices import FREE, Prices, Rates
+from ports_models.scripted import ScriptedDriver, read_script
 from ports_models.slots import EXTRACTIVE, PriceFields, Slot
 
 # For a model that the price map does not know. If its window is smaller, its errors bring on compaction.
@@ -56,6 +58,9 @@ def _build_model(name: str, slot: Slot, price_map: PriceMap, session: aiohttp.Cl
     if slot.extractive:
         known = KnownModel(FREE, EXTRACTIVE_CONTEXT_TOKENS)
         driver, prices = ExtractiveDriver(), FREE
+    elif slot.script:
+        known = KnownModel(FREE, EXTRACTIVE_CONTEXT_TOKENS, takes_images=True, takes_pdfs=True)
+        driver, prices = ScriptedDriver(read_script(slot.script)), _prices(slot, known)
     elif slot.driver == "openai-compatible":
         self_described = slot.input_usd_per_m_tok is not None and slot.context_tokens is not None
         known = KnownModel() if self_described else price_map.look_up("openai", slot.model.removeprefix("openai/"))
@@ -88,6 +93,7 @@ def _build_model(name: str, slot: Slot, price_map: PriceMap, session: aiohttp.Cl
         timeout_seconds=slot.timeout_seconds,
         driver=driver,
         pacer=Pacer(name, slot.requests_per_minute, slot.tokens_per_minute),
+        media=media_of(slot, known),
     )
 
 

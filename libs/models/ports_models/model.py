@@ -8,6 +8,7 @@ from typing import Protocol
 
 from ports_models.bills import Progress
 from ports_models.calls import ModelFailure, ModelReply, ModelRequest, TextListener
+from ports_models.media import NO_MEDIA, Media
 from ports_models.pacer import Pacer
 from ports_models.prices import Prices
 
@@ -34,6 +35,7 @@ class Model:
     timeout_seconds: float
     driver: Driver
     pacer: Pacer
+    media: Media = NO_MEDIA
 
     async def complete(
         self, request: ModelRequest, on_text: TextListener | None = None, progress: Progress | None = None

@@ -28,6 +28,8 @@ def read_slots(settings: ModelSettings) -> Mapping[str, Slot]:
         slots[DEFAULT_SLOT] = _parse_slot("PORTS_MODEL (--model)", settings.model)
     slots.setdefault(DEFAULT_SLOT, Slot(model=EXTRACTIVE))
     for name, slot in slots.items():
+        if path and slot.script:
+            slots[name] = slot.model_copy(update={"script": path.expanduser().parent / slot.script.expanduser()})
         for fallback in slot.fallbacks:
             if fallback == name or fallback not in slots:
                 raise StartupError(f"{path}: slot {name}: fallbacks: {shorten(fallback, 80)!r} is not another slot")

@@ -28,6 +28,8 @@ class KnownModel:
     context_tokens: int | None = None
     max_output_tokens: int | None = None
     takes_sampling: bool = True
+    takes_images: bool = False
+    takes_pdfs: bool = False
     # The rest is only ever true of Claude.
     takes_cache_markers: bool = False
     adaptive_thinking: bool = False
@@ -61,6 +63,8 @@ class PriceMap:
             context_tokens=int(entry.get("max_input_tokens") or 0) or None,
             max_output_tokens=int(entry.get("max_output_tokens") or 0) or None,
             takes_sampling=entry.get("supports_sampling_params") is not False,
+            takes_images=bool(entry.get("supports_vision")),
+            takes_pdfs=bool(entry.get("supports_pdf_input")),
             takes_cache_markers=claude and bool(entry.get("supports_prompt_caching")),
             adaptive_thinking=claude and bool(entry.get("supports_adaptive_thinking")),
             thinks_by_default=claude and bool(entry.get("thinking_on_by_default")),

@@ -2,6 +2,7 @@
 
 import re
 from decimal import Decimal
+from pathlib import Path
 from typing import Annotated, Literal, Self
 
 from pydantic import AfterValidator, BeforeValidator, Field, StringConstraints, model_validator
@@ -13,6 +14,7 @@ from ports_common.base.text import JsonObject
 
 DEFAULT_SLOT = "default"
 EXTRACTIVE = "extractive"
+SCRIPTED = "scripted"
 
 # Ports sets these on every call. Another value could lift the limit on output, and with it the budgets.
 _RESERVED_BODY_FIELDS = frozenset(
@@ -98,6 +100,10 @@ class Slot(PriceFields):
     presence_penalty: Annotated[Number, Field(ge=-2, le=2)] | None = None
     seed: int | None = None
     reasoning_effort: Annotated[str, BeforeValidator(_lower)] | None = None
+    takes_images: bool | None = None
+    takes_pdfs: bool | None = None
+    max_image_tokens: Tokens | None = None
+    script: Path | None = None
     thinking: bool = True
     prompt_caching: bool = True
     extra_body: Annotated[JsonObject, AfterValidator(_check_extra_body)] = Field(default_factory=dict)
@@ -110,6 +116,8 @@ class Slot(PriceFields):
             raise ValueError("a slot with prices needs both inputUsdPerMTok and outputUsdPerMTok")
         if self.driver == "openai-compatible" and self.api_base is None and not self.extractive:
             raise ValueError("the openai-compatible driver needs apiBase, such as http://127.0.0.1:8000/v1")
+        if self.scripted != (self.script is not None):
+            raise ValueError(f"`model: {SCRIPTED}` and `script: FILE` go together")
         if self.context_tokens and self.max_output_tokens and self.max_output_tokens >= self.context_tokens:
             raise ValueError("maxOutputTokens must be less than contextTokens")
         return self
@@ -117,6 +125,10 @@ class Slot(PriceFields):
     @property
     def extractive(self) -> bool:
         return self.model.lower() == EXTRACTIVE
+
+    @property
+    def scripted(self) -> bool:
+        return self.model.lower() == SCRIPTED
 
     @property
     def sampling(self) -> JsonObject:

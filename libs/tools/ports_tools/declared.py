@@ -14,7 +14,8 @@ from pydantic.json_schema import GenerateJsonSchema, JsonSchemaMode, JsonSchemaV
 from pydantic_core import CoreSchema
 from pydantic_core.core_schema import ModelSchema
 
-from ports_common.agents.config import SERVER_SEPARATOR, Area
+from ports_common.agents.caller_tools import SERVER_SEPARATOR, TOOL_NAME_PATTERN
+from ports_common.agents.config import Area
 from ports_common.auth.keys import Scope
 from ports_common.base.errors import Refusal, StatementTimeout, Unavailable, describe_problems
 from ports_common.base.text import JsonObject, clean_json, clean_text, dump_json, surely_clean
@@ -24,8 +25,7 @@ from ports_tools.tool import Effect, OutcomeUnknown, ToolContext, ToolError
 log = logging.getLogger(__name__)
 
 DEFAULT_TIMEOUT_SECONDS = 60.0
-# What every provider accepts as a tool's name.
-TOOL_NAME = re.compile(r"[a-zA-Z_][a-zA-Z0-9_-]{0,63}")
+TOOL_NAME = re.compile(TOOL_NAME_PATTERN)
 # Apart from the event loop's own few threads, which look up host names.
 _THREADS = anyio.CapacityLimiter(256)
 

@@ -3,12 +3,14 @@
 from collections.abc import Collection, Iterable
 from difflib import get_close_matches
 
-from ports_common.agents.config import SERVER_SEPARATOR, AgentConfig, Area
+from ports_common.agents.caller_tools import SERVER_SEPARATOR
+from ports_common.agents.config import AgentConfig, Area
 from ports_common.base.errors import Refusal
 from ports_common.database.pool import Connection
 from ports_tools.declared import DeclaredTool
 from ports_tools.registry import QUERY_TOOL, Registry
 from ports_tools.store import mcp_servers
+from ports_tools.waits import WaitTool
 
 
 def allows(lock: Collection[str] | None, area: Area) -> bool:
@@ -16,9 +18,11 @@ def allows(lock: Collection[str] | None, area: Area) -> bool:
     return lock is None or area in lock
 
 
-def reachable_tools(registry: Registry, config: AgentConfig, lock: Collection[str] | None) -> list[DeclaredTool]:
+def reachable_tools(
+    registry: Registry, config: AgentConfig, lock: Collection[str] | None
+) -> list[DeclaredTool | WaitTool]:
     """The version's registry tools that are inside the lock, in the version's order."""
-    named = (registry.tools.get(name) for name in config.allowed_tools)
+    named = (registry.for_runs.get(name) for name in config.allowed_tools)
     return [tool for tool in named if tool and allows(lock, tool.area)]
 
 
@@ -37,6 +41,11 @@ async def check_tools(
 ) -> None:
     """Refuse a version that names a tool or a server that does not exist, or one outside the lock."""
     areas = {name: _area_of(registry, name) for name in config.allowed_tools}
+    areas |= dict.fromkeys((tool.name for tool in config.caller_tools), Area.EXTERNAL)
+    if config.allow_run_tools:
+        areas["allowRunTools"] = Area.EXTERNAL
+    if config.preload_memory:
+        areas["preloadMemory"] = Area.MEMORY
     if outside := [f"{name} (area {area})" for name, area in areas.items() if not allows(lock, area)]:
         raise Refusal(
             "capability_lock_violation",
@@ -51,7 +60,7 @@ async def check_tools(
 
 
 def _area_of(registry: Registry, name: str) -> Area:
-    if declared := registry.tools.get(name):
+    if declared := registry.for_runs.get(name):
         return declared.area
     server, separator, tool = name.partition(SERVER_SEPARATOR)
     if "*" in server or ("*" in tool and tool != "*"):
@@ -61,7 +70,7 @@ def _area_of(registry: Registry, name: str) -> Area:
     elif name == QUERY_TOOL:
         advice = "It is served over MCP only; an agent uses kb_search."
     else:
-        advice = suggest(name, registry.tools) or f"The tools are {', '.join(registry.tools)}."
+        advice = suggest(name, registry.for_runs) or f"The tools are {', '.join(registry.for_runs)}."
     raise Refusal("invalid_request", f"tools: there is no tool {name!r}. {advice}")
 
 

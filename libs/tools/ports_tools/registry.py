@@ -2,15 +2,16 @@
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, cached_property
 from importlib.metadata import EntryPoint, entry_points
 from types import ModuleType
 
 from ports_common.agents.config import Area
 from ports_common.base.errors import StartupError
-from ports_tools import knowledge, memory
+from ports_tools import knowledge, memory, waits
 from ports_tools.background import DeclaredTask
 from ports_tools.declared import DeclaredTool
+from ports_tools.waits import WaitTool
 
 ENTRY_POINT_GROUP = "ports.plugins"
 # The mcp service defines this tool, because it calls a model. No agent has it.
@@ -23,6 +24,11 @@ class Registry:
     # By queue.
     tasks: Mapping[str, DeclaredTask]
 
+    @cached_property
+    def for_runs(self) -> Mapping[str, DeclaredTool | WaitTool]:
+        """With the tools that only wait, and so mean nothing outside a run."""
+        return {**self.tools, **waits.TOOLS}
+
 
 @cache
 def load_registry() -> Registry:
@@ -32,7 +38,7 @@ def load_registry() -> Registry:
 
 def build_registry(plugins: Iterable[EntryPoint]) -> Registry:
     tools = {tool.name: tool for tool in (*knowledge.TOOLS, *memory.TOOLS)}
-    owners = dict.fromkeys((*tools, QUERY_TOOL), "Ports")
+    owners = dict.fromkeys((*tools, *waits.TOOLS, QUERY_TOOL), "Ports")
     tasks: dict[str, DeclaredTask] = {}
     for plugin in sorted(plugins, key=lambda plugin: plugin.name):
         owner = f"the plugin {plugin.name}"

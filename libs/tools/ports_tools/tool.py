@@ -60,6 +60,22 @@ class ToolContext:
     idempotency_key: str | None = None
     approval: ApprovalGrant | None = None
 
+    def described(self) -> JsonObject:
+        """As a tool outside Ports is told it."""
+        approval: JsonObject | None = None
+        if grant := self.approval:
+            approval = {"id": str(grant.id), "decidedBy": grant.decided_by, "actor": grant.actor, "note": grant.note}
+        return {
+            "workspaceId": str(self.workspace_id),
+            "runId": str(self.run_id) if self.run_id else None,
+            "agent": self.agent,
+            "subject": self.subject,
+            "metadata": dict(self.metadata),
+            "clientMetadata": dict(self.client_metadata),
+            "idempotencyKey": self.idempotency_key,
+            "approval": approval,
+        }
+
 
 class ToolError(Exception):
     """The call failed and its outcome is known. The model reads the message."""

@@ -6,12 +6,13 @@ import logging
 import re
 from collections.abc import AsyncIterator, Collection, Container, Iterable, Mapping, Sequence
 from contextlib import asynccontextmanager
-from fnmatch import fnmatchcase
+from typing import Self
 from uuid import UUID
 
 from pydantic import Field
 
-from ports_common.agents.config import SERVER_SEPARATOR, AgentConfig, Area
+from ports_common.agents.caller_tools import SERVER_SEPARATOR, CallerTool
+from ports_common.agents.config import AgentConfig, Area, matches
 from ports_common.base.egress import EgressGuard
 from ports_common.base.errors import Refusal
 from ports_common.base.secret_box import SecretBox
@@ -29,6 +30,7 @@ from ports_tools.registry import Registry
 from ports_tools.store import mcp_servers
 from ports_tools.store.mcp_servers import McpServer
 from ports_tools.tool import Tool, ToolError
+from ports_tools.waits import WaitTool, caller_tool
 
 log = logging.getLogger(__name__)
 
@@ -50,6 +52,21 @@ class ToolOffer(Shape):
     requires_approval: bool = Field(default=False, alias="gated")
     """Its server lacks a tool that `requireApproval` names, and this could be that tool under another name."""
 
+    @classmethod
+    def of(cls, tool: Tool | WaitTool) -> Self:
+        return cls(
+            name=tool.name,
+            config_name=tool.name,
+            description=tool.description,
+            input_schema=tool.input_schema,
+            area=tool.area,
+        )
+
+    @property
+    def is_remote(self) -> bool:
+        """Whether it is an MCP server's."""
+        return SERVER_SEPARATOR in self.config_name
+
 
 class Toolbox:
     def __init__(self, database: Database, registry: Registry, settings: OutboundSettings) -> None:
@@ -59,24 +76,17 @@ class Toolbox:
         self._registry = registry
         self._client = LazyClient(self.secrets, self.egress)
         self._listings = Listings(self._client)
-        self._offers = {
-            name: ToolOffer(
-                name=name,
-                config_name=name,
-                description=tool.description,
-                input_schema=tool.input_schema,
-                area=tool.area,
-            )
-            for name, tool in registry.tools.items()
-        }
+        self._offers = {name: ToolOffer.of(tool) for name, tool in registry.for_runs.items()}
 
     async def offer(
         self, workspace_id: UUID, config: AgentConfig, lock: Collection[str] | None, seconds: float | None = None
     ) -> list[ToolOffer]:
         """The version's tools inside the lock. Raises ToolError when one of its MCP servers cannot be listed."""
         offers = [self._offers[tool.name] for tool in reachable_tools(self._registry, config, lock)]
-        wanted = external_names(config) if allows(lock, Area.EXTERNAL) else {}
-        if not wanted:
+        if not allows(lock, Area.EXTERNAL):
+            return offers
+        offers += [ToolOffer.of(caller_tool(tool)) for tool in config.caller_tools]
+        if not (wanted := external_names(config)):
             return offers
         listed = await self._list_external(workspace_id, wanted, seconds)
         doubtful = {server for rule in _unmatched_rules(config, listed) for server in _servers_meant(rule, wanted)}
@@ -89,7 +99,7 @@ class Toolbox:
         return offers
 
     async def check_approval_rules(self, workspace_id: UUID, config: AgentConfig) -> None:
-        """Refuse an entry of `requireApproval` that matches no tool of the servers behind `{server}__*`.
+        """Refuse an entry of `requireApproval` or `approvalRules` that matches no tool behind a `{server}__*`.
 
         Servers that cannot be asked now are let through, since `offer` fails closed on the same mistake.
         """
@@ -101,19 +111,25 @@ class Toolbox:
             return
         for rule in _unmatched_rules(config, listed):
             advice = suggest(rule, listed) or "It would hold no call."
-            raise Refusal("invalid_request", f"requireApproval: {rule!r} matches no tool. {advice}")
+            field = "requireApproval" if rule in config.require_approval else "approvalRules"
+            raise Refusal("invalid_request", f"{field}: {rule!r} matches no tool. {advice}")
 
-    async def bind(self, workspace_id: UUID, offers: Sequence[ToolOffer]) -> dict[str, Tool]:
+    async def bind(
+        self, workspace_id: UUID, offers: Collection[ToolOffer], caller_tools: Sequence[CallerTool] = ()
+    ) -> dict[str, Tool | WaitTool]:
         """The tools behind a run's offers as they are now, by `name`, less those that no longer exist."""
-        names = {offer.config_name.partition(SERVER_SEPARATOR)[0] for offer in offers if offer.area is Area.EXTERNAL}
+        names = {offer.config_name.partition(SERVER_SEPARATOR)[0] for offer in offers if offer.is_remote}
         servers = await self._servers(workspace_id, names) if names else {}
         faults = {name: self._fault_in_headers(workspace_id, server) for name, server in servers.items()}
-        bound: dict[str, Tool] = {}
+        of_callers = {tool.name: tool for tool in caller_tools}
+        bound: dict[str, Tool | WaitTool] = {}
         for offer in offers:
             server, _, remote_name = offer.config_name.partition(SERVER_SEPARATOR)
-            if offer.config_name in self._registry.tools:
-                bound[offer.name] = self._registry.tools[offer.config_name]
-            elif offer.area is Area.EXTERNAL and server in servers:
+            if offer.area is Area.EXTERNAL and offer.name in of_callers:
+                bound[offer.name] = caller_tool(of_callers[offer.name])
+            elif offer.config_name in self._registry.for_runs:
+                bound[offer.name] = self._registry.for_runs[offer.config_name]
+            elif offer.is_remote and server in servers:
                 bound[offer.name] = RemoteTool(
                     offer.name,
                     offer.description,
@@ -169,9 +185,8 @@ async def open_toolbox(database: Database, registry: Registry, settings: Outboun
 
 
 def _unmatched_rules(config: AgentConfig, listed: Iterable[str]) -> list[str]:
-    """The entries of `requireApproval` that cover nothing in `tools` as it is written, and none of `listed`."""
-    names = (*config.allowed_tools, *listed)
-    return [rule for rule in config.require_approval if not any(fnmatchcase(name, rule) for name in names)]
+    """The patterns of guarded tools that cover nothing in the config as it is written, and none of `listed`."""
+    return [rule for rule in config.guarded_tools if not matches([rule], *config.tool_names, *listed)]
 
 
 def _servers_meant(rule: str, servers: Collection[str]) -> Collection[str]:

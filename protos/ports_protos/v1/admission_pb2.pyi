@@ -7,6 +7,7 @@ from collections import abc as _abc
 from google.protobuf import descriptor as _descriptor
 from google.protobuf import message as _message
 from google.protobuf.internal import containers as _containers
+from ports_protos.v1 import runs_pb2 as _runs_pb2
 import builtins as _builtins
 import sys
 import typing as _typing
@@ -52,6 +53,11 @@ class CreateRunRequest(_message.Message):
     DELTAS_FIELD_NUMBER: _builtins.int
     IDEMPOTENCY_KEY_FIELD_NUMBER: _builtins.int
     VISIBLE_TO_SUBJECT_FIELD_NUMBER: _builtins.int
+    ON_BUSY_FIELD_NUMBER: _builtins.int
+    CONTEXT_JSON_FIELD_NUMBER: _builtins.int
+    HISTORY_FIELD_NUMBER: _builtins.int
+    ATTACHMENTS_FIELD_NUMBER: _builtins.int
+    TOOLS_JSON_FIELD_NUMBER: _builtins.int
     agent: _builtins.str
     """The agent's slug."""
     input: _builtins.str
@@ -70,8 +76,22 @@ class CreateRunRequest(_message.Message):
     """Repeating a request with the same key returns the same run."""
     visible_to_subject: _builtins.bool
     """Lets the subject's end-user tokens reach the run. Always true for a run that a token starts."""
+    on_busy: _builtins.str
+    """When the thread has a run under way: reject (the default), enqueue, interrupt or steer."""
+    context_json: _builtins.str
+    """An object that the model is shown as data."""
+    tools_json: _builtins.str
+    """A list of tools for this run alone, written as in an agent's callerTools."""
     @_builtins.property
     def metadata(self) -> _containers.ScalarMap[_builtins.str, _builtins.str]: ...
+    @_builtins.property
+    def history(self) -> _containers.RepeatedCompositeFieldContainer[Global___EarlierMessage]:
+        """Earlier turns that are held elsewhere, oldest first. Not with an end-user token."""
+
+    @_builtins.property
+    def attachments(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """Ids of files."""
+
     def __init__(
         self,
         *,
@@ -85,13 +105,20 @@ class CreateRunRequest(_message.Message):
         deltas: _builtins.bool = ...,
         idempotency_key: _builtins.str | None = ...,
         visible_to_subject: _builtins.bool = ...,
+        on_busy: _builtins.str | None = ...,
+        context_json: _builtins.str = ...,
+        history: _abc.Iterable[Global___EarlierMessage] | None = ...,
+        attachments: _abc.Iterable[_builtins.str] | None = ...,
+        tools_json: _builtins.str = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["_idempotency_key", b"_idempotency_key", "_subject", b"_subject", "_thread_id", b"_thread_id", "_trigger", b"_trigger", "_version", b"_version", "idempotency_key", b"idempotency_key", "subject", b"subject", "thread_id", b"thread_id", "trigger", b"trigger", "version", b"version"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_idempotency_key", b"_idempotency_key", "_on_busy", b"_on_busy", "_subject", b"_subject", "_thread_id", b"_thread_id", "_trigger", b"_trigger", "_version", b"_version", "idempotency_key", b"idempotency_key", "on_busy", b"on_busy", "subject", b"subject", "thread_id", b"thread_id", "trigger", b"trigger", "version", b"version"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_idempotency_key", b"_idempotency_key", "_subject", b"_subject", "_thread_id", b"_thread_id", "_trigger", b"_trigger", "_version", b"_version", "agent", b"agent", "deltas", b"deltas", "idempotency_key", b"idempotency_key", "input", b"input", "metadata", b"metadata", "subject", b"subject", "thread_id", b"thread_id", "trigger", b"trigger", "version", b"version", "visible_to_subject", b"visible_to_subject"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_idempotency_key", b"_idempotency_key", "_on_busy", b"_on_busy", "_subject", b"_subject", "_thread_id", b"_thread_id", "_trigger", b"_trigger", "_version", b"_version", "agent", b"agent", "attachments", b"attachments", "context_json", b"context_json", "deltas", b"deltas", "history", b"history", "idempotency_key", b"idempotency_key", "input", b"input", "metadata", b"metadata", "on_busy", b"on_busy", "subject", b"subject", "thread_id", b"thread_id", "tools_json", b"tools_json", "trigger", b"trigger", "version", b"version", "visible_to_subject", b"visible_to_subject"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__idempotency_key: _TypeAlias = _typing.Literal["idempotency_key"]  # noqa: Y015
     _WhichOneofArgType__idempotency_key: _TypeAlias = _typing.Literal["_idempotency_key", b"_idempotency_key"]  # noqa: Y015
+    _WhichOneofReturnType__on_busy: _TypeAlias = _typing.Literal["on_busy"]  # noqa: Y015
+    _WhichOneofArgType__on_busy: _TypeAlias = _typing.Literal["_on_busy", b"_on_busy"]  # noqa: Y015
     _WhichOneofReturnType__subject: _TypeAlias = _typing.Literal["subject"]  # noqa: Y015
     _WhichOneofArgType__subject: _TypeAlias = _typing.Literal["_subject", b"_subject"]  # noqa: Y015
     _WhichOneofReturnType__thread_id: _TypeAlias = _typing.Literal["thread_id"]  # noqa: Y015
@@ -103,6 +130,8 @@ class CreateRunRequest(_message.Message):
     @_typing.overload
     def WhichOneof(self, oneof_group: _WhichOneofArgType__idempotency_key) -> _WhichOneofReturnType__idempotency_key | None: ...
     @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__on_busy) -> _WhichOneofReturnType__on_busy | None: ...
+    @_typing.overload
     def WhichOneof(self, oneof_group: _WhichOneofArgType__subject) -> _WhichOneofReturnType__subject | None: ...
     @_typing.overload
     def WhichOneof(self, oneof_group: _WhichOneofArgType__thread_id) -> _WhichOneofReturnType__thread_id | None: ...
@@ -112,6 +141,227 @@ class CreateRunRequest(_message.Message):
     def WhichOneof(self, oneof_group: _WhichOneofArgType__version) -> _WhichOneofReturnType__version | None: ...
 
 Global___CreateRunRequest: _TypeAlias = CreateRunRequest  # noqa: Y015
+
+@_typing.final
+class EarlierMessage(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    ROLE_FIELD_NUMBER: _builtins.int
+    TEXT_FIELD_NUMBER: _builtins.int
+    role: _builtins.str
+    """user or assistant."""
+    text: _builtins.str
+    def __init__(
+        self,
+        *,
+        role: _builtins.str = ...,
+        text: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["role", b"role", "text", b"text"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___EarlierMessage: _TypeAlias = EarlierMessage  # noqa: Y015
+
+@_typing.final
+class AnswerWaitRequest(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    RUN_ID_FIELD_NUMBER: _builtins.int
+    WAIT_ID_FIELD_NUMBER: _builtins.int
+    OUTPUT_JSON_FIELD_NUMBER: _builtins.int
+    ERROR_FIELD_NUMBER: _builtins.int
+    OUTCOME_UNKNOWN_FIELD_NUMBER: _builtins.int
+    run_id: _builtins.str
+    wait_id: _builtins.str
+    output_json: _builtins.str
+    """The result or the answer. Here, null is written out."""
+    error: _builtins.str
+    """In place of an output: what went wrong."""
+    outcome_unknown: _builtins.bool
+    """With error: the call may have taken effect all the same."""
+    def __init__(
+        self,
+        *,
+        run_id: _builtins.str = ...,
+        wait_id: _builtins.str = ...,
+        output_json: _builtins.str = ...,
+        error: _builtins.str | None = ...,
+        outcome_unknown: _builtins.bool = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_error", b"_error", "error", b"error"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_error", b"_error", "error", b"error", "outcome_unknown", b"outcome_unknown", "output_json", b"output_json", "run_id", b"run_id", "wait_id", b"wait_id"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    _WhichOneofReturnType__error: _TypeAlias = _typing.Literal["error"]  # noqa: Y015
+    _WhichOneofArgType__error: _TypeAlias = _typing.Literal["_error", b"_error"]  # noqa: Y015
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__error) -> _WhichOneofReturnType__error | None: ...
+
+Global___AnswerWaitRequest: _TypeAlias = AnswerWaitRequest  # noqa: Y015
+
+@_typing.final
+class PostEventRequest(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    RUN_ID_FIELD_NUMBER: _builtins.int
+    NAME_FIELD_NUMBER: _builtins.int
+    DATA_JSON_FIELD_NUMBER: _builtins.int
+    IDEMPOTENCY_KEY_FIELD_NUMBER: _builtins.int
+    run_id: _builtins.str
+    name: _builtins.str
+    data_json: _builtins.str
+    idempotency_key: _builtins.str
+    """Within the run."""
+    def __init__(
+        self,
+        *,
+        run_id: _builtins.str = ...,
+        name: _builtins.str = ...,
+        data_json: _builtins.str = ...,
+        idempotency_key: _builtins.str | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_idempotency_key", b"_idempotency_key", "idempotency_key", b"idempotency_key"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_idempotency_key", b"_idempotency_key", "data_json", b"data_json", "idempotency_key", b"idempotency_key", "name", b"name", "run_id", b"run_id"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    _WhichOneofReturnType__idempotency_key: _TypeAlias = _typing.Literal["idempotency_key"]  # noqa: Y015
+    _WhichOneofArgType__idempotency_key: _TypeAlias = _typing.Literal["_idempotency_key", b"_idempotency_key"]  # noqa: Y015
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__idempotency_key) -> _WhichOneofReturnType__idempotency_key | None: ...
+
+Global___PostEventRequest: _TypeAlias = PostEventRequest  # noqa: Y015
+
+@_typing.final
+class ClaimWaitsRequest(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    AGENT_FIELD_NUMBER: _builtins.int
+    TOOLS_FIELD_NUMBER: _builtins.int
+    WAIT_SECONDS_FIELD_NUMBER: _builtins.int
+    LIMIT_FIELD_NUMBER: _builtins.int
+    agent: _builtins.str
+    wait_seconds: _builtins.float
+    """How long to wait for a call if there is none, at most 60."""
+    limit: _builtins.int
+    """1 to 100; 0 means 1."""
+    @_builtins.property
+    def tools(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """Only calls of these tools. Empty is all."""
+
+    def __init__(
+        self,
+        *,
+        agent: _builtins.str = ...,
+        tools: _abc.Iterable[_builtins.str] | None = ...,
+        wait_seconds: _builtins.float = ...,
+        limit: _builtins.int = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["agent", b"agent", "limit", b"limit", "tools", b"tools", "wait_seconds", b"wait_seconds"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___ClaimWaitsRequest: _TypeAlias = ClaimWaitsRequest  # noqa: Y015
+
+@_typing.final
+class ClaimWaitsResponse(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    ITEMS_FIELD_NUMBER: _builtins.int
+    @_builtins.property
+    def items(self) -> _containers.RepeatedCompositeFieldContainer[_runs_pb2.Wait]: ...
+    def __init__(
+        self,
+        *,
+        items: _abc.Iterable[_runs_pb2.Wait] | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["items", b"items"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___ClaimWaitsResponse: _TypeAlias = ClaimWaitsResponse  # noqa: Y015
+
+@_typing.final
+class UpdateThreadRequest(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    AGENT_FIELD_NUMBER: _builtins.int
+    THREAD_ID_FIELD_NUMBER: _builtins.int
+    SUBJECT_FIELD_NUMBER: _builtins.int
+    TITLE_FIELD_NUMBER: _builtins.int
+    agent: _builtins.str
+    thread_id: _builtins.str
+    subject: _builtins.str
+    title: _builtins.str
+    """Unset goes back to the start of the first turn."""
+    def __init__(
+        self,
+        *,
+        agent: _builtins.str = ...,
+        thread_id: _builtins.str = ...,
+        subject: _builtins.str | None = ...,
+        title: _builtins.str | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_subject", b"_subject", "_title", b"_title", "subject", b"subject", "title", b"title"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_subject", b"_subject", "_title", b"_title", "agent", b"agent", "subject", b"subject", "thread_id", b"thread_id", "title", b"title"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    _WhichOneofReturnType__subject: _TypeAlias = _typing.Literal["subject"]  # noqa: Y015
+    _WhichOneofArgType__subject: _TypeAlias = _typing.Literal["_subject", b"_subject"]  # noqa: Y015
+    _WhichOneofReturnType__title: _TypeAlias = _typing.Literal["title"]  # noqa: Y015
+    _WhichOneofArgType__title: _TypeAlias = _typing.Literal["_title", b"_title"]  # noqa: Y015
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__subject) -> _WhichOneofReturnType__subject | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__title) -> _WhichOneofReturnType__title | None: ...
+
+Global___UpdateThreadRequest: _TypeAlias = UpdateThreadRequest  # noqa: Y015
+
+@_typing.final
+class DeleteThreadRequest(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    AGENT_FIELD_NUMBER: _builtins.int
+    THREAD_ID_FIELD_NUMBER: _builtins.int
+    SUBJECT_FIELD_NUMBER: _builtins.int
+    agent: _builtins.str
+    thread_id: _builtins.str
+    subject: _builtins.str
+    def __init__(
+        self,
+        *,
+        agent: _builtins.str = ...,
+        thread_id: _builtins.str = ...,
+        subject: _builtins.str | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_subject", b"_subject", "subject", b"subject"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_subject", b"_subject", "agent", b"agent", "subject", b"subject", "thread_id", b"thread_id"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    _WhichOneofReturnType__subject: _TypeAlias = _typing.Literal["subject"]  # noqa: Y015
+    _WhichOneofArgType__subject: _TypeAlias = _typing.Literal["_subject", b"_subject"]  # noqa: Y015
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__subject) -> _WhichOneofReturnType__subject | None: ...
+
+Global___DeleteThreadRequest: _TypeAlias = DeleteThreadRequest  # noqa: Y015
+
+@_typing.final
+class DeleteThreadResponse(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    def __init__(
+        self,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___DeleteThreadResponse: _TypeAlias = DeleteThreadResponse  # noqa: Y015
 
 @_typing.final
 class CancelRunRequest(_message.Message):

@@ -52,6 +52,31 @@ class AdmissionStub:
                 request_serializer=ports__protos_dot_v1_dot_admission__pb2.ResolveApprovalRequest.SerializeToString,
                 response_deserializer=ports__protos_dot_v1_dot_runs__pb2.Run.FromString,
                 _registered_method=True)
+        self.AnswerWait = channel.unary_unary(
+                '/ports.v1.Admission/AnswerWait',
+                request_serializer=ports__protos_dot_v1_dot_admission__pb2.AnswerWaitRequest.SerializeToString,
+                response_deserializer=ports__protos_dot_v1_dot_runs__pb2.Run.FromString,
+                _registered_method=True)
+        self.PostEvent = channel.unary_unary(
+                '/ports.v1.Admission/PostEvent',
+                request_serializer=ports__protos_dot_v1_dot_admission__pb2.PostEventRequest.SerializeToString,
+                response_deserializer=ports__protos_dot_v1_dot_runs__pb2.Run.FromString,
+                _registered_method=True)
+        self.ClaimWaits = channel.unary_unary(
+                '/ports.v1.Admission/ClaimWaits',
+                request_serializer=ports__protos_dot_v1_dot_admission__pb2.ClaimWaitsRequest.SerializeToString,
+                response_deserializer=ports__protos_dot_v1_dot_admission__pb2.ClaimWaitsResponse.FromString,
+                _registered_method=True)
+        self.UpdateThread = channel.unary_unary(
+                '/ports.v1.Admission/UpdateThread',
+                request_serializer=ports__protos_dot_v1_dot_admission__pb2.UpdateThreadRequest.SerializeToString,
+                response_deserializer=ports__protos_dot_v1_dot_runs__pb2.Thread.FromString,
+                _registered_method=True)
+        self.DeleteThread = channel.unary_unary(
+                '/ports.v1.Admission/DeleteThread',
+                request_serializer=ports__protos_dot_v1_dot_admission__pb2.DeleteThreadRequest.SerializeToString,
+                response_deserializer=ports__protos_dot_v1_dot_admission__pb2.DeleteThreadResponse.FromString,
+                _registered_method=True)
         self.RecordFeedback = channel.unary_unary(
                 '/ports.v1.Admission/RecordFeedback',
                 request_serializer=ports__protos_dot_v1_dot_admission__pb2.RecordFeedbackRequest.SerializeToString,
@@ -124,6 +149,41 @@ class AdmissionServicer:
 
     def ResolveApproval(self, request, context):
         """Decides an approval and queues the run again. Needs the agent's approverScope. NOT_FOUND once decided.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def AnswerWait(self, request, context):
+        """Answers a question, a caller tool's call or an event. The same answer again is harmless, and another is refused.
+        A served tool's call needs tools:serve instead.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def PostEvent(self, request, context):
+        """Gives a run an event, which is kept until the run asks for it. Not for end-user tokens.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def ClaimWaits(self, request, context):
+        """Takes calls of an agent's served tools. Each goes to one claimer. Scope: tools:serve.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def UpdateThread(self, request, context):
+        """Missing associated documentation comment in .proto file."""
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def DeleteThread(self, request, context):
+        """Cancels and erases a thread's runs. Needs admin, or an end-user token that allows deleteThread.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -215,6 +275,31 @@ def add_AdmissionServicer_to_server(servicer, server):
                     servicer.ResolveApproval,
                     request_deserializer=ports__protos_dot_v1_dot_admission__pb2.ResolveApprovalRequest.FromString,
                     response_serializer=ports__protos_dot_v1_dot_runs__pb2.Run.SerializeToString,
+            ),
+            'AnswerWait': grpc.unary_unary_rpc_method_handler(
+                    servicer.AnswerWait,
+                    request_deserializer=ports__protos_dot_v1_dot_admission__pb2.AnswerWaitRequest.FromString,
+                    response_serializer=ports__protos_dot_v1_dot_runs__pb2.Run.SerializeToString,
+            ),
+            'PostEvent': grpc.unary_unary_rpc_method_handler(
+                    servicer.PostEvent,
+                    request_deserializer=ports__protos_dot_v1_dot_admission__pb2.PostEventRequest.FromString,
+                    response_serializer=ports__protos_dot_v1_dot_runs__pb2.Run.SerializeToString,
+            ),
+            'ClaimWaits': grpc.unary_unary_rpc_method_handler(
+                    servicer.ClaimWaits,
+                    request_deserializer=ports__protos_dot_v1_dot_admission__pb2.ClaimWaitsRequest.FromString,
+                    response_serializer=ports__protos_dot_v1_dot_admission__pb2.ClaimWaitsResponse.SerializeToString,
+            ),
+            'UpdateThread': grpc.unary_unary_rpc_method_handler(
+                    servicer.UpdateThread,
+                    request_deserializer=ports__protos_dot_v1_dot_admission__pb2.UpdateThreadRequest.FromString,
+                    response_serializer=ports__protos_dot_v1_dot_runs__pb2.Thread.SerializeToString,
+            ),
+            'DeleteThread': grpc.unary_unary_rpc_method_handler(
+                    servicer.DeleteThread,
+                    request_deserializer=ports__protos_dot_v1_dot_admission__pb2.DeleteThreadRequest.FromString,
+                    response_serializer=ports__protos_dot_v1_dot_admission__pb2.DeleteThreadResponse.SerializeToString,
             ),
             'RecordFeedback': grpc.unary_unary_rpc_method_handler(
                     servicer.RecordFeedback,
@@ -349,6 +434,141 @@ class Admission:
             '/ports.v1.Admission/ResolveApproval',
             ports__protos_dot_v1_dot_admission__pb2.ResolveApprovalRequest.SerializeToString,
             ports__protos_dot_v1_dot_runs__pb2.Run.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def AnswerWait(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/ports.v1.Admission/AnswerWait',
+            ports__protos_dot_v1_dot_admission__pb2.AnswerWaitRequest.SerializeToString,
+            ports__protos_dot_v1_dot_runs__pb2.Run.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def PostEvent(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/ports.v1.Admission/PostEvent',
+            ports__protos_dot_v1_dot_admission__pb2.PostEventRequest.SerializeToString,
+            ports__protos_dot_v1_dot_runs__pb2.Run.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def ClaimWaits(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/ports.v1.Admission/ClaimWaits',
+            ports__protos_dot_v1_dot_admission__pb2.ClaimWaitsRequest.SerializeToString,
+            ports__protos_dot_v1_dot_admission__pb2.ClaimWaitsResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def UpdateThread(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/ports.v1.Admission/UpdateThread',
+            ports__protos_dot_v1_dot_admission__pb2.UpdateThreadRequest.SerializeToString,
+            ports__protos_dot_v1_dot_runs__pb2.Thread.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def DeleteThread(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/ports.v1.Admission/DeleteThread',
+            ports__protos_dot_v1_dot_admission__pb2.DeleteThreadRequest.SerializeToString,
+            ports__protos_dot_v1_dot_admission__pb2.DeleteThreadResponse.FromString,
             options,
             channel_credentials,
             insecure,

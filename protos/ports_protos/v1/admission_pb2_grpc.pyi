@@ -41,6 +41,17 @@ class AdmissionStub:
     """Ends a queued or suspended run at once, and a running one shortly. Harmless on an ended run."""
     ResolveApproval: _grpc.UnaryUnaryMultiCallable[_admission_pb2.ResolveApprovalRequest, _runs_pb2.Run]
     """Decides an approval and queues the run again. Needs the agent's approverScope. NOT_FOUND once decided."""
+    AnswerWait: _grpc.UnaryUnaryMultiCallable[_admission_pb2.AnswerWaitRequest, _runs_pb2.Run]
+    """Answers a question, a caller tool's call or an event. The same answer again is harmless, and another is refused.
+    A served tool's call needs tools:serve instead.
+    """
+    PostEvent: _grpc.UnaryUnaryMultiCallable[_admission_pb2.PostEventRequest, _runs_pb2.Run]
+    """Gives a run an event, which is kept until the run asks for it. Not for end-user tokens."""
+    ClaimWaits: _grpc.UnaryUnaryMultiCallable[_admission_pb2.ClaimWaitsRequest, _admission_pb2.ClaimWaitsResponse]
+    """Takes calls of an agent's served tools. Each goes to one claimer. Scope: tools:serve."""
+    UpdateThread: _grpc.UnaryUnaryMultiCallable[_admission_pb2.UpdateThreadRequest, _runs_pb2.Thread]
+    DeleteThread: _grpc.UnaryUnaryMultiCallable[_admission_pb2.DeleteThreadRequest, _admission_pb2.DeleteThreadResponse]
+    """Cancels and erases a thread's runs. Needs admin, or an end-user token that allows deleteThread."""
     RecordFeedback: _grpc.UnaryUnaryMultiCallable[_admission_pb2.RecordFeedbackRequest, _runs_pb2.Feedback]
     ResumeRun: _grpc.UnaryUnaryMultiCallable[_admission_pb2.ResumeRunRequest, _runs_pb2.Run]
     """Queues a failed or interrupted run again, from its last recorded step. An old version needs agents:write."""
@@ -72,6 +83,17 @@ class AdmissionAsyncStub(AdmissionStub):
     """Ends a queued or suspended run at once, and a running one shortly. Harmless on an ended run."""
     ResolveApproval: _aio.UnaryUnaryMultiCallable[_admission_pb2.ResolveApprovalRequest, _runs_pb2.Run]  # type: ignore[assignment]
     """Decides an approval and queues the run again. Needs the agent's approverScope. NOT_FOUND once decided."""
+    AnswerWait: _aio.UnaryUnaryMultiCallable[_admission_pb2.AnswerWaitRequest, _runs_pb2.Run]  # type: ignore[assignment]
+    """Answers a question, a caller tool's call or an event. The same answer again is harmless, and another is refused.
+    A served tool's call needs tools:serve instead.
+    """
+    PostEvent: _aio.UnaryUnaryMultiCallable[_admission_pb2.PostEventRequest, _runs_pb2.Run]  # type: ignore[assignment]
+    """Gives a run an event, which is kept until the run asks for it. Not for end-user tokens."""
+    ClaimWaits: _aio.UnaryUnaryMultiCallable[_admission_pb2.ClaimWaitsRequest, _admission_pb2.ClaimWaitsResponse]  # type: ignore[assignment]
+    """Takes calls of an agent's served tools. Each goes to one claimer. Scope: tools:serve."""
+    UpdateThread: _aio.UnaryUnaryMultiCallable[_admission_pb2.UpdateThreadRequest, _runs_pb2.Thread]  # type: ignore[assignment]
+    DeleteThread: _aio.UnaryUnaryMultiCallable[_admission_pb2.DeleteThreadRequest, _admission_pb2.DeleteThreadResponse]  # type: ignore[assignment]
+    """Cancels and erases a thread's runs. Needs admin, or an end-user token that allows deleteThread."""
     RecordFeedback: _aio.UnaryUnaryMultiCallable[_admission_pb2.RecordFeedbackRequest, _runs_pb2.Feedback]  # type: ignore[assignment]
     ResumeRun: _aio.UnaryUnaryMultiCallable[_admission_pb2.ResumeRunRequest, _runs_pb2.Run]  # type: ignore[assignment]
     """Queues a failed or interrupted run again, from its last recorded step. An old version needs agents:write."""
@@ -118,6 +140,47 @@ class AdmissionServicer(metaclass=_abc_1.ABCMeta):
         context: _ServicerContext,
     ) -> _typing.Union[_runs_pb2.Run, _abc.Awaitable[_runs_pb2.Run]]:
         """Decides an approval and queues the run again. Needs the agent's approverScope. NOT_FOUND once decided."""
+
+    @_abc_1.abstractmethod
+    def AnswerWait(
+        self,
+        request: _admission_pb2.AnswerWaitRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_runs_pb2.Run, _abc.Awaitable[_runs_pb2.Run]]:
+        """Answers a question, a caller tool's call or an event. The same answer again is harmless, and another is refused.
+        A served tool's call needs tools:serve instead.
+        """
+
+    @_abc_1.abstractmethod
+    def PostEvent(
+        self,
+        request: _admission_pb2.PostEventRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_runs_pb2.Run, _abc.Awaitable[_runs_pb2.Run]]:
+        """Gives a run an event, which is kept until the run asks for it. Not for end-user tokens."""
+
+    @_abc_1.abstractmethod
+    def ClaimWaits(
+        self,
+        request: _admission_pb2.ClaimWaitsRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_admission_pb2.ClaimWaitsResponse, _abc.Awaitable[_admission_pb2.ClaimWaitsResponse]]:
+        """Takes calls of an agent's served tools. Each goes to one claimer. Scope: tools:serve."""
+
+    @_abc_1.abstractmethod
+    def UpdateThread(
+        self,
+        request: _admission_pb2.UpdateThreadRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_runs_pb2.Thread, _abc.Awaitable[_runs_pb2.Thread]]: ...
+
+    @_abc_1.abstractmethod
+    def DeleteThread(
+        self,
+        request: _admission_pb2.DeleteThreadRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_admission_pb2.DeleteThreadResponse, _abc.Awaitable[_admission_pb2.DeleteThreadResponse]]:
+        """Cancels and erases a thread's runs. Needs admin, or an end-user token that allows deleteThread."""
 
     @_abc_1.abstractmethod
     def RecordFeedback(

@@ -103,6 +103,11 @@ class Run(_message.Message):
     VISIBLE_TO_SUBJECT_FIELD_NUMBER: _builtins.int
     CLIENT_METADATA_FIELD_NUMBER: _builtins.int
     RESTORED_AT_FIELD_NUMBER: _builtins.int
+    WAITS_FIELD_NUMBER: _builtins.int
+    CONTEXT_JSON_FIELD_NUMBER: _builtins.int
+    CLIENT_CONTEXT_JSON_FIELD_NUMBER: _builtins.int
+    ATTACHMENTS_FIELD_NUMBER: _builtins.int
+    CONTINUED_IN_FIELD_NUMBER: _builtins.int
     id: _builtins.str
     agent: _builtins.str
     """The agent's slug."""
@@ -132,6 +137,12 @@ class Run(_message.Message):
     forked_from: _builtins.str
     visible_to_subject: _builtins.bool
     """Whether the subject's end-user tokens reach it."""
+    context_json: _builtins.str
+    """What a key gave or minted. Withheld from end-user tokens."""
+    client_context_json: _builtins.str
+    """What an end-user token's own request gave as context, less the keys that the token has."""
+    continued_in: _builtins.str
+    """The run that was started for the messages which this one had no budget left to read."""
     @_builtins.property
     def metadata(self) -> _containers.ScalarMap[_builtins.str, _builtins.str]: ...
     @_builtins.property
@@ -162,6 +173,12 @@ class Run(_message.Message):
     def restored_at(self) -> _timestamp_pb2.Timestamp:
         """A restore has put it in doubt: it may have done more than its steps and effects say."""
 
+    @_builtins.property
+    def waits(self) -> _containers.RepeatedCompositeFieldContainer[Global___Wait]:
+        """Its open waits, in call order."""
+
+    @_builtins.property
+    def attachments(self) -> _containers.RepeatedCompositeFieldContainer[Global___File]: ...
     def __init__(
         self,
         *,
@@ -197,15 +214,22 @@ class Run(_message.Message):
         visible_to_subject: _builtins.bool = ...,
         client_metadata: _abc.Mapping[_builtins.str, _builtins.str] | None = ...,
         restored_at: _timestamp_pb2.Timestamp | None = ...,
+        waits: _abc.Iterable[Global___Wait] | None = ...,
+        context_json: _builtins.str = ...,
+        client_context_json: _builtins.str = ...,
+        attachments: _abc.Iterable[Global___File] | None = ...,
+        continued_in: _builtins.str | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["_answer", b"_answer", "_budget_exceeded", b"_budget_exceeded", "_forked_from", b"_forked_from", "_model", b"_model", "_subject", b"_subject", "_thread_id", b"_thread_id", "answer", b"answer", "budget_exceeded", b"budget_exceeded", "budgets", b"budgets", "created_at", b"created_at", "error", b"error", "finished_at", b"finished_at", "forked_from", b"forked_from", "model", b"model", "pending_approval", b"pending_approval", "restored_at", b"restored_at", "started_at", b"started_at", "subject", b"subject", "thread_id", b"thread_id"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_answer", b"_answer", "_budget_exceeded", b"_budget_exceeded", "_continued_in", b"_continued_in", "_forked_from", b"_forked_from", "_model", b"_model", "_subject", b"_subject", "_thread_id", b"_thread_id", "answer", b"answer", "budget_exceeded", b"budget_exceeded", "budgets", b"budgets", "continued_in", b"continued_in", "created_at", b"created_at", "error", b"error", "finished_at", b"finished_at", "forked_from", b"forked_from", "model", b"model", "pending_approval", b"pending_approval", "restored_at", b"restored_at", "started_at", b"started_at", "subject", b"subject", "thread_id", b"thread_id"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_answer", b"_answer", "_budget_exceeded", b"_budget_exceeded", "_forked_from", b"_forked_from", "_model", b"_model", "_subject", b"_subject", "_thread_id", b"_thread_id", "agent", b"agent", "agent_version", b"agent_version", "answer", b"answer", "budget_exceeded", b"budget_exceeded", "budgets", b"budgets", "citations", b"citations", "client_metadata", b"client_metadata", "config_hash", b"config_hash", "cost_estimated", b"cost_estimated", "cost_usd", b"cost_usd", "created_at", b"created_at", "effects", b"effects", "error", b"error", "finished_at", b"finished_at", "forked_from", b"forked_from", "id", b"id", "input", b"input", "metadata", b"metadata", "model", b"model", "output_json", b"output_json", "pending_approval", b"pending_approval", "restored_at", b"restored_at", "stalled", b"stalled", "started_at", b"started_at", "status", b"status", "step_count", b"step_count", "subject", b"subject", "thread_id", b"thread_id", "tokens_in", b"tokens_in", "tokens_out", b"tokens_out", "trigger", b"trigger", "visible_to_subject", b"visible_to_subject"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_answer", b"_answer", "_budget_exceeded", b"_budget_exceeded", "_continued_in", b"_continued_in", "_forked_from", b"_forked_from", "_model", b"_model", "_subject", b"_subject", "_thread_id", b"_thread_id", "agent", b"agent", "agent_version", b"agent_version", "answer", b"answer", "attachments", b"attachments", "budget_exceeded", b"budget_exceeded", "budgets", b"budgets", "citations", b"citations", "client_context_json", b"client_context_json", "client_metadata", b"client_metadata", "config_hash", b"config_hash", "context_json", b"context_json", "continued_in", b"continued_in", "cost_estimated", b"cost_estimated", "cost_usd", b"cost_usd", "created_at", b"created_at", "effects", b"effects", "error", b"error", "finished_at", b"finished_at", "forked_from", b"forked_from", "id", b"id", "input", b"input", "metadata", b"metadata", "model", b"model", "output_json", b"output_json", "pending_approval", b"pending_approval", "restored_at", b"restored_at", "stalled", b"stalled", "started_at", b"started_at", "status", b"status", "step_count", b"step_count", "subject", b"subject", "thread_id", b"thread_id", "tokens_in", b"tokens_in", "tokens_out", b"tokens_out", "trigger", b"trigger", "visible_to_subject", b"visible_to_subject", "waits", b"waits"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__answer: _TypeAlias = _typing.Literal["answer"]  # noqa: Y015
     _WhichOneofArgType__answer: _TypeAlias = _typing.Literal["_answer", b"_answer"]  # noqa: Y015
     _WhichOneofReturnType__budget_exceeded: _TypeAlias = _typing.Literal["budget_exceeded"]  # noqa: Y015
     _WhichOneofArgType__budget_exceeded: _TypeAlias = _typing.Literal["_budget_exceeded", b"_budget_exceeded"]  # noqa: Y015
+    _WhichOneofReturnType__continued_in: _TypeAlias = _typing.Literal["continued_in"]  # noqa: Y015
+    _WhichOneofArgType__continued_in: _TypeAlias = _typing.Literal["_continued_in", b"_continued_in"]  # noqa: Y015
     _WhichOneofReturnType__forked_from: _TypeAlias = _typing.Literal["forked_from"]  # noqa: Y015
     _WhichOneofArgType__forked_from: _TypeAlias = _typing.Literal["_forked_from", b"_forked_from"]  # noqa: Y015
     _WhichOneofReturnType__model: _TypeAlias = _typing.Literal["model"]  # noqa: Y015
@@ -219,6 +243,8 @@ class Run(_message.Message):
     @_typing.overload
     def WhichOneof(self, oneof_group: _WhichOneofArgType__budget_exceeded) -> _WhichOneofReturnType__budget_exceeded | None: ...
     @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__continued_in) -> _WhichOneofReturnType__continued_in | None: ...
+    @_typing.overload
     def WhichOneof(self, oneof_group: _WhichOneofArgType__forked_from) -> _WhichOneofReturnType__forked_from | None: ...
     @_typing.overload
     def WhichOneof(self, oneof_group: _WhichOneofArgType__model) -> _WhichOneofReturnType__model | None: ...
@@ -228,6 +254,144 @@ class Run(_message.Message):
     def WhichOneof(self, oneof_group: _WhichOneofArgType__thread_id) -> _WhichOneofReturnType__thread_id | None: ...
 
 Global___Run: _TypeAlias = Run  # noqa: Y015
+
+@_typing.final
+class Wait(_message.Message):
+    """Something that a run waits for, off any worker and off its clock."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    ID_FIELD_NUMBER: _builtins.int
+    RUN_ID_FIELD_NUMBER: _builtins.int
+    AGENT_FIELD_NUMBER: _builtins.int
+    SUBJECT_FIELD_NUMBER: _builtins.int
+    KIND_FIELD_NUMBER: _builtins.int
+    RUN_BY_FIELD_NUMBER: _builtins.int
+    CALL_ID_FIELD_NUMBER: _builtins.int
+    TOOL_NAME_FIELD_NUMBER: _builtins.int
+    INPUT_JSON_FIELD_NUMBER: _builtins.int
+    CREATED_AT_FIELD_NUMBER: _builtins.int
+    EXPIRES_AT_FIELD_NUMBER: _builtins.int
+    CAN_ANSWER_FIELD_NUMBER: _builtins.int
+    CONTEXT_JSON_FIELD_NUMBER: _builtins.int
+    id: _builtins.str
+    run_id: _builtins.str
+    agent: _builtins.str
+    subject: _builtins.str
+    kind: _builtins.str
+    """approval, question, tool_result, event or timer."""
+    run_by: _builtins.str
+    """Of a tool_result: server or user."""
+    call_id: _builtins.str
+    tool_name: _builtins.str
+    input_json: _builtins.str
+    """Withheld from end-user tokens, unless the call is theirs to answer or its tool is in visibleTools."""
+    can_answer: _builtins.bool
+    """Whether the calling key may answer it or, if it is an approval, decide it."""
+    context_json: _builtins.str
+    """Only from ClaimWaits: whose call it is."""
+    @_builtins.property
+    def created_at(self) -> _timestamp_pb2.Timestamp: ...
+    @_builtins.property
+    def expires_at(self) -> _timestamp_pb2.Timestamp: ...
+    def __init__(
+        self,
+        *,
+        id: _builtins.str = ...,
+        run_id: _builtins.str = ...,
+        agent: _builtins.str = ...,
+        subject: _builtins.str | None = ...,
+        kind: _builtins.str = ...,
+        run_by: _builtins.str | None = ...,
+        call_id: _builtins.str = ...,
+        tool_name: _builtins.str = ...,
+        input_json: _builtins.str = ...,
+        created_at: _timestamp_pb2.Timestamp | None = ...,
+        expires_at: _timestamp_pb2.Timestamp | None = ...,
+        can_answer: _builtins.bool = ...,
+        context_json: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_run_by", b"_run_by", "_subject", b"_subject", "created_at", b"created_at", "expires_at", b"expires_at", "run_by", b"run_by", "subject", b"subject"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_run_by", b"_run_by", "_subject", b"_subject", "agent", b"agent", "call_id", b"call_id", "can_answer", b"can_answer", "context_json", b"context_json", "created_at", b"created_at", "expires_at", b"expires_at", "id", b"id", "input_json", b"input_json", "kind", b"kind", "run_by", b"run_by", "run_id", b"run_id", "subject", b"subject", "tool_name", b"tool_name"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    _WhichOneofReturnType__run_by: _TypeAlias = _typing.Literal["run_by"]  # noqa: Y015
+    _WhichOneofArgType__run_by: _TypeAlias = _typing.Literal["_run_by", b"_run_by"]  # noqa: Y015
+    _WhichOneofReturnType__subject: _TypeAlias = _typing.Literal["subject"]  # noqa: Y015
+    _WhichOneofArgType__subject: _TypeAlias = _typing.Literal["_subject", b"_subject"]  # noqa: Y015
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__run_by) -> _WhichOneofReturnType__run_by | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__subject) -> _WhichOneofReturnType__subject | None: ...
+
+Global___Wait: _TypeAlias = Wait  # noqa: Y015
+
+@_typing.final
+class File(_message.Message):
+    """A file from the REST API's POST /files."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    ID_FIELD_NUMBER: _builtins.int
+    NAME_FIELD_NUMBER: _builtins.int
+    MEDIA_TYPE_FIELD_NUMBER: _builtins.int
+    SIZE_FIELD_NUMBER: _builtins.int
+    id: _builtins.str
+    name: _builtins.str
+    media_type: _builtins.str
+    size: _builtins.int
+    def __init__(
+        self,
+        *,
+        id: _builtins.str = ...,
+        name: _builtins.str = ...,
+        media_type: _builtins.str = ...,
+        size: _builtins.int = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["id", b"id", "media_type", b"media_type", "name", b"name", "size", b"size"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___File: _TypeAlias = File  # noqa: Y015
+
+@_typing.final
+class Thread(_message.Message):
+    """The runs with one agent, subject and thread id."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    THREAD_ID_FIELD_NUMBER: _builtins.int
+    AGENT_FIELD_NUMBER: _builtins.int
+    SUBJECT_FIELD_NUMBER: _builtins.int
+    TITLE_FIELD_NUMBER: _builtins.int
+    UPDATED_AT_FIELD_NUMBER: _builtins.int
+    thread_id: _builtins.str
+    agent: _builtins.str
+    subject: _builtins.str
+    title: _builtins.str
+    """The one that it was given, or else the start of its first turn."""
+    @_builtins.property
+    def updated_at(self) -> _timestamp_pb2.Timestamp: ...
+    def __init__(
+        self,
+        *,
+        thread_id: _builtins.str = ...,
+        agent: _builtins.str = ...,
+        subject: _builtins.str | None = ...,
+        title: _builtins.str = ...,
+        updated_at: _timestamp_pb2.Timestamp | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_subject", b"_subject", "subject", b"subject", "updated_at", b"updated_at"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_subject", b"_subject", "agent", b"agent", "subject", b"subject", "thread_id", b"thread_id", "title", b"title", "updated_at", b"updated_at"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    _WhichOneofReturnType__subject: _TypeAlias = _typing.Literal["subject"]  # noqa: Y015
+    _WhichOneofArgType__subject: _TypeAlias = _typing.Literal["_subject", b"_subject"]  # noqa: Y015
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__subject) -> _WhichOneofReturnType__subject | None: ...
+
+Global___Thread: _TypeAlias = Thread  # noqa: Y015
 
 @_typing.final
 class Effect(_message.Message):
@@ -437,10 +601,11 @@ class Step(_message.Message):
     INHERITED_FIELD_NUMBER: _builtins.int
     CREATED_AT_FIELD_NUMBER: _builtins.int
     TRUNCATED_FIELD_NUMBER: _builtins.int
+    VISIBLE_TO_SUBJECT_FIELD_NUMBER: _builtins.int
     index: _builtins.int
     """From 0, with no gaps."""
     kind: _builtins.str
-    """model_call, tool_call, mcp_call, guardrail, approval or retry."""
+    """model_call, tool_call, mcp_call, guardrail, approval, wait, message or retry."""
     name: _builtins.str
     call_id: _builtins.str
     status: _builtins.str
@@ -457,6 +622,8 @@ class Step(_message.Message):
     """Copied from the run that this one was forked from."""
     truncated: _builtins.bool
     """The model was shown only part of this result."""
+    visible_to_subject: _builtins.bool
+    """End-user tokens see its input and output."""
     @_builtins.property
     def created_at(self) -> _timestamp_pb2.Timestamp: ...
     def __init__(
@@ -477,10 +644,11 @@ class Step(_message.Message):
         inherited: _builtins.bool = ...,
         created_at: _timestamp_pb2.Timestamp | None = ...,
         truncated: _builtins.bool = ...,
+        visible_to_subject: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["_call_id", b"_call_id", "call_id", b"call_id", "created_at", b"created_at"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_call_id", b"_call_id", "call_id", b"call_id", "cost_estimated", b"cost_estimated", "cost_usd", b"cost_usd", "created_at", b"created_at", "index", b"index", "inherited", b"inherited", "input_json", b"input_json", "kind", b"kind", "latency_ms", b"latency_ms", "name", b"name", "output_json", b"output_json", "status", b"status", "tokens_in", b"tokens_in", "tokens_out", b"tokens_out", "truncated", b"truncated"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_call_id", b"_call_id", "call_id", b"call_id", "cost_estimated", b"cost_estimated", "cost_usd", b"cost_usd", "created_at", b"created_at", "index", b"index", "inherited", b"inherited", "input_json", b"input_json", "kind", b"kind", "latency_ms", b"latency_ms", "name", b"name", "output_json", b"output_json", "status", b"status", "tokens_in", b"tokens_in", "tokens_out", b"tokens_out", "truncated", b"truncated", "visible_to_subject", b"visible_to_subject"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__call_id: _TypeAlias = _typing.Literal["call_id"]  # noqa: Y015
     _WhichOneofArgType__call_id: _TypeAlias = _typing.Literal["_call_id", b"_call_id"]  # noqa: Y015

@@ -58,6 +58,21 @@ class StreamerStub:
                 request_serializer=ports__protos_dot_v1_dot_streamer__pb2.ListApprovalsRequest.SerializeToString,
                 response_deserializer=ports__protos_dot_v1_dot_streamer__pb2.ListApprovalsResponse.FromString,
                 _registered_method=True)
+        self.ListWaits = channel.unary_unary(
+                '/ports.v1.Streamer/ListWaits',
+                request_serializer=ports__protos_dot_v1_dot_streamer__pb2.ListWaitsRequest.SerializeToString,
+                response_deserializer=ports__protos_dot_v1_dot_streamer__pb2.ListWaitsResponse.FromString,
+                _registered_method=True)
+        self.ListThreads = channel.unary_unary(
+                '/ports.v1.Streamer/ListThreads',
+                request_serializer=ports__protos_dot_v1_dot_streamer__pb2.ListThreadsRequest.SerializeToString,
+                response_deserializer=ports__protos_dot_v1_dot_streamer__pb2.ListThreadsResponse.FromString,
+                _registered_method=True)
+        self.GetThread = channel.unary_unary(
+                '/ports.v1.Streamer/GetThread',
+                request_serializer=ports__protos_dot_v1_dot_streamer__pb2.GetThreadRequest.SerializeToString,
+                response_deserializer=ports__protos_dot_v1_dot_streamer__pb2.GetThreadResponse.FromString,
+                _registered_method=True)
         self.StreamRun = channel.unary_stream(
                 '/ports.v1.Streamer/StreamRun',
                 request_serializer=ports__protos_dot_v1_dot_streamer__pb2.StreamRunRequest.SerializeToString,
@@ -127,6 +142,27 @@ class StreamerServicer:
 
     def ListApprovals(self, request, context):
         """The pending ones alone come oldest first. Any other choice of statuses comes newest first.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def ListWaits(self, request, context):
+        """The open ones, oldest first.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def ListThreads(self, request, context):
+        """The most recently updated first.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def GetThread(self, request, context):
+        """A thread with a page of its turns.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -211,6 +247,21 @@ def add_StreamerServicer_to_server(servicer, server):
                     servicer.ListApprovals,
                     request_deserializer=ports__protos_dot_v1_dot_streamer__pb2.ListApprovalsRequest.FromString,
                     response_serializer=ports__protos_dot_v1_dot_streamer__pb2.ListApprovalsResponse.SerializeToString,
+            ),
+            'ListWaits': grpc.unary_unary_rpc_method_handler(
+                    servicer.ListWaits,
+                    request_deserializer=ports__protos_dot_v1_dot_streamer__pb2.ListWaitsRequest.FromString,
+                    response_serializer=ports__protos_dot_v1_dot_streamer__pb2.ListWaitsResponse.SerializeToString,
+            ),
+            'ListThreads': grpc.unary_unary_rpc_method_handler(
+                    servicer.ListThreads,
+                    request_deserializer=ports__protos_dot_v1_dot_streamer__pb2.ListThreadsRequest.FromString,
+                    response_serializer=ports__protos_dot_v1_dot_streamer__pb2.ListThreadsResponse.SerializeToString,
+            ),
+            'GetThread': grpc.unary_unary_rpc_method_handler(
+                    servicer.GetThread,
+                    request_deserializer=ports__protos_dot_v1_dot_streamer__pb2.GetThreadRequest.FromString,
+                    response_serializer=ports__protos_dot_v1_dot_streamer__pb2.GetThreadResponse.SerializeToString,
             ),
             'StreamRun': grpc.unary_stream_rpc_method_handler(
                     servicer.StreamRun,
@@ -363,6 +414,87 @@ class Streamer:
             '/ports.v1.Streamer/ListApprovals',
             ports__protos_dot_v1_dot_streamer__pb2.ListApprovalsRequest.SerializeToString,
             ports__protos_dot_v1_dot_streamer__pb2.ListApprovalsResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def ListWaits(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/ports.v1.Streamer/ListWaits',
+            ports__protos_dot_v1_dot_streamer__pb2.ListWaitsRequest.SerializeToString,
+            ports__protos_dot_v1_dot_streamer__pb2.ListWaitsResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def ListThreads(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/ports.v1.Streamer/ListThreads',
+            ports__protos_dot_v1_dot_streamer__pb2.ListThreadsRequest.SerializeToString,
+            ports__protos_dot_v1_dot_streamer__pb2.ListThreadsResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def GetThread(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/ports.v1.Streamer/GetThread',
+            ports__protos_dot_v1_dot_streamer__pb2.GetThreadRequest.SerializeToString,
+            ports__protos_dot_v1_dot_streamer__pb2.GetThreadResponse.FromString,
             options,
             channel_credentials,
             insecure,

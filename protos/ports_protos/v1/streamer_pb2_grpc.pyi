@@ -44,6 +44,12 @@ class StreamerStub:
     """Oldest first."""
     ListApprovals: _grpc.UnaryUnaryMultiCallable[_streamer_pb2.ListApprovalsRequest, _streamer_pb2.ListApprovalsResponse]
     """The pending ones alone come oldest first. Any other choice of statuses comes newest first."""
+    ListWaits: _grpc.UnaryUnaryMultiCallable[_streamer_pb2.ListWaitsRequest, _streamer_pb2.ListWaitsResponse]
+    """The open ones, oldest first."""
+    ListThreads: _grpc.UnaryUnaryMultiCallable[_streamer_pb2.ListThreadsRequest, _streamer_pb2.ListThreadsResponse]
+    """The most recently updated first."""
+    GetThread: _grpc.UnaryUnaryMultiCallable[_streamer_pb2.GetThreadRequest, _streamer_pb2.GetThreadResponse]
+    """A thread with a page of its turns."""
     StreamRun: _grpc.UnaryStreamMultiCallable[_streamer_pb2.StreamRunRequest, _streamer_pb2.Frame]
     """Replays the run's steps, follows new ones, and ends after a closing frame.
     After UNAVAILABLE, call again on any replica with the last step index as `after`.
@@ -77,6 +83,12 @@ class StreamerAsyncStub(StreamerStub):
     """Oldest first."""
     ListApprovals: _aio.UnaryUnaryMultiCallable[_streamer_pb2.ListApprovalsRequest, _streamer_pb2.ListApprovalsResponse]  # type: ignore[assignment]
     """The pending ones alone come oldest first. Any other choice of statuses comes newest first."""
+    ListWaits: _aio.UnaryUnaryMultiCallable[_streamer_pb2.ListWaitsRequest, _streamer_pb2.ListWaitsResponse]  # type: ignore[assignment]
+    """The open ones, oldest first."""
+    ListThreads: _aio.UnaryUnaryMultiCallable[_streamer_pb2.ListThreadsRequest, _streamer_pb2.ListThreadsResponse]  # type: ignore[assignment]
+    """The most recently updated first."""
+    GetThread: _aio.UnaryUnaryMultiCallable[_streamer_pb2.GetThreadRequest, _streamer_pb2.GetThreadResponse]  # type: ignore[assignment]
+    """A thread with a page of its turns."""
     StreamRun: _aio.UnaryStreamMultiCallable[_streamer_pb2.StreamRunRequest, _streamer_pb2.Frame]  # type: ignore[assignment]
     """Replays the run's steps, follows new ones, and ends after a closing frame.
     After UNAVAILABLE, call again on any replica with the last step index as `after`.
@@ -131,6 +143,30 @@ class StreamerServicer(metaclass=_abc_1.ABCMeta):
         context: _ServicerContext,
     ) -> _typing.Union[_streamer_pb2.ListApprovalsResponse, _abc.Awaitable[_streamer_pb2.ListApprovalsResponse]]:
         """The pending ones alone come oldest first. Any other choice of statuses comes newest first."""
+
+    @_abc_1.abstractmethod
+    def ListWaits(
+        self,
+        request: _streamer_pb2.ListWaitsRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_streamer_pb2.ListWaitsResponse, _abc.Awaitable[_streamer_pb2.ListWaitsResponse]]:
+        """The open ones, oldest first."""
+
+    @_abc_1.abstractmethod
+    def ListThreads(
+        self,
+        request: _streamer_pb2.ListThreadsRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_streamer_pb2.ListThreadsResponse, _abc.Awaitable[_streamer_pb2.ListThreadsResponse]]:
+        """The most recently updated first."""
+
+    @_abc_1.abstractmethod
+    def GetThread(
+        self,
+        request: _streamer_pb2.GetThreadRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_streamer_pb2.GetThreadResponse, _abc.Awaitable[_streamer_pb2.GetThreadResponse]]:
+        """A thread with a page of its turns."""
 
     @_abc_1.abstractmethod
     def StreamRun(

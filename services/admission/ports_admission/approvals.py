@@ -4,7 +4,6 @@ import asyncio
 from contextlib import suppress
 from uuid import UUID
 
-from ports_admission import rounds
 from ports_admission.store import approvals as store
 from ports_admission.store import runs
 from ports_common.auth.callers import Caller
@@ -15,11 +14,7 @@ from ports_common.runs.requests import Decision
 from ports_common.runs.shapes import Approval, Run
 from ports_common.runs.steps import ApprovalDecision, ApprovalOutput
 from ports_common.runs.views import reached
-from ports_common.service.bus import Bus
 from ports_common.validation.json_schema import problems_with
-
-EXPIRY_SWEEP_SECONDS = 1.0
-EXPIRY_BATCH = 500
 
 
 async def decide(database: Database, caller: Caller, run_id: UUID, decision: Decision) -> Run:
@@ -40,25 +35,10 @@ async def decide(database: Database, caller: Caller, run_id: UUID, decision: Dec
     raise Refusal("not_found", _how_it_closed(approval))
 
 
-async def expire_approvals(database: Database, bus: Bus) -> None:
-    """Deny the approvals that are past their time. Any number of replicas may do so at once."""
-    expired = await store.find_expired(database, EXPIRY_BATCH)
-
-    async def attend(workspace_id: UUID) -> None:
-        for run_id, approval_id in expired[workspace_id]:
-            if await _expire(database, workspace_id, run_id, approval_id):
-                await bus.announce_queued()
-                await bus.announce_status(run_id)
-
-    await rounds.visit(list(expired), attend)
-
-
-async def _expire(database: Database, workspace_id: UUID, run_id: UUID, approval_id: UUID) -> bool:
-    async with rounds.with_lock_timeout(database, workspace_id) as connection:
-        approval = await store.find(connection, run_id, approval_id)
-        return bool(
-            approval and await store.expire(connection, workspace_id, _closing(approval, None, decision="expire"))
-        )
+async def expire(connection: Connection, workspace_id: UUID, run_id: UUID, approval_id: UUID) -> bool:
+    """Deny an approval, if it is still open and past its time."""
+    approval = await store.find(connection, run_id, approval_id)
+    return bool(approval and await store.expire(connection, workspace_id, _closing(approval, None, decision="expire")))
 
 
 async def _find(connection: Connection, run_id: UUID, approval_id: UUID) -> Approval:
@@ -88,6 +68,6 @@ def _how_it_closed(approval: Approval) -> str:
         return f"This approval expired at {approval.expires_at:%Y-%m-%dT%H:%M:%SZ}, which denied it."
     when = f"{approval.decided_at:%Y-%m-%dT%H:%M:%SZ}"
     if approval.status == "cancelled":
-        return f"This approval was closed at {when}, when its run was cancelled or its database restored."
+        return f"This approval was closed at {when}, when its run was cancelled, sent a message or restored."
     who = f"{approval.actor} ({approval.decided_by})" if approval.actor else approval.decided_by
     return f"This approval was already {approval.status} by {who} at {when}."

@@ -12,5 +12,6 @@ async def announce_cancels(bus: Bus, ended: Mapping[UUID, bool]) -> None:
     """`ended` says of each run whether it ended at once. Its readers hear of that, and otherwise its worker does."""
     if count := sum(ended.values()):
         RUNS_ENDED.add(count, {"status": RunStatus.CANCELLED.value})
+        await bus.announce_queued()  # for a turn that was waiting for one of them
     for run_id, at_once in ended.items():
         await (bus.announce_status if at_once else bus.announce_cancel)(run_id)

@@ -1,17 +1,19 @@
-"""Erases a run, a subject or a workspace. Each can be repeated if it is cut short."""
+"""Erases a run, a thread, a subject or a workspace. Each can be repeated if it is cut short."""
 
 import asyncio
 import time
 from uuid import UUID
 
-from ports_admission.store import erasures, runs
+from ports_admission.store import erasures, runs, threads
 from ports_common.auth.callers import CACHE_SECONDS, Caller
 from ports_common.auth.store.workspaces import find_workspace
 from ports_common.base.errors import Refusal
 from ports_common.database.pool import Database
 from ports_common.editing.preconditions import Precondition
 from ports_common.editing.store import tags
+from ports_common.runs.requests import ThreadName
 from ports_common.runs.status import ACTIVE
+from ports_common.runs.threads import read_thread
 from ports_common.service.bus import Bus
 
 # How long workers get to record what their cancelled runs cost, before those are charged for what may be in flight.
@@ -27,10 +29,25 @@ async def erase_run(database: Database, bus: Bus, caller: Caller, run_id: UUID) 
             run = await runs.lock_run(connection, run_id, caller)
             if run.status in ACTIVE:
                 raise Refusal("invalid_state", f"This run is {run.status}. Cancel it before deleting it.")
-            if not await erasures.is_source_of_cases(connection, run_id):
+            if not await erasures.sources_of_cases(connection, [run_id]):
                 return await erasures.delete_run(connection, run_id)
         # The run goes last, or a request that was cut short could not be repeated.
         await _erase_cases(database, bus, caller.workspace_id, source_run_id=run_id)
+
+
+async def erase_thread(database: Database, bus: Bus, caller: Caller, name: ThreadName) -> None:
+    """An end user erases the runs that are visible to them."""
+    async with database.workspace(caller.workspace_id, read_only=True) as connection:
+        await read_thread(connection, caller, name)
+    while True:  # a run may start another as it ends
+        async with database.workspace(caller.workspace_id, read_only=True) as connection:
+            run_ids = await threads.run_ids(connection, name, only_visible=caller.end_user is not None)
+            sources = await erasures.sources_of_cases(connection, run_ids)
+        if not run_ids:
+            return
+        for source in sources:
+            await _erase_cases(database, bus, caller.workspace_id, source_run_id=source)
+        await _erase_runs(database, bus, caller.workspace_id, name.subject, among=run_ids)
 
 
 async def erase_subject(database: Database, bus: Bus, workspace_id: UUID, subject: str) -> None:
@@ -45,7 +62,7 @@ async def erase_subject(database: Database, bus: Bus, workspace_id: UUID, subjec
     await _erase_runs(database, bus, workspace_id, subject)
     await _erase_cases(database, bus, workspace_id, subject=subject)  # any that were made from those runs meanwhile
     async with database.workspace(workspace_id) as connection:
-        await erasures.delete_what_tools_kept(connection, subject)  # last, since a run may add to it as it ends
+        await erasures.delete_the_rest(connection, subject)  # last, since a run may add to it as it ends
 
 
 async def erase_workspace(database: Database, bus: Bus, external_id: str, precondition: Precondition) -> None:

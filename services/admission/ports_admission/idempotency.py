@@ -14,6 +14,9 @@ class Replay(NamedTuple):
     key: str
     request_hash: bytes
 
+    def columns(self) -> dict[str, str]:
+        return {"idempotency_key": self.key, "request_hash": f"\\x{self.request_hash.hex()}"}
+
 
 def replay_of(caller: Caller, key: str, request: object) -> Replay | None:
     """Leave defaults out of `request`, so that a field which a later release adds changes no hash."""

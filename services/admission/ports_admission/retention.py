@@ -1,11 +1,11 @@
-"""Deletes ended runs that are older than their workspace keeps them. Spend totals are in a table of their own."""
+"""Deletes ended runs that are older than their workspace keeps them, and uploads that no run was given."""
 
 import logging
 from functools import partial
 from uuid import UUID
 
 from ports_admission import rounds
-from ports_admission.store import erasures
+from ports_admission.store import erasures, files
 from ports_common.database.pool import Database
 
 log = logging.getLogger(__name__)
@@ -19,6 +19,13 @@ MAX_BATCHES_PER_SWEEP = 500
 async def apply_retention(database: Database) -> None:
     """Any number of replicas may sweep at once; each skips the runs that another is deleting."""
     await rounds.visit(await erasures.workspaces_with_retention(database), partial(_sweep, database))
+    while await rounds.visit(await files.workspaces_with_expired(database), partial(_sweep_files, database)):
+        pass
+
+
+async def _sweep_files(database: Database, workspace_id: UUID) -> bool:
+    async with rounds.with_lock_timeout(database, workspace_id) as connection:
+        return await files.delete_expired(connection)
 
 
 async def _sweep(database: Database, workspace_id: UUID) -> None:

@@ -3,24 +3,37 @@
 import asyncio
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import partial
 
-from ports_admission import approvals, erasure, evals, starts
+from ports_admission import approvals, erasure, evals, starts, waits
 from ports_admission.cancels import announce_cancels
+from ports_admission.claims import Claims
 from ports_admission.eval_runner import EvalRunner
 from ports_admission.settings import AdmissionSettings
-from ports_admission.store import agents, runs
+from ports_admission.store import agents, runs, threads
 from ports_common.auth.callers import Authenticator, Caller
 from ports_common.auth.keys import Scope
 from ports_common.base.errors import Refusal
-from ports_common.base.wire import given_fields
+from ports_common.base.wire import given_fields, to_message
 from ports_common.database.pool import Database
 from ports_common.editing.preconditions import Precondition
 from ports_common.editing.store import tags
 from ports_common.evals.golden import NewEval, Promotion
-from ports_common.runs.requests import Decision, Fork, NewFeedback, NewRun
+from ports_common.runs.requests import (
+    Answer,
+    ClaimRequest,
+    Decision,
+    Fork,
+    NewEvent,
+    NewFeedback,
+    NewRun,
+    ThreadChanges,
+    ThreadName,
+)
 from ports_common.runs.shapes import Run
 from ports_common.runs.status import ACTIVE
 from ports_common.runs.store import read_run
+from ports_common.runs.threads import named_by, read_thread
 from ports_common.runs.views import reached, run_message
 from ports_common.service.bus import Bus
 from ports_common.service.rpc import Context, caller_of, metadata_of, parse_id, rpc
@@ -29,11 +42,14 @@ from ports_protos.v1 import admission_pb2_grpc, evals_pb2, runs_pb2
 
 
 class AdmissionServicer(admission_pb2_grpc.AdmissionServicer):
-    def __init__(self, database: Database, bus: Bus, settings: AdmissionSettings, eval_runner: EvalRunner) -> None:
+    def __init__(
+        self, database: Database, bus: Bus, settings: AdmissionSettings, eval_runner: EvalRunner, claims: Claims
+    ) -> None:
         self._database = database
         self._bus = bus
         self._settings = settings
         self._eval_runner = eval_runner
+        self._claims = claims
         self._authenticator = Authenticator(database, settings.requests_per_second)
 
     @rpc
@@ -42,9 +58,9 @@ class AdmissionServicer(admission_pb2_grpc.AdmissionServicer):
         new = NewRun.parse(given_fields(request, "agent", "idempotency_key"))
         with _hiding_spend(caller):
             run = await starts.create(
-                self._database, self._settings, caller, request.agent, new, request.idempotency_key
+                self._database, self._bus, self._settings, caller, request.agent, new, request.idempotency_key
             )
-        await self._bus.announce_queued()
+        await (self._announce_requeued(run) if new.on_busy == "steer" else self._bus.announce_queued())
         return run_message(run, caller)
 
     @rpc
@@ -72,6 +88,54 @@ class AdmissionServicer(admission_pb2_grpc.AdmissionServicer):
         run = await approvals.decide(self._database, caller, parse_id(request.run_id, "run_id"), decision)
         await self._announce_requeued(run)
         return run_message(run, caller)
+
+    @rpc
+    async def AnswerWait(self, request: pb.AnswerWaitRequest, context: Context) -> runs_pb2.Run:
+        caller = await caller_of(context, self._authenticator, Scope.AGENTS_RUN, Scope.TOOLS_SERVE)
+        answer = Answer.parse(given_fields(request, "run_id", "wait_id"))
+        run_id, wait_id = parse_id(request.run_id, "run_id"), parse_id(request.wait_id, "wait_id")
+        run = await waits.answer(self._database, caller, run_id, wait_id, answer)
+        await self._announce_requeued(run)
+        return run_message(run, caller)
+
+    @rpc
+    async def PostEvent(self, request: pb.PostEventRequest, context: Context) -> runs_pb2.Run:
+        caller = await caller_of(context, self._authenticator, Scope.AGENTS_RUN)
+        event = NewEvent.parse(given_fields(request, "run_id", "idempotency_key"))
+        run_id = parse_id(request.run_id, "run_id")
+        run = await waits.post_event(self._database, caller, run_id, event, request.idempotency_key)
+        await self._announce_requeued(run)
+        return run_message(run, caller)
+
+    @rpc
+    async def ClaimWaits(self, request: pb.ClaimWaitsRequest, context: Context) -> pb.ClaimWaitsResponse:
+        caller = await caller_of(context, self._authenticator, Scope.TOOLS_SERVE)
+        check_key = partial(
+            self._authenticator.identify, metadata_of(context)["authorization"], str(caller.workspace_id)
+        )
+        claimed = await self._claims.take(caller, ClaimRequest.parse(given_fields(request)), check_key)
+        return pb.ClaimWaitsResponse(items=[to_message(runs_pb2.Wait, wait) for wait in claimed])
+
+    @rpc
+    async def UpdateThread(self, request: pb.UpdateThreadRequest, context: Context) -> runs_pb2.Thread:
+        caller = await caller_of(context, self._authenticator, Scope.AGENTS_RUN)
+        caller.require(Scope.RUNS_READ)
+        name = named_by(caller, ThreadName.parse(given_fields(request, "title")))
+        changes = ThreadChanges.parse({"title": request.title if request.HasField("title") else None})
+        async with self._database.workspace(caller.workspace_id) as connection:
+            await threads.set_title(connection, name, changes.title)
+            # A thread that the caller does not reach is refused here, which takes the title back.
+            return to_message(runs_pb2.Thread, await read_thread(connection, caller, name))
+
+    @rpc
+    async def DeleteThread(self, request: pb.DeleteThreadRequest, context: Context) -> pb.DeleteThreadResponse:
+        caller = await caller_of(context, self._authenticator, Scope.AGENTS_RUN)
+        caller.require_allowance("deleteThread")
+        if not caller.end_user:
+            caller.require(Scope.ADMIN)
+        name = named_by(caller, ThreadName.parse(given_fields(request)))
+        await erasure.erase_thread(self._database, self._bus, caller, name)
+        return pb.DeleteThreadResponse()
 
     @rpc
     async def CancelRun(self, request: pb.CancelRunRequest, context: Context) -> runs_pb2.Run:

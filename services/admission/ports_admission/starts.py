@@ -5,9 +5,10 @@ from dataclasses import replace
 from datetime import datetime
 from uuid import UUID
 
+from ports_admission.cancels import announce_cancels
 from ports_admission.idempotency import replay_of
 from ports_admission.settings import AdmissionSettings
-from ports_admission.store import agents, runs
+from ports_admission.store import agents, files, runs, threads
 from ports_admission.store.evals import PendingResult
 from ports_admission.store.runs import Admission
 from ports_admission.store.schedules import DueSchedule
@@ -15,24 +16,67 @@ from ports_common.auth.callers import Caller, EndUser
 from ports_common.auth.keys import Scope
 from ports_common.base.errors import Refusal
 from ports_common.database.pool import Connection, Database
+from ports_common.runs.files import MAX_RUN_FILE_BYTES, File
 from ports_common.runs.requests import Fork, NewRun
 from ports_common.runs.shapes import Run
 from ports_common.runs.status import Policy
 from ports_common.runs.steps import Resume, StepKind
 from ports_common.runs.store import read_run
 from ports_common.runs.views import reached, reaches
+from ports_common.service.bus import Bus
 
 
 async def create(
-    database: Database, settings: AdmissionSettings, caller: Caller, agent: str, new: NewRun, idempotency_key: str
+    database: Database,
+    bus: Bus,
+    settings: AdmissionSettings,
+    caller: Caller,
+    agent: str,
+    new: NewRun,
+    idempotency_key: str,
 ) -> Run:
-    new, sent = _bind_to_token(caller, agent, new), new.metadata
+    """With `steer`, the run may be one that was under way."""
+    if new.history:
+        caller.refuse_end_user("give a run a history")
+    new, sent = _bind_to_token(caller, agent, new), new
     request = [agent, new.model_dump(exclude={"metadata"}, exclude_defaults=True), sorted(new.metadata.items())]
     admission = replace(_requested_by(caller, settings, agent, new), replay=replay_of(caller, idempotency_key, request))
     if token := caller.end_user:
-        minted = new.model_copy(update={"metadata": token.metadata, "visible_to_subject": True})
-        admission = replace(admission, new=minted, client_metadata=sent)
+        minted = {"metadata": token.metadata, "context": token.context, "visible_to_subject": True}
+        own_context = {key: value for key, value in (sent.context or {}).items() if key not in (token.context or ())}
+        admission = replace(
+            admission, new=new.model_copy(update=minted), client_metadata=sent.metadata, client_context=own_context
+        )
+    if new.attachments:
+        admission = replace(admission, attachments=await _find_attachments(database, caller, new))
+    if new.on_busy == "interrupt" and new.thread_id:
+        return await _interrupt(database, bus, admission)
     return await runs.admit(database, admission)
+
+
+async def _find_attachments(database: Database, caller: Caller, new: NewRun) -> list[File]:
+    async with database.workspace(caller.workspace_id, read_only=True) as connection:
+        found = await files.find_for(connection, new.attachments, new.subject, by_token=caller.end_user is not None)
+    if missing := set(new.attachments) - {file.id for file in found}:
+        raise Refusal(
+            "invalid_request",
+            f"attachments: there is no file {min(missing)} for this subject. One that no run has is kept for a day.",
+        )
+    if sum(file.size for file in found) > MAX_RUN_FILE_BYTES:
+        raise Refusal("too_large", f"attachments: together they may be {MAX_RUN_FILE_BYTES >> 20} MiB.")
+    return found
+
+
+async def _interrupt(database: Database, bus: Bus, admission: Admission) -> Run:
+    """One commit, so that a request which is refused or repeated cancels nothing."""
+    async with database.workspace(admission.workspace_id) as connection:
+        await runs.lock_workspace(connection)
+        if admission.replay and (earlier := await runs.find_replay(connection, admission.replay)):
+            return earlier
+        cancelled = await threads.interrupt(connection, admission.agent, admission.new)
+        run = await runs.admit_within(connection, admission)
+    await announce_cancels(bus, cancelled)
+    return run
 
 
 async def create_unattended(
@@ -73,7 +117,11 @@ async def fork(
             visible = new.visible_to_subject and fork.version == await agents.current_version(connection, source.agent)
             new = new.model_copy(update={"version": fork.version, "visible_to_subject": visible})
         admission = replace(
-            _requested_by(caller, settings, source.agent, new), replay=replay, client_metadata=source.client_metadata
+            _requested_by(caller, settings, source.agent, new),
+            replay=replay,
+            client_metadata=source.client_metadata,
+            client_context=source.client_context,
+            attachments=source.attachments,
         )
         run = await runs.admit_within(connection, admission)
         if run.id == admission.id:  # otherwise a racing request with the same key made it

@@ -14,6 +14,7 @@ from ports_gateway.routes import (
     agents,
     evals,
     feedback,
+    files,
     golden_sets,
     keys,
     knowledge,
@@ -21,8 +22,10 @@ from ports_gateway.routes import (
     run_commands,
     run_reads,
     schedules,
+    threads,
     tokens,
     tools,
+    waits,
     webhooks,
     workspaces,
 )
@@ -34,6 +37,9 @@ MAX_BODY_BYTES = 3 * 1024 * 1024
 ROUTES = (
     run_commands,
     run_reads,
+    waits,
+    threads,
+    files,
     agents,
     knowledge,
     tools,

@@ -11,7 +11,8 @@ from pydantic import Field, JsonValue
 from ports_common.base.shapes import Usd
 from ports_common.base.wire import FromMessage
 from ports_common.runs.citations import Citation
-from ports_common.runs.shapes import RepeatedCall, RunEffect
+from ports_common.runs.files import File
+from ports_common.runs.shapes import RepeatedCall, RunEffect, Wait
 from ports_common.runs.steps import ShownCall
 from ports_protos.v1 import streamer_pb2
 
@@ -53,6 +54,19 @@ class SuspendedFrame(FromMessage):
     can_decide: bool
 
 
+class WaitingFrame(FromMessage):
+    type: Literal["waiting"]
+    waits: list[Wait]
+    """All that are open, approvals among them."""
+
+
+class MessageFrame(FromMessage):
+    type: Literal["message"]
+    index: int
+    text: str
+    attachments: list[File]
+
+
 class FinalFrame(FromMessage):
     type: Literal["final"]
     status: str
@@ -83,12 +97,16 @@ class DeltaFrame(FromMessage):
     text: str
 
 
-Frame: TypeAlias = ModelCallFrame | ToolCallFrame | SuspendedFrame | FinalFrame | ErrorFrame | DeltaFrame
+Frame: TypeAlias = (
+    ModelCallFrame | ToolCallFrame | MessageFrame | SuspendedFrame | WaitingFrame | FinalFrame | ErrorFrame | DeltaFrame
+)
 
 _SHAPES: dict[str, type[Frame]] = {
     "model_call": ModelCallFrame,
     "tool_call": ToolCallFrame,
     "suspended": SuspendedFrame,
+    "waiting": WaitingFrame,
+    "message": MessageFrame,
     "final": FinalFrame,
     "error": ErrorFrame,
     "delta": DeltaFrame,
@@ -130,5 +148,5 @@ def _encode(message: streamer_pb2.Frame) -> bytes:
         return b""
     frame = _SHAPES[kind].of(getattr(message, kind), type=kind)
     data = frame.model_dump_json()
-    step_id = str(frame.index) if isinstance(frame, ModelCallFrame | ToolCallFrame) else None
+    step_id = str(frame.index) if isinstance(frame, ModelCallFrame | ToolCallFrame | MessageFrame) else None
     return format_sse_event(data_str=data if data.isascii() else data.translate(_LINE_BREAKS), id=step_id)

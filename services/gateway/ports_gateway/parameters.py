@@ -29,6 +29,7 @@ Limit = Annotated[int, Query(ge=1, le=MAX_PAGE_SIZE, description="The most items
 Cursor = Annotated[str | None, Query(max_length=4000, description="The `nextCursor` of the previous page.")]
 PathName = Annotated[str, Path(pattern=NAME_PATTERN)]
 Filter = Annotated[str | None, Query(min_length=1, max_length=255)]
+AnyOf = Annotated[list[str] | None, Query(description="Any of these. Repeat it, or separate them by commas.")]
 IdempotencyKey = Annotated[
     str | None,
     Header(alias="Idempotency-Key", max_length=255, description="A repeat with this key returns what the first made."),
@@ -36,3 +37,7 @@ IdempotencyKey = Annotated[
 Wait = Annotated[
     float, Query(ge=0, le=MAX_WAIT_SECONDS, description="Seconds to wait first for the run to end or suspend.")
 ]
+
+
+def split_commas(values: list[str] | None) -> list[str]:
+    return [part.strip() for value in values or () for part in value.split(",") if part.strip()]

@@ -1,5 +1,6 @@
 """What stands before the router."""
 
+import re
 from http import HTTPStatus
 from urllib.parse import unquote_to_bytes
 
@@ -11,6 +12,8 @@ from ports_common.service.bytes_in_flight import SMALL_BYTES
 from ports_common.service.problems import MEDIA_TYPE, problem_response
 from ports_gateway.parameters import API_PREFIX
 from ports_gateway.problems import too_large
+
+_ENDS_IN_A_LABEL = re.compile(rf"{API_PREFIX}/(subjects|agents/[^/%]+/threads)/".encode())
 
 
 class RequestScreen:
@@ -56,8 +59,8 @@ def _counting_values(scope: Scope, receive: Receive) -> Receive:
 def _fault_in_url(scope: Scope) -> str | None:
     if "\0" in scope["path"] or b"\0" in unquote_to_bytes(scope["query_string"]):
         return "The URL holds a NUL character (%00)."
-    # Routing would take it for a separator. Only a subject, which ends its path, may hold one.
-    if b"%2f" in scope["raw_path"].lower() and not scope["path"].startswith(f"{API_PREFIX}/subjects/"):
+    # Routing would take it for a separator. Only a subject or a thread's id, which ends its path, may hold one.
+    if b"%2f" in scope["raw_path"].lower() and not _ENDS_IN_A_LABEL.match(scope["raw_path"]):
         return "An id or a name in a path cannot hold a slash (%2F)."
     return None
 

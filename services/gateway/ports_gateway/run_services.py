@@ -10,6 +10,7 @@ from typing import Any, Self, TypeAlias, TypeVar
 import grpc
 
 from ports_common.base.errors import Refusal, Unavailable
+from ports_common.runs.views import awaited_in
 from ports_common.service.bytes_in_flight import SMALL_BYTES, Room
 from ports_common.service.lifecycle import in_background
 from ports_common.service.rpc import ATTACHED_KEY, open_channel, refusal_from
@@ -58,6 +59,10 @@ class RunServices:
             async with in_background(services._cut_long_calls_at_shutdown()):
                 yield services
 
+    @property
+    def stopping(self) -> bool:
+        return self._stopping.is_set()
+
     async def command(
         self,
         method: Callable[..., Awaitable[Reply]],
@@ -99,7 +104,8 @@ class RunServices:
         When a streamer goes away this carries on from its cursor on another, so the client sees no gap. It does
         the same after waiting for room for a large event, so that it holds nothing while it waits.
         """
-        attached, lost_at, last_approval = False, None, None
+        attached, lost_at = False, None
+        announced: tuple[str, ...] = ()
         await _connected(self._streamer_channel)
         while not self._stopping.is_set() and (lost_at is None or time.monotonic() - lost_at < REATTACH_SECONDS):
             call = self.streamer.StreamRun(request, metadata=tuple(credentials))
@@ -112,15 +118,15 @@ class RunServices:
                         attached = True
                         yield b""
                     while isinstance(frame := await call.read(), pb.Frame):
-                        kind = frame.WhichOneof("frame")
-                        event = to_event(frame) if kind != "suspended" or frame.suspended.id != last_approval else b""
+                        kind, awaited = frame.WhichOneof("frame"), awaited_in(frame)
+                        event = b"" if awaited and awaited == announced else to_event(frame)
                         if len(event) > SMALL_BYTES and not await room.take(COPIES_OF_EVENT * len(event)):
                             room_wanted = COPIES_OF_EVENT * len(event)
                             del frame, event
                             break
-                        if kind in ("model_call", "tool_call"):
+                        if kind in ("model_call", "tool_call", "message"):
                             request.after = getattr(frame, kind).index
-                        last_approval = frame.suspended.id or last_approval
+                        announced = awaited or announced
                         del frame  # or else every open stream would keep its last one
                         yield event
                         if len(event) > SMALL_BYTES:

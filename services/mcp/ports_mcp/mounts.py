@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 
 from ports_common.agents import store as agents
-from ports_common.agents.config import Area
+from ports_common.agents.config import Area, matches
 from ports_common.auth.callers import Caller
 from ports_common.base.egress import EgressGuard
 from ports_common.base.secret_box import SecretBox
@@ -43,9 +43,9 @@ class Mounts:
         async with self._database.workspace(caller.workspace_id, read_only=True) as connection:
             agent = await agents.read_current(connection, slug)
         tools = {
-            tool.name: tool
+            tool.name: self._served[tool.name]
             for tool in reachable_tools(self._registry, agent.config, agent.capability_lock)
-            if tool.name in self._served and not agent.config.needs_approval(tool.name)
+            if tool.name in self._served and not matches(agent.config.guarded_tools, tool.name)
         }
         context = ToolContext(
             self._database, self._secrets, self._egress, caller.workspace_id, agent.config.kb_scope, agent=slug

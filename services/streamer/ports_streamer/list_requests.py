@@ -6,7 +6,8 @@ from typing import Any
 from uuid import UUID
 
 from ports_common.base.errors import Refusal
-from ports_common.base.paging import DEFAULT_PAGE_SIZE, MAX_PAGE_SIZE, decode_cursor
+from ports_common.base.paging import DEFAULT_PAGE_SIZE, MAX_PAGE_SIZE, decode_cursor, encode_cursor
+from ports_common.runs.shapes import Approval, Run, Wait
 from ports_common.service.rpc import parse_id
 
 
@@ -19,6 +20,10 @@ def page_limit(request: Any) -> int:
 
 def time_cursor(request: Any) -> tuple[datetime, UUID] | None:
     return decode_cursor(request.cursor, tuple[datetime, UUID])
+
+
+def cursor_after(page: Sequence[Run | Approval | Wait], more: bool) -> str:
+    return encode_cursor((page[-1].created_at, page[-1].id)) if more else ""
 
 
 def text_filter(request: Any, field: str) -> str | None:

@@ -4,13 +4,14 @@ from collections.abc import AsyncIterator
 
 from ports_common.auth.callers import Caller
 from ports_common.runs.status import ACTIVE, RunStatus
+from ports_common.runs.views import awaited_in
 from ports_protos.v1.streamer_pb2 import DeltaFrame, Frame
 from ports_streamer.frames import closing_frame
 from ports_streamer.run_tail import RunTail
 
 
 async def frames(tail: RunTail, caller: Caller, next_index: int, *, follow: bool) -> AsyncIterator[Frame]:
-    announced_approval = None
+    announced = None
     live_sent = (-1, 0, 0)  # the index, attempt and offset up to which live text has gone out
     while True:
         changed, run = tail.changed, tail.run
@@ -23,9 +24,9 @@ async def frames(tail: RunTail, caller: Caller, next_index: int, *, follow: bool
         if run.status not in ACTIVE or (run.status == RunStatus.SUSPENDED and not follow):
             yield closing_frame(run, caller)
             return
-        if run.pending_approval and run.pending_approval.id != announced_approval:
-            announced_approval = run.pending_approval.id
-            yield closing_frame(run, caller)
+        if run.status == RunStatus.SUSPENDED and awaited_in(pause := closing_frame(run, caller)) != announced:
+            announced = awaited_in(pause)
+            yield pause
         # Text can outrun the steps before it, so it waits until it is next.
         if (live := tail.live) and live.index == next_index and (live.index, live.attempt, live.end) > live_sent:
             offset = live_sent[2] if live_sent[:2] == (live.index, live.attempt) else 0

@@ -127,7 +127,7 @@ class RunTail:
                 self._row_due = 0
 
     def _visible_state(self) -> object:
-        return self._run and (self._run.status, self._run.pending_approval, self.step_count)
+        return self._run and (self._run.status, self._run.waits, self._run.pending_approval, self.step_count)
 
     async def _read(self) -> None:
         now, run = time.monotonic(), self._run

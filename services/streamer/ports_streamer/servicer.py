@@ -1,9 +1,8 @@
-"""The Streamer service's reads of runs, each authenticated and validated. It inherits the reports."""
+"""The Streamer service's reads of runs, each authenticated and validated. It inherits threads and reports."""
 
 import asyncio
-from collections.abc import Sequence
 from contextlib import suppress
-from typing import Annotated, cast
+from typing import Annotated, cast, get_args
 from uuid import UUID
 
 from pydantic import Field
@@ -11,21 +10,21 @@ from pydantic import Field
 from ports_common.auth.callers import Authenticator, Caller
 from ports_common.auth.keys import Scope
 from ports_common.base.errors import Refusal, Unavailable
-from ports_common.base.fair_share import FairShare
 from ports_common.base.paging import MAX_PAGE_SIZE, decode_cursor, encode_cursor
 from ports_common.database.pool import Database
 from ports_common.runs.requests import MAX_INT32, MAX_WAIT_SECONDS
-from ports_common.runs.shapes import Approval, Run
+from ports_common.runs.shapes import Run
 from ports_common.runs.status import IN_PROGRESS, RunStatus
-from ports_common.runs.steps import EFFECT_STATUSES
+from ports_common.runs.steps import EFFECT_STATUSES, WaitKind
 from ports_common.runs.store import read_run
-from ports_common.runs.views import approval_message, reached, run_message, step_message
+from ports_common.runs.views import approval_message, reached, run_message, step_message, wait_message
 from ports_common.service.rpc import ATTACHED_KEY, Context, caller_of, metadata_of, parse_id, rpc
 from ports_common.service.stream_limit import StreamLimit
 from ports_protos.v1 import streamer_pb2 as pb
 from ports_protos.v1 import streamer_pb2_grpc
 from ports_streamer.key_watch import KeyWatch
 from ports_streamer.list_requests import (
+    cursor_after,
     id_filter,
     page_limit,
     require_known,
@@ -33,16 +32,14 @@ from ports_streamer.list_requests import (
     time_cursor,
     time_filter,
 )
-from ports_streamer.reports import Reports
 from ports_streamer.run_stream import frames
 from ports_streamer.settings import StreamerSettings
 from ports_streamer.store import listings, steps
 from ports_streamer.tails import Tails
+from ports_streamer.threads import Threads
 
 # A reader that takes no frame for this long is dropped. It can resume by index.
 SLOW_READER_SECONDS = 60
-# A page can be megabytes. With these shared out, the pool has connections left for following runs.
-PAGES_READ_AT_ONCE = 5
 # The gateway reads a run that is larger than this afresh, once it has its turn.
 FIRST_PAGE_BYTES = 500_000
 
@@ -51,12 +48,11 @@ _APPROVAL_STATUSES = {"decided": _DECIDED, "all": ("pending", *_DECIDED)} | {s: 
 _STEP_CURSOR = cast(type[int], Annotated[int, Field(ge=0, le=MAX_INT32, strict=True)])
 
 
-class StreamerServicer(Reports, streamer_pb2_grpc.StreamerServicer):
+class StreamerServicer(Threads, streamer_pb2_grpc.StreamerServicer):
     def __init__(self, database: Database, tails: Tails, settings: StreamerSettings) -> None:
         super().__init__(database, Authenticator(database, settings.requests_per_second))
         self._tails = tails
         self._keys = KeyWatch(self._authenticator)
-        self._pages = FairShare(PAGES_READ_AT_ONCE)
         self._limit = StreamLimit(settings.max_streams_per_workspace)
 
     @rpc
@@ -99,27 +95,32 @@ class StreamerServicer(Reports, streamer_pb2_grpc.StreamerServicer):
             effects=list(request.effect),
         )
         after = time_cursor(request)
-        async with self._pages.take(caller.workspace_id), self._database.workspace(caller.workspace_id) as connection:
+        async with self._page(caller) as connection:
             found, more = await listings.list_runs(connection, wanted, caller.end_user, after, page_limit(request))
         return pb.ListRunsResponse(
-            items=[run_message(run, caller) for run in found], next_cursor=_cursor_after(found, more)
+            items=[run_message(run, caller) for run in found], next_cursor=cursor_after(found, more)
         )
 
     @rpc
     async def ListApprovals(self, request: pb.ListApprovalsRequest, context: Context) -> pb.ListApprovalsResponse:
         caller = await caller_of(context, self._authenticator, Scope.RUNS_READ)
         require_known("status", request.status, _APPROVAL_STATUSES)
-        wanted = listings.ApprovalFilter(
-            statuses=[status for name in request.status or ["pending"] for status in _APPROVAL_STATUSES[name]],
-            run_id=id_filter(request, "run_id"),
-            agent=text_filter(request, "agent"),
-            subject=text_filter(request, "subject"),
-        )
-        after = time_cursor(request)
-        async with self._pages.take(caller.workspace_id), self._database.workspace(caller.workspace_id) as connection:
+        statuses = [status for name in request.status or ["pending"] for status in _APPROVAL_STATUSES[name]]
+        wanted, after = _wait_filter(request, statuses), time_cursor(request)
+        async with self._page(caller) as connection:
             found, more = await listings.list_approvals(connection, wanted, caller.end_user, after, page_limit(request))
         items = [approval_message(approval, caller) for approval in found]
-        return pb.ListApprovalsResponse(items=items, next_cursor=_cursor_after(found, more))
+        return pb.ListApprovalsResponse(items=items, next_cursor=cursor_after(found, more))
+
+    @rpc
+    async def ListWaits(self, request: pb.ListWaitsRequest, context: Context) -> pb.ListWaitsResponse:
+        caller = await caller_of(context, self._authenticator, Scope.RUNS_READ)
+        require_known("kind", request.kind, get_args(WaitKind))
+        wanted, after = _wait_filter(request, list(request.kind)), time_cursor(request)
+        async with self._page(caller) as connection:
+            found, more = await listings.list_waits(connection, wanted, caller.end_user, after, page_limit(request))
+        items = [wait_message(wait, caller) for wait in found]
+        return pb.ListWaitsResponse(items=items, next_cursor=cursor_after(found, more))
 
     @rpc
     async def StreamRun(self, request: pb.StreamRunRequest, context: Context) -> None:  # type: ignore[override]
@@ -163,13 +164,15 @@ class StreamerServicer(Reports, streamer_pb2_grpc.StreamerServicer):
         )
 
 
+def _wait_filter(request: pb.ListApprovalsRequest | pb.ListWaitsRequest, any_of: list[str]) -> listings.WaitFilter:
+    return listings.WaitFilter(
+        any_of, id_filter(request, "run_id"), text_filter(request, "agent"), text_filter(request, "subject")
+    )
+
+
 async def _write(context: Context, frame: pb.Frame) -> None:
     try:
         async with asyncio.timeout(SLOW_READER_SECONDS):
             await context.write(frame)
     except TimeoutError:
         raise Unavailable("The reader of this stream") from None
-
-
-def _cursor_after(page: Sequence[Run | Approval], more: bool) -> str:
-    return encode_cursor((page[-1].created_at, page[-1].id)) if more else ""

@@ -7,7 +7,7 @@ import re
 from itertools import takewhile
 
 from tests.support.model_server.openai_wire import NAME, thirds
-from tests.support.model_server.scripts import Call, Message, Request, require
+from tests.support.model_server.scripts import Call, Message, Request, require, user_messages
 
 MODEL = "anthropic/claude-opus-5-5"
 BASE_PATH = ""
@@ -70,6 +70,10 @@ def _blocks(content):
     return blocks
 
 
+def _said(block):
+    return block["text"] if block["type"] == "text" else (block["source"]["media_type"], block["source"]["data"])
+
+
 def _messages(body):
     messages, unanswered, used_ids = [], set(), set()
     roles = [message["role"] for message in body["messages"]]
@@ -84,7 +88,7 @@ def _messages(body):
                     messages.append(Message("tool", _result_text(block), call_id=block["tool_use_id"]))
                 else:
                     require(not unanswered, f"tool_use ids without tool_result blocks after them: {unanswered}")
-                    messages.append(Message("user", block["text"]))
+            messages += user_messages(_said(block) for block in blocks if block["type"] != "tool_result")
         require(not unanswered, f"tool_use ids without tool_result blocks after them: {unanswered}")
         if message["role"] == "user":
             continue

@@ -5,7 +5,7 @@ import hashlib
 import json
 import re
 
-from tests.support.model_server.scripts import Call, Message, Request, count_tokens, require
+from tests.support.model_server.scripts import Call, Message, Request, count_tokens, require, user_messages
 
 MODEL = "gemini/gemini-3.5-flash"
 BASE_PATH = "/v1beta"
@@ -14,7 +14,7 @@ _NAME = re.compile(r"[a-zA-Z_][a-zA-Z0-9_.:-]{0,63}")
 # In place of a signature, this switches the API's check off and loses the reasoning.
 _PLACEHOLDER = base64.b64encode(b"skip_thought_signature_validator").decode()
 _FIELDS = {"contents", "systemInstruction", "tools", "toolConfig", "generationConfig", "safetySettings"}
-_PART_FIELDS = {"text", "thought", "thoughtSignature", "functionCall", "functionResponse"}
+_PART_FIELDS = {"inline_data", "text", "thought", "thoughtSignature", "functionCall", "functionResponse"}
 _FINISH_REASONS = {"length": "MAX_TOKENS", "refusal": "PROHIBITED_CONTENT", "content_filter": "SAFETY"}
 _STATUSES = {400: "INVALID_ARGUMENT", 401: "UNAUTHENTICATED", 429: "RESOURCE_EXHAUSTED", 503: "UNAVAILABLE"}
 
@@ -66,7 +66,7 @@ def _messages(body):
         functions = [part["functionCall"] for part in calling]
         unanswered = tuple(Call(call["name"], call.get("args", {}), call.get("id")) for call in functions)
         if content.get("role", "user") == "user":
-            messages += [Message("user", text) for text in texts]
+            messages += user_messages(_said(part) for part in parts if "functionResponse" not in part)
             continue
         require(content["role"] == "model" and messages, "A model turn must follow a user turn")
         require(all(_NAME.fullmatch(call.name) for call in unanswered), "Invalid name in a function call")
@@ -77,6 +77,10 @@ def _messages(body):
         messages.append(Message("assistant", "".join(texts), unanswered, unsigned=unsigned))
     require(not unanswered and messages[-1].role != "assistant", "The last turn must be the user's")
     return messages
+
+
+def _said(part):
+    return (part["inline_data"]["mime_type"], part["inline_data"]["data"]) if "inline_data" in part else part["text"]
 
 
 def _signature(earlier):

@@ -4,7 +4,7 @@ import itertools
 import json
 import re
 
-from tests.support.model_server.scripts import Call, Message, Request, require
+from tests.support.model_server.scripts import Call, Message, Request, from_data_url, require, user_message
 
 MODEL = "openai/scripted"
 BASE_PATH = "/v1"
@@ -31,7 +31,8 @@ def parse(path, body):
 
     system, messages, unanswered = [], [], set()
     for message in body["messages"]:
-        role, text = message["role"], _text(message.get("content"))
+        role, parts = message["role"], _parts(message.get("content"))
+        text = "".join(part for part in parts if isinstance(part, str))
         require(message.keys() <= _MESSAGE_FIELDS, f"Unknown message fields {sorted(message.keys() - _MESSAGE_FIELDS)}")
         if role == "tool":
             require(message["tool_call_id"] in unanswered, "A 'tool' message must answer a preceding tool call, once")
@@ -49,7 +50,7 @@ def parse(path, body):
         if role in ("system", "developer"):
             system.append(text)
         else:
-            messages.append(Message(role, text, calls))
+            messages.append(user_message(*parts) if role == "user" else Message(role, text, calls))
     require(not unanswered, f"These tool calls have no 'tool' message after them: {sorted(unanswered)}")
     require(messages, "'messages' needs a message from the user")
 
@@ -59,11 +60,16 @@ def parse(path, body):
     return Request(body["model"], "\n".join(system), messages, tools, choice, limit, bool(body.get("stream")), body)
 
 
-def _text(content):
-    if not isinstance(content, list):
-        return content or ""
-    require(all(part.keys() == {"type", "text"} for part in content), "Unknown field in a content part")
-    return "".join(part["text"] for part in content)
+def _parts(content):
+    return list(map(_part, content)) if isinstance(content, list) else [content or ""]
+
+
+def _part(part):
+    require(part.keys() == {"type", part["type"]}, "Unknown field in a content part")
+    if part["type"] == "file":
+        require(part["file"]["filename"], "A file needs a filename")
+        return from_data_url(part["file"]["file_data"])
+    return from_data_url(part["image_url"]["url"]) if part["type"] == "image_url" else part["text"]
 
 
 def _call(call):

@@ -4,7 +4,7 @@ import json
 import secrets
 
 from tests.support.model_server import openai_wire
-from tests.support.model_server.scripts import Call, Message, Request, require
+from tests.support.model_server.scripts import Call, Message, Request, from_data_url, require, user_message
 
 MODEL = "openai/responses/gpt-5-mini"
 BASE_PATH = "/v1"
@@ -45,6 +45,8 @@ def parse(path, body):
             require(kind == "message", f"Item {item.get('id')} not found: it was not stored")
             if item["role"] in ("system", "developer"):
                 system.append(_text(item["content"]))
+            elif item["role"] == "user":
+                messages.append(user_message(*_parts(item["content"])))
             else:
                 messages.append(Message(item["role"], _text(item["content"])))
     require(not unanswered, f"These function calls have no output: {sorted(unanswered)}")
@@ -55,6 +57,12 @@ def parse(path, body):
 
 def _text(content):
     return content if isinstance(content, str) else "".join(part["text"] for part in content)
+
+
+def _parts(content):
+    if isinstance(content, str):
+        return [content]
+    return [part.get("text") or from_data_url(part.get("image_url") or part["file_data"]) for part in content]
 
 
 def _sealed(item_id):

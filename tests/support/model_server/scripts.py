@@ -1,12 +1,16 @@
 """What a test tells the model server to say, and what the server heard."""
 
 import asyncio
+import base64
 import json
+import re
 from collections import Counter
 from dataclasses import dataclass, field
 from decimal import Decimal
 
 WAIT_SECONDS = 60
+FILE_TOKENS = 1000
+_BRIEFING = re.compile(r"\n\n\[The date and time: .*\](?:\n\[(?:Context|Your notes) .*\])*")
 
 
 @dataclass(frozen=True)
@@ -98,6 +102,31 @@ class Message:
     call_id: str | None = None
     # Why the wire would refuse these tool calls as its own model's: their signed thinking is missing.
     unsigned: str | None = None
+    # The lines of a user message in which Ports gives the time and the context. They are not in `text`.
+    briefing: str = ""
+    # The media type and the bytes of each.
+    files: tuple[tuple[str, bytes], ...] = ()
+
+
+def user_message(*parts):
+    """Each part is text, or a file as a data URL or as its media type and base64."""
+    text = "".join(part for part in parts if isinstance(part, str))
+    files = tuple((part[0], base64.b64decode(part[1])) for part in parts if not isinstance(part, str))
+    return Message("user", _BRIEFING.sub("", text), briefing="".join(_BRIEFING.findall(text)), files=files)
+
+
+def user_messages(parts):
+    """For the wires that merge a user's messages into one. What Ports adds to a message starts with a bracket."""
+    groups = []
+    for part in parts:
+        if not groups or (isinstance(part, str) and not part.startswith("\n\n[")):
+            groups.append([])
+        groups[-1].append(part)
+    return [user_message(*group) for group in groups]
+
+
+def from_data_url(url):
+    return re.fullmatch(r"data:([\w/]+);base64,(.*)", url).groups()
 
 
 @dataclass
@@ -136,8 +165,8 @@ class Request:
     def input_tokens(self):
         texts = [self.system, json.dumps(self.tools) if self.tools else ""]
         for message in self.messages:
-            texts += [message.text, *(call.name + call.arguments_text for call in message.calls)]
-        return count_tokens("".join(texts)) + 3 * len(self.messages)
+            texts += [message.text, message.briefing, *(call.name + call.arguments_text for call in message.calls)]
+        return count_tokens("".join(texts)) + sum(3 + FILE_TOKENS * len(message.files) for message in self.messages)
 
     async def wait_for_hang_up(self):
         await asyncio.wait_for(self.hung_up.wait(), WAIT_SECONDS)

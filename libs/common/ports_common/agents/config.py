@@ -1,6 +1,7 @@
 """An agent version's configuration: immutable once stored, and addressed by the hash of its content."""
 
 import hashlib
+from collections.abc import Iterable
 from decimal import Decimal
 from enum import StrEnum
 from fnmatch import fnmatchcase
@@ -9,6 +10,8 @@ from typing import Annotated, Literal, Self
 
 from pydantic import Field, ValidationInfo, model_validator
 
+from ports_common.agents.approval_rules import ApprovalRule, ToolPattern
+from ports_common.agents.caller_tools import DISTINCT_NAMES, CallerTool
 from ports_common.base.errors import Refusal
 from ports_common.base.shapes import NOT_BLANK, InputShape, Name, UsdLimit
 from ports_common.base.text import JsonObject
@@ -16,13 +19,11 @@ from ports_common.validation.json_schema import check_schema
 
 DEFAULT_TOOLS = ("kb_search", "kb_doc_read", "kb_list_docs", "kb_entity_lookup", "kb_graph_query")
 DATA_TOOL = "kb_data"
-# Joins a workspace's MCP server and one of its tools into a tool name.
-SERVER_SEPARATOR = "__"
 DAY_MS = 86_400_000
 # A stored config has passed the checks of its day, and must stay readable when they become stricter.
 _STORED = "stored"
-
-ToolPattern = Annotated[str, Field(pattern=r"^[a-zA-Z0-9_.*-]{1,200}$")]
+# These are stored only when they are set, so that a config which uses none of them keeps the hash that it had.
+_STORED_IF_SET = ("approval_rules", "caller_tools", "allow_run_tools", "visible_tools", "preload_memory")
 
 
 class Area(StrEnum):
@@ -35,6 +36,7 @@ class Area(StrEnum):
     MEMORY = "memory"
     EXTERNAL = "external"
     PLUGINS = "plugins"
+    WAITS = "waits"
 
 
 class KbScope(InputShape):
@@ -94,31 +96,63 @@ class AgentConfig(InputShape):
     budgets: Budgets = Budgets()
     output_schema: JsonObject | None = None
     guardrails: Guardrails = Guardrails()
+    approval_rules: tuple[ApprovalRule, ...] = Field(default=(), max_length=50)
+    caller_tools: Annotated[tuple[CallerTool, ...], Field(max_length=100), DISTINCT_NAMES] = ()
+    """Offered without being listed in `tools`. They are in the area `external`."""
+    allow_run_tools: bool = False
+    """Lets a request bring tools of its own, which its user runs."""
+    visible_tools: tuple[ToolPattern, ...] = Field(default=(), max_length=128)
+    """Names or wildcards of the tools whose input and output an end-user token may see."""
+    preload_memory: bool = False
+    """Shows the model its latest notes on the subject at the start. It needs the area `memory`."""
 
     @model_validator(mode="after")
-    def _approval_rules_match_something(self, info: ValidationInfo) -> Self:
-        for rule in self.require_approval if info.context != _STORED else ():
-            if not any(_may_overlap(rule, tool) for tool in self.allowed_tools):
-                raise ValueError(f"requireApproval: {rule!r} matches nothing in tools")
+    def _patterns_match_something(self, info: ValidationInfo) -> Self:
+        if info.context == _STORED:
+            return self
+        if both := [tool.name for tool in self.caller_tools if tool.name in self.allowed_tools]:
+            raise ValueError(f"callerTools: {both[0]!r} is in tools too. A caller tool needs no entry there")
+        patterns = {
+            "requireApproval": self.require_approval,
+            "approvalRules": [rule.tool for rule in self.approval_rules],
+            "visibleTools": self.visible_tools,
+        }
+        for field, entries in patterns.items():
+            for pattern in entries:
+                if not any(_may_overlap(pattern, tool) for tool in self.tool_names):
+                    raise ValueError(f"{field}: {pattern!r} matches nothing in tools")
         return self
 
-    def check_output_schema(self) -> None:
-        """Apart from the other checks, because it can take seconds. A service calls it in a thread."""
+    def check_slow_parts(self) -> None:
+        """Schemas and expressions. These checks can take seconds, so a service calls this in a thread."""
+        schemas = {
+            f"callerTools.{place}.inputSchema": tool.input_schema for place, tool in enumerate(self.caller_tools)
+        }
         try:
-            check_schema(self.output_schema or {})
+            for where, schema in {"outputSchema": self.output_schema or {}, **schemas}.items():  # noqa: B007
+                check_schema(schema)
+            for place, rule in enumerate(self.approval_rules):
+                where = f"approvalRules.{place}"
+                rule.check()
         except ValueError as error:
-            raise Refusal("invalid_request", f"config.outputSchema: {error}") from None
+            raise Refusal("invalid_request", f"config.{where}: {error}") from None
 
     @property
     def allowed_tools(self) -> tuple[str, ...]:
         return tuple(dict.fromkeys((*self.tools, DATA_TOOL) if self.data_enabled else self.tools))
 
-    def needs_approval(self, tool_name: str) -> bool:
-        return any(fnmatchcase(tool_name, rule) for rule in self.require_approval)
+    @property
+    def tool_names(self) -> tuple[str, ...]:
+        return (*self.allowed_tools, *(tool.name for tool in self.caller_tools))
+
+    @property
+    def guarded_tools(self) -> tuple[str, ...]:
+        """The patterns of the tools that may have to wait for a person."""
+        return (*self.require_approval, *(rule.tool for rule in self.approval_rules))
 
     def canonical_json(self) -> str:
         """The form that is stored. Defaults are written out, so that changing one never changes a stored version."""
-        return self.model_dump_json()
+        return self.model_dump_json(exclude={name for name in _STORED_IF_SET if not getattr(self, name)})
 
     @staticmethod
     @lru_cache(maxsize=256)
@@ -128,6 +162,10 @@ class AgentConfig(InputShape):
 
     def content_hash(self) -> str:
         return hashlib.sha256(self.canonical_json().encode()).hexdigest()
+
+
+def matches(patterns: Iterable[str], *tool_names: str) -> bool:
+    return any(fnmatchcase(name, pattern) for pattern in patterns for name in tool_names)
 
 
 def _may_overlap(rule: str, tool: str) -> bool:

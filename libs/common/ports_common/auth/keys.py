@@ -16,6 +16,7 @@ class Scope(StrEnum):
     KB_WRITE = "kb:write"
     AGENTS_WRITE = "agents:write"
     APPROVALS_DECIDE = "approvals:decide"
+    TOOLS_SERVE = "tools:serve"
     DATA_READ = "data:read"
     DATA_RUN = "data:run"
     REPORTS_READ = "reports:read"

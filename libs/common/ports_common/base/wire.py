@@ -88,6 +88,8 @@ def _writer(field: FieldDescriptor) -> Convert:
     inner = field.message_type
     if field.type == field.TYPE_STRING and not field.is_repeated:
         return lambda value: usd(value) if isinstance(value, Decimal) else str(value)
+    if field.type == field.TYPE_STRING:
+        return lambda values: list(map(str, values))
     if inner is None or inner.name == "Timestamp" or inner.GetOptions().map_entry:
         return lambda value: value
     return (lambda items: [_written(inner, item) for item in items]) if field.is_repeated else partial(_written, inner)

@@ -4,7 +4,7 @@ from typing import Annotated, Any, Self
 
 from pydantic import AfterValidator, BeforeValidator, Field, ValidationInfo, field_validator, model_validator
 
-from ports_common.agents.config import ToolPattern
+from ports_common.agents.approval_rules import ToolPattern
 from ports_common.base.shapes import NOT_BLANK, InputShape, Name, Shape
 from ports_common.base.text import JsonObject, dump_json
 from ports_common.runs.requests import MAX_INPUT_CHARACTERS, Label, Metadata, Version

@@ -6,6 +6,7 @@
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, ClassVar, Self, TypeAlias
+from uuid import UUID
 
 from ports_common.base.text import JsonObject
 
@@ -20,21 +21,44 @@ class ToolCall:
 
 
 @dataclass(frozen=True)
+class Attachment:
+    """An image or a PDF that the model takes as it is. Its bytes are read only for the length of a call."""
+
+    id: UUID
+    name: str
+    media_type: str
+    size: int
+    # The most that the model can count for it, and what it is likely to.
+    token_bound: int
+    token_estimate: int
+
+
+@dataclass(frozen=True)
 class _Message:
     role: ClassVar[str]
-    parts: tuple[str | ToolCall, ...]
+    parts: tuple[str | ToolCall | Attachment, ...]
 
     @property
     def text(self) -> str:
         return "".join([part for part in self.parts if isinstance(part, str)])
 
     @property
+    def words(self) -> str:
+        """The text without what Ports added to it."""
+        return next((part for part in self.parts if isinstance(part, str)), "")
+
+    @property
     def calls(self) -> list[ToolCall]:
         return [part for part in self.parts if isinstance(part, ToolCall)]
 
+    @property
+    def attachments(self) -> list[Attachment]:
+        return [part for part in self.parts if isinstance(part, Attachment)]
+
     @cached_property
     def stored(self) -> JsonObject:
-        return {"role": self.role, "content": self.text}
+        stored: JsonObject = {"role": self.role, "content": self.text}
+        return stored | {"files": [str(file.id) for file in self.attachments]} if self.attachments else stored
 
 
 @dataclass(frozen=True)
@@ -45,8 +69,10 @@ class SystemMessage(_Message):
 
 @dataclass(frozen=True)
 class UserMessage(_Message):
+    """Its first part is what was said. Files and a briefing may follow."""
+
     role = "user"
-    parts: tuple[str, ...]
+    parts: tuple[str | Attachment, ...]
 
 
 @dataclass(frozen=True)
@@ -65,6 +91,7 @@ class AssistantMessage(_Message):
     """Read back, it has one text and then its calls. A driver that needs another order notes that in `opaque`."""
 
     role = "assistant"
+    parts: tuple[str | ToolCall, ...]
     # What its driver needs beside the parts, such as signed thinking, under keys other than those of `stored`.
     # None in a message that Ports made up.
     opaque: JsonObject | None = None

@@ -1,20 +1,23 @@
-"""A run, its steps and its approvals, as callers see them.
+"""A run, its steps, its waits and its thread, as callers see them.
 
 Each is defined here, and copied by name: from its row, through its gRPC message, to the REST API and webhooks.
 """
 
 from datetime import datetime
-from typing import Annotated
+from typing import Annotated, TypeAlias, TypeVar
 from uuid import UUID
 
 from pydantic import Field, JsonValue
 
 from ports_common.base.shapes import Shape, Usd
+from ports_common.base.text import JsonObject
 from ports_common.base.wire import FromMessage
 from ports_common.runs.citations import Citation
+from ports_common.runs.files import File
 
-# Read from the row to work out `can_decide`, and never sent.
-ApproverScope = Annotated[str, Field(exclude=True)]
+_T = TypeVar("_T")
+# Read from the row to work out what a caller may see and do, and never sent.
+Unsent: TypeAlias = Annotated[_T, Field(exclude=True)]
 
 
 class RunError(Shape):
@@ -54,7 +57,36 @@ class PendingApproval(Shape):
     expires_at: datetime
     can_decide: bool
     """Whether the calling key may decide it."""
-    approver_scope: ApproverScope = ""
+    approver_scope: Unsent[str] = ""
+    visible: Unsent[bool] = False
+
+
+class Wait(FromMessage):
+    """Something that a run waits for, off any worker and off its clock."""
+
+    id: UUID
+    run_id: UUID
+    agent: str
+    subject: str | None
+    kind: str
+    """`approval`, `question`, `tool_result`, `event` or `timer`."""
+    run_by: str | None
+    """Of a `tool_result`: `server` or `user`."""
+    call_id: str
+    tool_name: str
+    input: JsonValue
+    created_at: datetime
+    expires_at: datetime
+    can_answer: bool = False
+    """Whether the calling key may answer it or, if it is an approval, decide it."""
+    answer_scope: Unsent[str | None] = None
+    visible: Unsent[bool] = False
+    status: Unsent[str] = "pending"
+
+
+class ClaimedWait(Wait):
+    context: JsonObject
+    """Whose call it is, as an MCP server is told in `_meta["ports/context"]`."""
 
 
 class Run(FromMessage):
@@ -74,11 +106,18 @@ class Run(FromMessage):
     """What a key gave or minted."""
     client_metadata: dict[str, str]
     """What an end-user token's own request gave as `metadata`."""
+    context: JsonObject | None
+    """What a key gave or minted. End-user tokens do not see it."""
+    client_context: JsonObject | None
+    """What an end-user token's own request gave as `context`, less the keys that the token has."""
+    attachments: list[File]
     subject: str | None
     visible_to_subject: bool
     """Whether the subject's end-user tokens reach it."""
     thread_id: str | None
     forked_from: UUID | None
+    continued_in: UUID | None
+    """The run that was started for the messages which this one had no budget left to read."""
     answer: str | None
     output: JsonValue
     """The parsed answer, when the agent has an output schema."""
@@ -90,6 +129,9 @@ class Run(FromMessage):
     budget_exceeded: str | None
     """The budget that ended the run."""
     pending_approval: PendingApproval | None
+    """The first of its open approvals, while it is suspended."""
+    waits: list[Wait]
+    """Its open waits, in call order."""
     step_count: int
     tokens_in: int
     tokens_out: int
@@ -106,7 +148,7 @@ class Run(FromMessage):
 class Step(FromMessage):
     index: int
     kind: str
-    """`model_call`, `tool_call`, `mcp_call`, `guardrail`, `approval` or `retry`."""
+    """`model_call`, `tool_call`, `mcp_call`, `guardrail`, `approval`, `wait`, `message` or `retry`."""
     name: str
     call_id: str | None
     status: str
@@ -120,6 +162,8 @@ class Step(FromMessage):
     latency_ms: int
     truncated: bool
     """The model was shown only part of this result."""
+    visible_to_subject: bool
+    """End-user tokens see its input and output."""
     inherited: bool
     """Copied from the run that this one was forked from."""
     created_at: datetime
@@ -153,7 +197,31 @@ class Approval(FromMessage):
     created_at: datetime
     expires_at: datetime
     decided_at: datetime | None
-    approver_scope: ApproverScope = ""
+    approver_scope: Unsent[str] = ""
+    visible: Unsent[bool] = False
+
+
+class TurnMessage(Shape):
+    role: str
+    """`user` or `assistant`."""
+    text: str
+    attachments: list[File] = Field(default_factory=list)
+
+
+class Turn(Run):
+    messages: list[TurnMessage]
+    """What was said between `input` and `answer`: remarks beside tool calls, questions, answers and messages."""
+
+
+class Thread(FromMessage):
+    thread_id: str
+    agent: str
+    subject: str | None
+    title: str
+    """The one that it was given, or else the start of its first turn."""
+    updated_at: datetime
+    """When its latest turn or message was accepted."""
+    id: Unsent[UUID | None] = None
 
 
 class Feedback(FromMessage):

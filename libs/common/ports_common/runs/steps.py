@@ -4,6 +4,7 @@ Whatever the harness tells the model is stored with the step that caused it. Pro
 earlier messages, so a later release that reworded one would break the runs that are under way.
 """
 
+from datetime import datetime
 from decimal import Decimal
 from enum import StrEnum
 from typing import Annotated, Any, ClassVar, Literal, Self, TypeAlias, TypeVar, assert_never
@@ -14,6 +15,7 @@ from pydantic import Field, JsonValue, PlainSerializer, PlainValidator, SkipVali
 from ports_common.base.shapes import Shape
 from ports_common.base.text import dump_json, load_json
 from ports_common.runs.conversation import AssistantMessage
+from ports_common.runs.files import File
 
 
 class StepKind(StrEnum):
@@ -23,6 +25,8 @@ class StepKind(StrEnum):
     GUARDRAIL = "guardrail"
     APPROVAL = "approval"
     RETRY = "retry"
+    WAIT = "wait"
+    MESSAGE = "message"
 
 
 class StepStatus(StrEnum):
@@ -55,6 +59,7 @@ EFFECT_STATUSES = (EffectState.DONE, EffectState.FAILED, EffectState.NOT_RUN, Ef
 TOOL_KINDS = frozenset({StepKind.TOOL_CALL, StepKind.MCP_CALL})
 
 ApprovalReason: TypeAlias = Literal["review", "outcome_unknown", "repeat"]
+WaitKind: TypeAlias = Literal["approval", "question", "tool_result", "event", "timer"]
 Purpose: TypeAlias = Literal["turn", "wrap_up", "compaction", "groundedness"]
 Budget: TypeAlias = Literal["maxSteps", "maxTokens", "maxCostUsd", "maxWallClockMs"]
 
@@ -72,6 +77,8 @@ class ModelOutput(Shape):
     purpose: Purpose
     text: str = ""
     tool_calls: tuple[ShownCall, ...] = ()
+    # The ids of the calls whose input an end user may see.
+    visible_calls: tuple[str, ...] | None = None
     finish: str | None = None
     note: str | None = None
     # Of a call that failed or was declined.
@@ -91,6 +98,24 @@ class ApprovalOutput(Shape):
     output: JsonValue = None
     # The `runId` and `status` of the call that it would repeat, as they stood at the decision.
     repeats: dict[str, str] | None = None
+
+
+class WaitOutput(Shape):
+    """The output of a `wait` step, whose input is the answer: a result, or an object with an `error`."""
+
+    wait_id: UUID
+    kind: WaitKind
+    outcome: Literal["answered", "expired", "cancelled"]
+    # The call may have been carried out, and nobody has said how it ended.
+    lost: bool
+    answered_by: str | None = None
+
+
+class MessageOutput(Shape):
+    """The output of a `message` step."""
+
+    text: str
+    attachments: tuple[File, ...] = ()
 
 
 class Delta(Shape):
@@ -196,6 +221,10 @@ class ToolResult(_Step):
     shown_characters: int | None = None
     # What the model is told after the result.
     note: str | None = None
+    # The time that the note gives, if it does.
+    told_at: datetime | None = None
+    # An end user may see the input and the output.
+    visible: bool | None = None
 
 
 class Verdict(_Step):
@@ -220,6 +249,26 @@ class ApprovalDecision(_Step):
     @property
     def status(self) -> StepStatus:
         return StepStatus.OK if self.output.decision in ("allow", "resolve") else StepStatus.DENIED
+
+
+class WaitClosed(_Step):
+    """A wait has closed in any way but by a decision. The SQL function `closing_step` writes these."""
+
+    kind: ClassVar = StepKind.WAIT
+    status: Column[StepStatus]
+    call_id: Column[str]
+    input: Column[SkipValidation[JsonValue]]
+    output: Column[WaitOutput]
+
+
+class Steer(_Step):
+    """What the user said while the run was under way."""
+
+    kind: ClassVar = StepKind.MESSAGE
+    status: ClassVar = StepStatus.OK
+    name: Column[str] = "message"
+    output: Column[MessageOutput]
+    briefing: str
 
 
 class Retry(_Step):
@@ -271,7 +320,7 @@ class Resume(_Step):
 
 ModelStep: TypeAlias = Reply | Compaction | Judgment | FailedCall | AbortedCall
 RetryStep: TypeAlias = ModelRetry | ToolRetry | LostWorker | Correction | Resume
-Step: TypeAlias = ModelStep | ToolResult | Verdict | ApprovalDecision | RetryStep
+Step: TypeAlias = ModelStep | ToolResult | Verdict | ApprovalDecision | WaitClosed | Steer | RetryStep
 
 _NAMED_RETRIES: dict[str, type[Step]] = {"model_call": ModelRetry, "worker_lost": LostWorker, "resume": Resume}
 _BY_PURPOSE: dict[str, type[Step]] = {"compaction": Compaction, "groundedness": Judgment}
@@ -311,6 +360,10 @@ def _member(row: dict[str, Any]) -> type[Step]:
             return Verdict
         case StepKind.APPROVAL:
             return ApprovalDecision
+        case StepKind.WAIT:
+            return WaitClosed
+        case StepKind.MESSAGE:
+            return Steer
         case StepKind.RETRY:
             return ToolRetry if row["call_id"] else _NAMED_RETRIES.get(row["name"], Correction)
         case _:

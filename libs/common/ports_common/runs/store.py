@@ -1,4 +1,4 @@
-"""Reads a run, and turns the rows of `run_summaries`, `approval_summaries` and `webhook_events` into their shapes."""
+"""Reads a run, and turns the rows of the views `*_summaries` and of `webhook_events` into their shapes."""
 
 from typing import Any
 from uuid import UUID
@@ -7,7 +7,7 @@ from ports_common.base.text import dump_json, load_json
 from ports_common.base.wire import all_fields
 from ports_common.database.pool import Database, Row
 from ports_common.database.rows import Columns, error_of, from_row
-from ports_common.runs.shapes import Approval, PendingApproval, Run
+from ports_common.runs.shapes import Approval, PendingApproval, Run, Wait
 from ports_protos.v1 import runs_pb2, streamer_pb2
 
 # What a snapshot has in a field that was added after it was taken.
@@ -31,7 +31,15 @@ def run_from(row: Columns) -> Run:
     pending = row["pending_approval"] and from_row(
         PendingApproval, _BLANK_APPROVAL | load_json(row["pending_approval"])
     )
-    return from_row(Run, row, error=error_of(row), budgets=dict(row), pending_approval=pending)
+    waits = [wait_from(wait) for wait in load_json(row["waits"])] if row["waits"] else []
+    status = row.get("shown_as") or row["status"]
+    return from_row(
+        Run, row, status=status, error=error_of(row), budgets=dict(row), pending_approval=pending, waits=waits
+    )
+
+
+def wait_from(row: Columns) -> Wait:
+    return from_row(Wait, row)
 
 
 def approval_from(row: Columns) -> Approval:
@@ -43,7 +51,8 @@ def event_body(event: Row) -> str:
     if event["body"] is not None:
         return str(event["body"])
     rows = load_json(event["snapshot"])
-    run = run_from(_BLANK_RUN | rows["run"]).model_dump(mode="json", exclude={"pending_approval": {"can_decide"}})
+    by_caller: Any = {"pending_approval": {"can_decide"}, "waits": {"__all__": {"can_answer"}}}
+    run = run_from(_BLANK_RUN | rows["run"]).model_dump(mode="json", exclude=by_caller)
     data: dict[str, Any] = {"workspaceId": event["workspace_id"], "run": run}
     if rows["approval"]:
         approval = approval_from(_BLANK_APPROVAL | rows["approval"])

@@ -1,4 +1,4 @@
-"""What one caller may see of a run, its steps and its approvals.
+"""What one caller may see of a run, its steps and its waits.
 
 The lists name what is shown, so a field that is added later stays hidden until somebody decides otherwise.
 """
@@ -11,7 +11,7 @@ from ports_common.auth.callers import Caller
 from ports_common.auth.keys import Scope
 from ports_common.base.errors import Refusal
 from ports_common.base.wire import fields_of, to_message
-from ports_common.runs.shapes import Approval, PendingApproval, Run, RunError
+from ports_common.runs.shapes import Approval, PendingApproval, Run, RunError, Wait
 from ports_common.runs.status import RunStatus
 from ports_common.runs.steps import ModelOutput, ShownCall, StepKind
 from ports_protos.v1 import runs_pb2, streamer_pb2
@@ -24,6 +24,7 @@ _RUN_STATE = frozenset({
 })  # fmt: skip
 _END_USER_RUN = _RUN_STATE | {
     "input", "metadata", "client_metadata", "subject", "thread_id", "answer", "output", "citations", "error",
+    "client_context", "attachments", "continued_in",
 }  # fmt: skip
 # Neither what goes into and comes out of tools, nor who reviewed a call and what they wrote, nor other runs.
 _END_USER_APPROVAL = frozenset({
@@ -34,6 +35,7 @@ _END_USER_STEP = frozenset({
     "index", "kind", "name", "call_id", "status", "tokens_in", "tokens_out", "cost_usd", "cost_estimated",
     "latency_ms", "truncated", "inherited", "created_at",
 })  # fmt: skip
+_WAIT_STATE = frozenset({"id", "run_id", "agent", "kind", "run_by", "call_id", "tool_name", "created_at", "expires_at"})
 
 
 def no_such_run(run_id: UUID) -> Refusal:
@@ -58,7 +60,22 @@ def run_message(run: Run, caller: Caller) -> runs_pb2.Run:
     if caller.end_user and run.error and run.status == RunStatus.FAILED:  # it can quote a provider or a tool's server
         shown["error"] = RunError(code=run.error.code, message=f"The run failed ({run.error.code}).")
     pending = run.pending_approval and _approval(run.pending_approval, caller, is_open=True)
-    return to_message(runs_pb2.Run, shown, pending_approval=pending)
+    waits = [wait_message(wait, caller) for wait in run.waits]
+    return to_message(runs_pb2.Run, shown, pending_approval=pending, waits=waits)
+
+
+def wait_message(wait: Wait, caller: Caller) -> runs_pb2.Wait:
+    shown = _only(wait, _WAIT_STATE)
+    if caller.has(Scope.RUNS_READ):
+        shown |= {"subject": wait.subject, "input": wait.input if wait.visible or not caller.end_user else None}
+    return to_message(runs_pb2.Wait, shown, can_answer=can_answer(caller, wait))
+
+
+def can_answer(caller: Caller, wait: Wait) -> bool:
+    """An end user answers what is put to them. They could otherwise approve their own refund, or forge an event."""
+    if wait.answer_scope is None or (caller.end_user and wait.kind not in ("question", "tool_result")):
+        return False
+    return caller.has(wait.answer_scope)
 
 
 def approval_message(approval: Approval, caller: Caller) -> streamer_pb2.Approval:
@@ -66,19 +83,29 @@ def approval_message(approval: Approval, caller: Caller) -> streamer_pb2.Approva
 
 
 def step_message(step: runs_pb2.Step, caller: Caller) -> runs_pb2.Step:
-    if not caller.end_user:
+    if not caller.end_user or step.visible_to_subject:
         return step
     shown = to_message(runs_pb2.Step, _only(step, _END_USER_STEP))
     if step.kind == StepKind.MODEL_CALL:  # without its note, since a summary or a verdict can quote a tool
         whole = ModelOutput.model_validate_json(step.output_json)
-        calls = tuple(ShownCall(call_id=call.call_id, name=call.name) for call in whole.tool_calls)
+        calls = tuple(
+            call if call.call_id in (whole.visible_calls or ()) else ShownCall(call_id=call.call_id, name=call.name)
+            for call in whole.tool_calls
+        )
         output = ModelOutput(purpose=whole.purpose, text=whole.text, tool_calls=calls, finish=whole.finish)
         shown.output_json = output.model_dump_json(exclude_none=True)
     return shown
 
 
+def awaited_in(frame: streamer_pb2.Frame) -> tuple[str, ...]:
+    """The ids of the waits that a frame announces. A stream that follows its run announces each set once."""
+    return (frame.suspended.id,) if frame.HasField("suspended") else tuple(wait.id for wait in frame.waiting.waits)
+
+
 def _approval(approval: Approval | PendingApproval, caller: Caller, *, is_open: bool) -> dict[str, Any]:
     shown = _only(approval, _END_USER_APPROVAL if caller.end_user else None)
+    if approval.visible:
+        shown["input"] = approval.input
     if not caller.has(Scope.RUNS_READ):
         shown["input"] = None
     return shown | {"can_decide": is_open and caller.can_decide(approval.approver_scope)}

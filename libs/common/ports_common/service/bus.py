@@ -43,6 +43,11 @@ def run_subject(run_id: UUID, topic: str) -> str:
     return f"ports.run.{run_id.hex}.{topic}"
 
 
+def calls_subject(workspace_id: UUID, agent: str) -> str:
+    """Where claimers hear that an agent has a served call for them. A slug may hold a dot, and a token may not."""
+    return f"ports.calls.{workspace_id.hex}.{agent.encode().hex()}"
+
+
 def connection_options(settings: ServiceSettings) -> dict[str, Any]:
     """Where NATS is and how to sign in, as arguments of `Client.connect`."""
     urls = [url.strip() for url in settings.nats_url.get_secret_value().split(",")]

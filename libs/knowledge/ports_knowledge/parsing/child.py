@@ -8,13 +8,14 @@ from dataclasses import asdict
 from typing import cast
 
 from ports_common.base.errors import Refusal
+from ports_knowledge.parsing.attachments import read_attachment
 from ports_knowledge.parsing.formats import parse
 from ports_knowledge.parsing.parsed import MAX_PARSE_MEMORY_BYTES, MAX_PARSE_SECONDS, Format
 
 
-def _outcome(format: Format) -> dict[str, object]:
+def _outcome(format: Format, purpose: str) -> dict[str, object]:
     try:
-        return asdict(parse(sys.stdin.buffer.read(), format))
+        return asdict((read_attachment if purpose == "attachment" else parse)(sys.stdin.buffer.read(), format))
     except Refusal as refusal:
         return {"code": refusal.code, "detail": refusal.detail}
     except MemoryError:
@@ -31,4 +32,4 @@ if __name__ == "__main__":
     for kind, limit in (resource.RLIMIT_CPU, 2 * MAX_PARSE_SECONDS), (resource.RLIMIT_AS, MAX_PARSE_MEMORY_BYTES):
         with suppress(ValueError):
             resource.setrlimit(kind, (limit, limit))
-    sys.stdout.write(json.dumps(_outcome(cast(Format, sys.argv[1]))))
+    sys.stdout.write(json.dumps(_outcome(cast(Format, sys.argv[1]), sys.argv[2])))

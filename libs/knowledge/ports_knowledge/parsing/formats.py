@@ -23,6 +23,7 @@ from ports_knowledge.words import compounds_of, search_words_of, words_of
 if TYPE_CHECKING:
     from docx.oxml.table import CT_Row
     from docx.oxml.text.paragraph import CT_P
+    from pypdf import PdfReader
 
 MAX_PDF_PAGES = 2000
 MAX_UNZIPPED_BYTES = 256 * 1024 * 1024
@@ -47,6 +48,10 @@ def parse(data: bytes, format: Format) -> ParsedDocument:
         raise Refusal("invalid_request", f"The document has no text.{hint}")
     title = " ".join(clean_text(content.title or "").split())[:MAX_TITLE_CHARACTERS]
     return ParsedDocument(title or None, [_chunk(section, piece) for section, piece in pieces])
+
+
+def text_of(data: bytes, format: Format) -> str:
+    return "".join(section.text for section in _READERS[format](data).sections)
 
 
 def _chunk(section: Section, text: str) -> ParsedChunk:
@@ -98,7 +103,7 @@ def _read_pdf(data: bytes) -> _Content:
         raise Refusal("too_large", "A part of the PDF unpacks to too much. Split it, or send its text.") from None
 
 
-def _read_pages(data: bytes) -> _Content:
+def open_pdf(data: bytes) -> "PdfReader":
     from pypdf import PdfReader
 
     reader = PdfReader(io.BytesIO(data))
@@ -107,7 +112,11 @@ def _read_pages(data: bytes) -> _Content:
         raise Refusal("invalid_request", "The PDF is encrypted. Save a copy without the password.")
     if len(reader.pages) > MAX_PDF_PAGES:
         raise Refusal("too_large", f"A PDF may have at most {MAX_PDF_PAGES:,} pages. Split this one.")
-    sections, characters = [], 0
+    return reader
+
+
+def _read_pages(data: bytes) -> _Content:
+    reader, sections, characters = open_pdf(data), [], 0
     for number, page in enumerate(reader.pages, start=1):
         if text := page.extract_text().strip():
             sections.append(Section(text + "\n\n", (f"Page {number}",)))

@@ -6,10 +6,18 @@ import sys
 from asyncio.subprocess import DEVNULL, PIPE
 from collections.abc import Mapping
 from pathlib import PurePosixPath
+from typing import Any, Literal
 
 from ports_common.base.errors import Refusal
 from ports_common.base.text import load_json
-from ports_knowledge.parsing.parsed import MAX_FILE_BYTES, MAX_PARSE_SECONDS, Format, ParsedChunk, ParsedDocument
+from ports_knowledge.parsing.parsed import (
+    MAX_FILE_BYTES,
+    MAX_PARSE_SECONDS,
+    Format,
+    ParsedAttachment,
+    ParsedChunk,
+    ParsedDocument,
+)
 
 MAX_THREAD_BYTES = 64 * 1024
 MAX_PARSER_PROCESSES = 2
@@ -49,11 +57,20 @@ async def parse_file(data: bytes, format: Format, *, seconds: float = MAX_PARSE_
         raise Refusal("invalid_request", "The document is empty: it has no text.")
     if format in ("markdown", "text") and len(data) <= MAX_THREAD_BYTES:
         return await asyncio.to_thread(_parse_here, data, format)
+    reply = await _ask_child(data, format, "document", seconds)
+    return ParsedDocument(reply["title"], [ParsedChunk(**chunk) for chunk in reply["chunks"]])
+
+
+async def parse_attachment(data: bytes, format: Format | Literal["image"]) -> ParsedAttachment:
+    return ParsedAttachment(**await _ask_child(data, format, "attachment", MAX_PARSE_SECONDS))
+
+
+async def _ask_child(data: bytes, format: str, purpose: str, seconds: float) -> Any:
     async with _process_slots:
-        reply = load_json(await _run_child(data, format, seconds))
+        reply = load_json(await _run_child(data, format, purpose, seconds))
     if "code" in reply:
         raise Refusal(reply["code"], reply["detail"])
-    return ParsedDocument(reply["title"], [ParsedChunk(**chunk) for chunk in reply["chunks"]])
+    return reply
 
 
 def _parse_here(data: bytes, format: Format) -> ParsedDocument:
@@ -62,10 +79,10 @@ def _parse_here(data: bytes, format: Format) -> ParsedDocument:
     return parse(data, format)
 
 
-async def _run_child(data: bytes, format: Format, seconds: float) -> bytes:
+async def _run_child(data: bytes, format: str, purpose: str, seconds: float) -> bytes:
     # The parser gets none of the service's secrets.
     environment = {name: value for name, value in os.environ.items() if name.startswith(("PYTHON", "LD_", "HOME"))}
-    command = (sys.executable, "-P", "-m", "ports_knowledge.parsing.child", format)
+    command = (sys.executable, "-P", "-m", "ports_knowledge.parsing.child", format, purpose)
     child = await asyncio.create_subprocess_exec(*command, stdin=PIPE, stdout=PIPE, stderr=DEVNULL, env=environment)
     try:
         reply, _ = await asyncio.wait_for(child.communicate(data), seconds)

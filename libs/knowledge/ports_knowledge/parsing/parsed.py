@@ -7,6 +7,7 @@ Format = Literal["markdown", "text", "html", "pdf", "docx"]
 
 MAX_FILE_BYTES = 32 * 1024 * 1024
 MAX_TEXT_CHARACTERS = 2_000_000
+MAX_ATTACHED_CHARACTERS = 200_000
 MAX_CHUNKS = 20_000
 MAX_TITLE_CHARACTERS = 500
 MAX_PARSE_SECONDS = 60
@@ -28,3 +29,12 @@ class ParsedDocument:
 
     title: str | None
     chunks: list[ParsedChunk]
+
+
+@dataclass(frozen=True)
+class ParsedAttachment:
+    text: str | None = None
+    pages: int | None = None
+    image_type: str | None = None
+    # What takes the place of an image that providers would not take as it is.
+    scaled_base64: str | None = None

@@ -1,5 +1,6 @@
 """The OpenAI chat format, which both drivers speak: a request's fields, and a reply assembled from its pieces."""
 
+import base64
 import json
 import re
 import secrets
@@ -8,7 +9,8 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from ports_common.base.text import JsonObject, clean_json, clean_text, load_json
-from ports_common.runs.conversation import AssistantMessage, ToolCall, ToolMessage
+from ports_common.runs.conversation import AssistantMessage, Attachment, ToolCall, ToolMessage, UserMessage
+from ports_common.runs.files import PDF
 from ports_models.bills import Progress
 from ports_models.calls import ModelReply, ModelRequest, TextListener, Usage
 from ports_models.drivers.endings import ReportedError, finish_of, reasons_of_choice
@@ -28,7 +30,21 @@ _CALL_FIELDS = frozenset({"index", "id", "type", "function"})
 
 def chat_messages(request: ModelRequest) -> list[JsonObject]:
     """A message's stored form is valid in this format, with its opaque fields where the provider had put them."""
-    return [message.stored for message in request.messages]
+    return [
+        {"role": message.role, "content": [_content_part(part, request) for part in message.parts if part]}
+        if isinstance(message, UserMessage) and message.attachments
+        else message.stored
+        for message in request.messages
+    ]
+
+
+def _content_part(part: str | Attachment, request: ModelRequest) -> JsonObject:
+    if isinstance(part, str):
+        return {"type": "text", "text": part}
+    url = f"data:{part.media_type};base64,{base64.b64encode(request.files[part.id]).decode()}"
+    if part.media_type == PDF:
+        return {"type": "file", "file": {"filename": part.name, "file_data": url}}
+    return {"type": "image_url", "image_url": {"url": url}}
 
 
 def tool_fields(request: ModelRequest) -> JsonObject:

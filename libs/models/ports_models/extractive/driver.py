@@ -31,7 +31,7 @@ class ExtractiveDriver:
 
     async def complete(self, request: ModelRequest, on_text: TextListener | None, progress: Progress) -> ModelReply:
         can_search = request.allow_tools and any(tool.name == SEARCH_TOOL for tool in request.tools)
-        last = request.messages[-1].text
+        last = request.messages[-1].words
         if not request.tools and isinstance(given := _json(last), dict) and given.keys() >= {"question", "results"}:
             text = write_answer(str(given["question"]), _passages(given)) or NOTHING_FOUND
         elif search := _last_search(request.messages):
@@ -58,7 +58,7 @@ def _last_search(messages: Sequence[Message]) -> tuple[str, str] | None:
     result = next((message for message in earlier if isinstance(message, ToolMessage)), None)
     if result is None or result.call_id.startswith(EARLIER_CALL_PREFIX):
         return None
-    task = next((message.text for message in earlier if isinstance(message, UserMessage)), "")
+    task = next((message.words for message in earlier if isinstance(message, UserMessage)), "")
     return task[:MAX_QUERY_CHARACTERS], result.text
 
 

@@ -108,6 +108,28 @@ export interface components {
              *     }
              */
             guardrails?: components["schemas"]["Guardrails"];
+            /** @default [] */
+            approvalRules?: components["schemas"]["ApprovalRule"][];
+            /**
+             * @description Offered without being listed in `tools`. They are in the area `external`.
+             * @default []
+             */
+            callerTools?: components["schemas"]["CallerTool"][];
+            /**
+             * @description Lets a request bring tools of its own, which its user runs.
+             * @default false
+             */
+            allowRunTools?: boolean;
+            /**
+             * @description Names or wildcards of the tools whose input and output an end-user token may see.
+             * @default []
+             */
+            visibleTools?: string[];
+            /**
+             * @description Shows the model its latest notes on the subject at the start. It needs the area `memory`.
+             * @default false
+             */
+            preloadMemory?: boolean;
         };
         AgentDefinition: {
             name?: string | null;
@@ -131,6 +153,17 @@ export interface components {
             current: boolean;
             createdBy: string;
             createdAt: string;
+        };
+        Answer: {
+            /** @description The result, or the answer to the question. */
+            output?: components["schemas"]["JsonValue"];
+            /** @description What went wrong, for the model to read. */
+            error?: string | null;
+            /**
+             * @description With `error`: the call may have taken effect all the same.
+             * @default false
+             */
+            outcomeUnknown?: boolean;
         };
         ApiKey: {
             id: string;
@@ -165,11 +198,19 @@ export interface components {
             expiresAt: string;
             decidedAt: string | null;
         };
+        /** @description Its expressions are CEL over `input`, `subject` and `metadata`. One that cannot be evaluated asks. */
+        ApprovalRule: {
+            tool: string;
+            /** @description A call for which this is true waits for a person. */
+            when?: string | null;
+            /** @description A second call of the tool with this value, from any run of the workspace, waits for a person. */
+            oncePer?: string | null;
+        };
         /**
          * @description What a capability lock is made of. Every tool belongs to one.
          * @enum {string}
          */
-        Area: "knowledge" | "graph" | "lineage" | "data" | "memory" | "external" | "plugins";
+        Area: "knowledge" | "graph" | "lineage" | "data" | "memory" | "external" | "plugins" | "waits";
         Budgets: {
             /**
              * @description Completed model calls, the harness's own included.
@@ -191,6 +232,32 @@ export interface components {
             maxTokens: number;
             maxCostUsd: number;
             maxWallClockMs: number;
+        };
+        CallerTool: {
+            name: string;
+            /** @default  */
+            description?: string;
+            /**
+             * @default {
+             *       "type": "object"
+             *     }
+             */
+            inputSchema?: {
+                [key: string]: components["schemas"]["JsonValue"];
+            };
+            /**
+             * @description `server` is a process that claims calls. `user` is whoever follows the run, such as the browser.
+             * @default server
+             * @enum {string}
+             */
+            runBy?: "server" | "user";
+            /**
+             * @default side_effect
+             * @enum {string}
+             */
+            effect?: "read_only" | "idempotent" | "side_effect";
+            /** @description To claim a call, and again to answer it: 60 by default. A user has the agent's `approvalTtlMs` by default. */
+            timeoutSeconds?: number | null;
         };
         Check: {
             /** @description The expectation's name, or `status` for the run's having succeeded. */
@@ -229,6 +296,45 @@ export interface components {
         CitingRun: {
             runId: string;
             citedAt: string;
+        };
+        ClaimRequest: {
+            agent: string;
+            /** @description Only calls of these tools. Empty is all. */
+            tools?: string[];
+            /**
+             * @description How long to wait for a call if there is none.
+             * @default 0
+             */
+            waitSeconds?: number;
+            /**
+             * @description Claim no more than can be started at once: a call's time runs from its claim.
+             * @default 1
+             */
+            limit?: number;
+        };
+        Claimed: {
+            items: components["schemas"]["ClaimedWait"][];
+        };
+        ClaimedWait: {
+            id: string;
+            runId: string;
+            agent: string;
+            subject: string | null;
+            /** @description `approval`, `question`, `tool_result`, `event` or `timer`. */
+            kind: string;
+            /** @description Of a `tool_result`: `server` or `user`. */
+            runBy: string | null;
+            callId: string;
+            toolName: string;
+            input: components["schemas"]["JsonValue"];
+            createdAt: string;
+            expiresAt: string;
+            /** @description Whether the calling key may answer it or, if it is an approval, decide it. */
+            canAnswer: boolean;
+            /** @description Whose call it is, as an MCP server is told in `_meta["ports/context"]`. */
+            context: {
+                [key: string]: components["schemas"]["JsonValue"];
+            };
         };
         Connector: {
             name: string;
@@ -347,6 +453,11 @@ export interface components {
             authority?: string | null;
             /** @description Whether it is in force, such as `draft`, `current` or `deprecated`. */
             lifecycle?: string | null;
+        };
+        EarlierMessage: {
+            /** @enum {string} */
+            role: "user" | "assistant";
+            text: string;
         };
         /**
          * @description What repeating a call would do, which decides what happens after a crash.
@@ -522,6 +633,13 @@ export interface components {
                 [key: string]: number;
             };
         };
+        File: {
+            id: string;
+            name: string;
+            mediaType: string;
+            /** @description In bytes. */
+            size: number;
+        };
         FinalFrame: {
             /** @constant */
             type: "final";
@@ -685,6 +803,13 @@ export interface components {
             /** @description Up to `limit`. Those that hold its name come first. */
             results: components["schemas"]["Chunk"][];
         };
+        MessageFrame: {
+            /** @constant */
+            type: "message";
+            index: number;
+            text: string;
+            attachments: components["schemas"]["File"][];
+        };
         ModelCallFrame: {
             /** @constant */
             type: "model_call";
@@ -745,6 +870,10 @@ export interface components {
              */
             concurrency?: number;
         };
+        NewEvent: {
+            name: string;
+            data?: components["schemas"]["JsonValue"];
+        };
         NewFeedback: {
             /** @enum {string} */
             kind: "thumbs_up" | "thumbs_down" | "correction" | "bad_citation" | "flag";
@@ -784,6 +913,22 @@ export interface components {
              * @default false
              */
             deltas?: boolean;
+            /**
+             * @description When the thread has a run under way: refuse, start after it, cancel it first, or have it read this input.
+             * @default reject
+             * @enum {string}
+             */
+            onBusy?: "reject" | "enqueue" | "interrupt" | "steer";
+            /** @description Shown to the model as data. From an end-user token, this becomes the run's `clientContext`. */
+            context?: {
+                [key: string]: components["schemas"]["JsonValue"];
+            } | null;
+            /** @description Earlier turns that are held elsewhere, oldest first. Not with an end-user token. */
+            history?: components["schemas"]["EarlierMessage"][];
+            /** @description Ids from `POST /files`. */
+            attachments?: string[];
+            /** @description Tools for this run alone, which its user runs. The agent must have `allowRunTools`. */
+            tools?: components["schemas"]["RunTool"][];
         };
         OfferedParameter: {
             name: string;
@@ -957,11 +1102,22 @@ export interface components {
             clientMetadata: {
                 [key: string]: string;
             };
+            /** @description What a key gave or minted. End-user tokens do not see it. */
+            context: {
+                [key: string]: components["schemas"]["JsonValue"];
+            } | null;
+            /** @description What an end-user token's own request gave as `context`, less the keys that the token has. */
+            clientContext: {
+                [key: string]: components["schemas"]["JsonValue"];
+            } | null;
+            attachments: components["schemas"]["File"][];
             subject: string | null;
             /** @description Whether the subject's end-user tokens reach it. */
             visibleToSubject: boolean;
             threadId: string | null;
             forkedFrom: string | null;
+            /** @description The run that was started for the messages which this one had no budget left to read. */
+            continuedIn: string | null;
             answer: string | null;
             /** @description The parsed answer, when the agent has an output schema. */
             output: components["schemas"]["JsonValue"];
@@ -972,7 +1128,10 @@ export interface components {
             budgets: components["schemas"]["BudgetsInForce"];
             /** @description The budget that ended the run. */
             budgetExceeded: string | null;
+            /** @description The first of its open approvals, while it is suspended. */
             pendingApproval: components["schemas"]["PendingApproval"] | null;
+            /** @description Its open waits, in call order. */
+            waits: components["schemas"]["Wait"][];
             stepCount: number;
             tokensIn: number;
             tokensOut: number;
@@ -995,6 +1154,32 @@ export interface components {
             code: string;
             message: string;
         };
+        /** @description A tool for one run alone. */
+        RunTool: {
+            name: string;
+            /** @default  */
+            description?: string;
+            /**
+             * @default {
+             *       "type": "object"
+             *     }
+             */
+            inputSchema?: {
+                [key: string]: components["schemas"]["JsonValue"];
+            };
+            /**
+             * @default user
+             * @constant
+             */
+            runBy?: "user";
+            /**
+             * @default side_effect
+             * @enum {string}
+             */
+            effect?: "read_only" | "idempotent" | "side_effect";
+            /** @description To claim a call, and again to answer it: 60 by default. A user has the agent's `approvalTtlMs` by default. */
+            timeoutSeconds?: number | null;
+        };
         RunWithSteps: {
             id: string;
             agent: string;
@@ -1016,11 +1201,22 @@ export interface components {
             clientMetadata: {
                 [key: string]: string;
             };
+            /** @description What a key gave or minted. End-user tokens do not see it. */
+            context: {
+                [key: string]: components["schemas"]["JsonValue"];
+            } | null;
+            /** @description What an end-user token's own request gave as `context`, less the keys that the token has. */
+            clientContext: {
+                [key: string]: components["schemas"]["JsonValue"];
+            } | null;
+            attachments: components["schemas"]["File"][];
             subject: string | null;
             /** @description Whether the subject's end-user tokens reach it. */
             visibleToSubject: boolean;
             threadId: string | null;
             forkedFrom: string | null;
+            /** @description The run that was started for the messages which this one had no budget left to read. */
+            continuedIn: string | null;
             answer: string | null;
             /** @description The parsed answer, when the agent has an output schema. */
             output: components["schemas"]["JsonValue"];
@@ -1031,7 +1227,10 @@ export interface components {
             budgets: components["schemas"]["BudgetsInForce"];
             /** @description The budget that ended the run. */
             budgetExceeded: string | null;
+            /** @description The first of its open approvals, while it is suspended. */
             pendingApproval: components["schemas"]["PendingApproval"] | null;
+            /** @description Its open waits, in call order. */
+            waits: components["schemas"]["Wait"][];
             stepCount: number;
             tokensIn: number;
             tokensOut: number;
@@ -1068,6 +1267,23 @@ export interface components {
                 [key: string]: components["schemas"]["JsonValue"];
             } | null;
             guardrails: components["schemas"]["SavedGuardrails"];
+            approvalRules: components["schemas"]["SavedApprovalRule"][];
+            /** @description Offered without being listed in `tools`. They are in the area `external`. */
+            callerTools: components["schemas"]["SavedCallerTool"][];
+            /** @description Lets a request bring tools of its own, which its user runs. */
+            allowRunTools: boolean;
+            /** @description Names or wildcards of the tools whose input and output an end-user token may see. */
+            visibleTools: string[];
+            /** @description Shows the model its latest notes on the subject at the start. It needs the area `memory`. */
+            preloadMemory: boolean;
+        };
+        /** @description Its expressions are CEL over `input`, `subject` and `metadata`. One that cannot be evaluated asks. */
+        SavedApprovalRule: {
+            tool: string;
+            /** @description A call for which this is true waits for a person. */
+            when: string | null;
+            /** @description A second call of the tool with this value, from any run of the workspace, waits for a person. */
+            oncePer: string | null;
         };
         /**
          * @description What a capability lock is made of. Every tool belongs to one.
@@ -1078,6 +1294,7 @@ export interface components {
          * @example memory
          * @example external
          * @example plugins
+         * @example waits
          */
         SavedArea: string;
         SavedBudgets: {
@@ -1087,6 +1304,27 @@ export interface components {
             maxCostUsd: number;
             /** @description Time spent running, not time queued or suspended. */
             maxWallClockMs: number;
+        };
+        SavedCallerTool: {
+            name: string;
+            description: string;
+            inputSchema: {
+                [key: string]: components["schemas"]["JsonValue"];
+            };
+            /**
+             * @description `server` is a process that claims calls. `user` is whoever follows the run, such as the browser.
+             * @example server
+             * @example user
+             */
+            runBy: string;
+            /**
+             * @example read_only
+             * @example idempotent
+             * @example side_effect
+             */
+            effect: string;
+            /** @description To claim a call, and again to answer it: 60 by default. A user has the agent's `approvalTtlMs` by default. */
+            timeoutSeconds: number | null;
         };
         SavedCitationRules: {
             required: boolean;
@@ -1211,7 +1449,7 @@ export interface components {
             createdAt: string;
         };
         /** @enum {string} */
-        Scope: "agents:run" | "runs:read" | "kb:read" | "kb:write" | "agents:write" | "approvals:decide" | "data:read" | "data:run" | "reports:read" | "admin";
+        Scope: "agents:run" | "runs:read" | "kb:read" | "kb:write" | "agents:write" | "approvals:decide" | "tools:serve" | "data:read" | "data:run" | "reports:read" | "admin";
         SearchResult: {
             /** @description The number by which an answer cites this passage. */
             ref: number;
@@ -1244,7 +1482,7 @@ export interface components {
         };
         Step: {
             index: number;
-            /** @description `model_call`, `tool_call`, `mcp_call`, `guardrail`, `approval` or `retry`. */
+            /** @description `model_call`, `tool_call`, `mcp_call`, `guardrail`, `approval`, `wait`, `message` or `retry`. */
             kind: string;
             name: string;
             callId: string | null;
@@ -1259,6 +1497,8 @@ export interface components {
             latencyMs: number;
             /** @description The model was shown only part of this result. */
             truncated: boolean;
+            /** @description End-user tokens see its input and output. */
+            visibleToSubject: boolean;
             /** @description Copied from the run that this one was forked from. */
             inherited: boolean;
             createdAt: string;
@@ -1331,6 +1571,30 @@ export interface components {
              */
             format?: "markdown" | "text" | "html";
         };
+        Thread: {
+            threadId: string;
+            agent: string;
+            subject: string | null;
+            /** @description The one that it was given, or else the start of its first turn. */
+            title: string;
+            /** @description When its latest turn or message was accepted. */
+            updatedAt: string;
+        };
+        ThreadChanges: {
+            /** @description Null goes back to the start of the first turn. */
+            title: string | null;
+        };
+        ThreadWithTurns: {
+            threadId: string;
+            agent: string;
+            subject: string | null;
+            /** @description The one that it was given, or else the start of its first turn. */
+            title: string;
+            /** @description When its latest turn or message was accepted. */
+            updatedAt: string;
+            items: components["schemas"]["Turn"][];
+            nextCursor: string | null;
+        };
         Token: {
             token: string;
             expiresAt: string;
@@ -1346,6 +1610,10 @@ export interface components {
             metadata?: {
                 [key: string]: string;
             };
+            /** @description Shown to the model in every run that the token starts. The token's holder can neither read nor change it. */
+            context?: {
+                [key: string]: components["schemas"]["JsonValue"];
+            } | null;
             /**
              * @description What the token may do beyond starting, reading and cancelling runs.
              * @default []
@@ -1377,6 +1645,77 @@ export interface components {
                 [key: string]: components["schemas"]["JsonValue"];
             };
         };
+        Turn: {
+            id: string;
+            agent: string;
+            agentVersion: number;
+            configHash: string;
+            /** @description Null until the first model call has been recorded. */
+            model: string | null;
+            /** @description `queued`, `running`, `suspended`; then `succeeded`, `budget_exceeded`, `failed`, `cancelled` or `interrupted`. */
+            status: string;
+            /** @description Running, but its worker has stopped renewing the lease. Another worker will take over. */
+            stalled: boolean;
+            trigger: string;
+            input: string;
+            /** @description What a key gave or minted. */
+            metadata: {
+                [key: string]: string;
+            };
+            /** @description What an end-user token's own request gave as `metadata`. */
+            clientMetadata: {
+                [key: string]: string;
+            };
+            /** @description What a key gave or minted. End-user tokens do not see it. */
+            context: {
+                [key: string]: components["schemas"]["JsonValue"];
+            } | null;
+            /** @description What an end-user token's own request gave as `context`, less the keys that the token has. */
+            clientContext: {
+                [key: string]: components["schemas"]["JsonValue"];
+            } | null;
+            attachments: components["schemas"]["File"][];
+            subject: string | null;
+            /** @description Whether the subject's end-user tokens reach it. */
+            visibleToSubject: boolean;
+            threadId: string | null;
+            forkedFrom: string | null;
+            /** @description The run that was started for the messages which this one had no budget left to read. */
+            continuedIn: string | null;
+            answer: string | null;
+            /** @description The parsed answer, when the agent has an output schema. */
+            output: components["schemas"]["JsonValue"];
+            citations: components["schemas"]["Citation"][];
+            /** @description Each call of a tool that is not read-only. One that a worker has in hand is listed once it has an outcome. */
+            effects: components["schemas"]["RunEffect"][];
+            error: components["schemas"]["RunError"] | null;
+            budgets: components["schemas"]["BudgetsInForce"];
+            /** @description The budget that ended the run. */
+            budgetExceeded: string | null;
+            /** @description The first of its open approvals, while it is suspended. */
+            pendingApproval: components["schemas"]["PendingApproval"] | null;
+            /** @description Its open waits, in call order. */
+            waits: components["schemas"]["Wait"][];
+            stepCount: number;
+            tokensIn: number;
+            tokensOut: number;
+            costUsd: number;
+            /** @description Some call's bill was unknown, and was charged at its upper bound. */
+            costEstimated: boolean;
+            createdAt: string;
+            startedAt: string | null;
+            finishedAt: string | null;
+            /** @description When a restore put it in doubt: it may have done more than its steps and effects say. */
+            restoredAt: string | null;
+            /** @description What was said between `input` and `answer`: remarks beside tool calls, questions, answers and messages. */
+            messages: components["schemas"]["TurnMessage"][];
+        };
+        TurnMessage: {
+            /** @description `user` or `assistant`. */
+            role: string;
+            text: string;
+            attachments: components["schemas"]["File"][];
+        };
         Usage: {
             activeRuns: number;
             maxActiveRuns: number;
@@ -1392,6 +1731,30 @@ export interface components {
             /** @description Up to 24 months with any spend, newest first. */
             months: components["schemas"]["MonthSpend"][];
         };
+        /** @description Something that a run waits for, off any worker and off its clock. */
+        Wait: {
+            id: string;
+            runId: string;
+            agent: string;
+            subject: string | null;
+            /** @description `approval`, `question`, `tool_result`, `event` or `timer`. */
+            kind: string;
+            /** @description Of a `tool_result`: `server` or `user`. */
+            runBy: string | null;
+            callId: string;
+            toolName: string;
+            input: components["schemas"]["JsonValue"];
+            createdAt: string;
+            expiresAt: string;
+            /** @description Whether the calling key may answer it or, if it is an approval, decide it. */
+            canAnswer: boolean;
+        };
+        WaitingFrame: {
+            /** @constant */
+            type: "waiting";
+            /** @description All that are open, approvals among them. */
+            waits: components["schemas"]["Wait"][];
+        };
         Webhook: {
             name: string;
             url: string;
@@ -1402,7 +1765,7 @@ export interface components {
         WebhookRequest: {
             /** @description Each event is posted here. Redirects are not followed. */
             url: string;
-            events: ("run.suspended" | "run.ended" | "approval.decided" | "schedule.refused")[];
+            events: ("run.suspended" | "run.waiting" | "run.ended" | "approval.decided" | "schedule.refused")[];
             /** @description `whsec_` and 16 to 128 bytes in base64. If omitted, a new webhook gets one and an existing one keeps its own. */
             secret?: string | null;
         };
@@ -1441,7 +1804,7 @@ export interface components {
             };
         };
         /** @description A newer server may send other types too. Pass over those that you do not know. */
-        Frame: components["schemas"]["ModelCallFrame"] | components["schemas"]["ToolCallFrame"] | components["schemas"]["SuspendedFrame"] | components["schemas"]["FinalFrame"] | components["schemas"]["ErrorFrame"] | components["schemas"]["DeltaFrame"];
+        Frame: components["schemas"]["ModelCallFrame"] | components["schemas"]["ToolCallFrame"] | components["schemas"]["SuspendedFrame"] | components["schemas"]["WaitingFrame"] | components["schemas"]["MessageFrame"] | components["schemas"]["FinalFrame"] | components["schemas"]["ErrorFrame"] | components["schemas"]["DeltaFrame"];
     };
     responses: never;
     parameters: never;
@@ -1454,16 +1817,22 @@ export type AgentChanges = components['schemas']['AgentChanges'];
 export type AgentConfig = components['schemas']['AgentConfig'];
 export type AgentDefinition = components['schemas']['AgentDefinition'];
 export type AgentVersion = components['schemas']['AgentVersion'];
+export type Answer = components['schemas']['Answer'];
 export type ApiKey = components['schemas']['ApiKey'];
 export type Approval = components['schemas']['Approval'];
+export type ApprovalRule = components['schemas']['ApprovalRule'];
 export type Area = components['schemas']['Area'];
 export type Budgets = components['schemas']['Budgets'];
 export type BudgetsInForce = components['schemas']['BudgetsInForce'];
+export type CallerTool = components['schemas']['CallerTool'];
 export type Check = components['schemas']['Check'];
 export type Chunk = components['schemas']['Chunk'];
 export type Citation = components['schemas']['Citation'];
 export type CitationRules = components['schemas']['CitationRules'];
 export type CitingRun = components['schemas']['CitingRun'];
+export type ClaimRequest = components['schemas']['ClaimRequest'];
+export type Claimed = components['schemas']['Claimed'];
+export type ClaimedWait = components['schemas']['ClaimedWait'];
 export type Connector = components['schemas']['Connector'];
 export type ConnectorRequest = components['schemas']['ConnectorRequest'];
 export type CreatedApiKey = components['schemas']['CreatedApiKey'];
@@ -1475,6 +1844,7 @@ export type DeliveryWithBody = components['schemas']['DeliveryWithBody'];
 export type DeltaFrame = components['schemas']['DeltaFrame'];
 export type Document = components['schemas']['Document'];
 export type DocumentLabels = components['schemas']['DocumentLabels'];
+export type EarlierMessage = components['schemas']['EarlierMessage'];
 export type Effect = components['schemas']['Effect'];
 export type Entity = components['schemas']['Entity'];
 export type EntityInput = components['schemas']['EntityInput'];
@@ -1489,6 +1859,7 @@ export type Expectations = components['schemas']['Expectations'];
 export type Feedback = components['schemas']['Feedback'];
 export type FeedbackEntry = components['schemas']['FeedbackEntry'];
 export type FeedbackSum = components['schemas']['FeedbackSum'];
+export type File = components['schemas']['File'];
 export type FinalFrame = components['schemas']['FinalFrame'];
 export type Fork = components['schemas']['Fork'];
 export type GoldenCase = components['schemas']['GoldenCase'];
@@ -1506,11 +1877,13 @@ export type McpServer = components['schemas']['McpServer'];
 export type McpServerRequest = components['schemas']['McpServerRequest'];
 export type Memory = components['schemas']['Memory'];
 export type Mentions = components['schemas']['Mentions'];
+export type MessageFrame = components['schemas']['MessageFrame'];
 export type ModelCallFrame = components['schemas']['ModelCallFrame'];
 export type MonthSpend = components['schemas']['MonthSpend'];
 export type NamedQuery = components['schemas']['NamedQuery'];
 export type NewCase = components['schemas']['NewCase'];
 export type NewEval = components['schemas']['NewEval'];
+export type NewEvent = components['schemas']['NewEvent'];
 export type NewFeedback = components['schemas']['NewFeedback'];
 export type NewGoldenSet = components['schemas']['NewGoldenSet'];
 export type NewRun = components['schemas']['NewRun'];
@@ -1532,10 +1905,13 @@ export type Revision = components['schemas']['Revision'];
 export type Run = components['schemas']['Run'];
 export type RunEffect = components['schemas']['RunEffect'];
 export type RunError = components['schemas']['RunError'];
+export type RunTool = components['schemas']['RunTool'];
 export type RunWithSteps = components['schemas']['RunWithSteps'];
 export type SavedAgentConfig = components['schemas']['SavedAgentConfig'];
+export type SavedApprovalRule = components['schemas']['SavedApprovalRule'];
 export type SavedArea = components['schemas']['SavedArea'];
 export type SavedBudgets = components['schemas']['SavedBudgets'];
+export type SavedCallerTool = components['schemas']['SavedCallerTool'];
 export type SavedCitationRules = components['schemas']['SavedCitationRules'];
 export type SavedGroundednessRules = components['schemas']['SavedGroundednessRules'];
 export type SavedGuardrails = components['schemas']['SavedGuardrails'];
@@ -1560,11 +1936,18 @@ export type Subgraph = components['schemas']['Subgraph'];
 export type SuspendedFrame = components['schemas']['SuspendedFrame'];
 export type Task = components['schemas']['Task'];
 export type TextDocument = components['schemas']['TextDocument'];
+export type Thread = components['schemas']['Thread'];
+export type ThreadChanges = components['schemas']['ThreadChanges'];
+export type ThreadWithTurns = components['schemas']['ThreadWithTurns'];
 export type Token = components['schemas']['Token'];
 export type TokenRequest = components['schemas']['TokenRequest'];
 export type ToolCallFrame = components['schemas']['ToolCallFrame'];
 export type ToolDescription = components['schemas']['ToolDescription'];
+export type Turn = components['schemas']['Turn'];
+export type TurnMessage = components['schemas']['TurnMessage'];
 export type Usage = components['schemas']['Usage'];
+export type Wait = components['schemas']['Wait'];
+export type WaitingFrame = components['schemas']['WaitingFrame'];
 export type Webhook = components['schemas']['Webhook'];
 export type WebhookRequest = components['schemas']['WebhookRequest'];
 export type Workspace = components['schemas']['Workspace'];

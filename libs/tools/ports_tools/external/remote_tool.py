@@ -7,7 +7,8 @@ from typing import TYPE_CHECKING
 
 from pydantic import JsonValue
 
-from ports_common.agents.config import SERVER_SEPARATOR, Area
+from ports_common.agents.caller_tools import SERVER_SEPARATOR
+from ports_common.agents.config import Area
 from ports_common.base.text import JsonObject
 from ports_common.validation.json_schema import quick_problems_with
 from ports_tools.store.mcp_servers import McpServer
@@ -54,7 +55,7 @@ class RemoteTool:
         return self.requires_approval
 
     async def call(self, context: ToolContext, arguments: JsonObject) -> JsonValue:
-        meta: JsonObject = {CONTEXT_KEY: _describe(context)}
+        meta: JsonObject = {CONTEXT_KEY: context.described()}
         return await self.client.call_tool(
             context.workspace_id, self.server, self.remote_name, self.input_schema, arguments, meta
         )
@@ -62,19 +63,3 @@ class RemoteTool:
     def _among(self, patterns: Iterable[str]) -> bool:
         prefix = self.server.name + SERVER_SEPARATOR
         return any(fnmatchcase(self.remote_name, pattern.removeprefix(prefix)) for pattern in patterns)
-
-
-def _describe(context: ToolContext) -> JsonObject:
-    approval: JsonObject | None = None
-    if grant := context.approval:
-        approval = {"id": str(grant.id), "decidedBy": grant.decided_by, "actor": grant.actor, "note": grant.note}
-    return {
-        "workspaceId": str(context.workspace_id),
-        "runId": str(context.run_id) if context.run_id else None,
-        "agent": context.agent,
-        "subject": context.subject,
-        "metadata": dict(context.metadata),
-        "clientMetadata": dict(context.client_metadata),
-        "idempotencyKey": context.idempotency_key,
-        "approval": approval,
-    }

@@ -22,16 +22,8 @@ async def find(connection: Connection, run_id: UUID, approval_id: UUID) -> Appro
 
 
 async def input_schema(connection: Connection, approval_id: UUID) -> JsonObject:
-    stored = await connection.fetchval("SELECT input_schema FROM run_approvals WHERE id = $1", approval_id)
+    stored = await connection.fetchval("SELECT input_schema FROM run_waits WHERE id = $1", approval_id)
     return dict(load_json(stored or "{}"))
-
-
-async def find_expired(database: Database, at_most: int) -> dict[UUID, list[tuple[UUID, UUID]]]:
-    """The ids of the run and the approval, by workspace."""
-    rows = await database.call(
-        "SELECT workspace_id, array_agg((run_id, id)) AS ids FROM expired_approvals($1) GROUP BY workspace_id", at_most
-    )
-    return {row["workspace_id"]: row["ids"] for row in rows}
 
 
 @dataclass(frozen=True)

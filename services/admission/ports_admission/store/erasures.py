@@ -74,15 +74,15 @@ async def delete_schedules(connection: Connection, subject: str) -> None:
     await connection.execute("DELETE FROM schedules WHERE subject = $1", subject)
 
 
-async def is_source_of_cases(connection: Connection, run_id: UUID) -> bool:
-    found: bool = await connection.fetchval(
+async def sources_of_cases(connection: Connection, among: list[UUID]) -> list[UUID]:
+    rows = await connection.fetch(
         """
-        SELECT EXISTS (SELECT FROM golden_cases WHERE source_run_id = $1)
-            OR EXISTS (SELECT FROM eval_cases WHERE source_run_id = $1)
+        SELECT source_run_id FROM golden_cases WHERE source_run_id = ANY ($1)
+        UNION SELECT source_run_id FROM eval_cases WHERE source_run_id = ANY ($1)
         """,
-        run_id,
+        among,
     )
-    return found
+    return [row[0] for row in rows]
 
 
 async def withdraw_cases(connection: Connection, subject: str | None, source_run_id: UUID | None) -> list[UUID]:
@@ -119,10 +119,11 @@ async def delete_eval_cases(connection: Connection, subject: str | None, source_
     )
 
 
-async def delete_what_tools_kept(connection: Connection, subject: str) -> None:
+async def delete_the_rest(connection: Connection, subject: str) -> None:
     await connection.execute("DELETE FROM tasks WHERE subject = $1", subject)
     await connection.execute("DELETE FROM webhook_events WHERE subject = $1", subject)
     await connection.execute("DELETE FROM memories WHERE subject = $1", subject)
+    await connection.execute("DELETE FROM files WHERE subject = $1", subject)
 
 
 async def stop_admitting(connection: Connection) -> None:

@@ -117,7 +117,7 @@ async def next_to_start(connection: Connection, eval_id: UUID, cost_ceiling_usd:
                         count(*) FILTER (WHERE agent = e.agent) AS of_agent,
                         count(*) FILTER (WHERE agent = e.agent AND policy = 'eval') AS evals_of_agent,
                         coalesce(sum(max_cost_usd - settled_usd) FILTER (WHERE policy = 'eval'), 0) AS evals_usd
-                 FROM agent_runs WHERE status IN ('queued', 'running', 'suspended') AND finished_at IS NULL) active
+                 FROM agent_runs WHERE status IN ('queued', 'running', 'suspended')) active
         WHERE e.id = $1
           AND (SELECT count(*) FROM eval_results WHERE eval_id = e.id AND status = 'running') < e.concurrency
           AND (active.evals = 0 OR 2 * (active.evals + 1) <= w.max_active_runs - (u.active_runs - active.evals))

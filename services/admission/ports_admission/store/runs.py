@@ -2,9 +2,9 @@
 
 import os
 import time
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from datetime import datetime
+from datetime import UTC, datetime
 from decimal import Decimal
 from uuid import UUID
 
@@ -12,18 +12,23 @@ from ports_admission.idempotency import Replay
 from ports_common.auth.callers import Caller
 from ports_common.auth.keys import Scope
 from ports_common.base.telemetry import current_traceparent
-from ports_common.base.text import dump_json
+from ports_common.base.text import JsonObject, dump_json
 from ports_common.base.wire import to_message
 from ports_common.database.pool import Connection, Database
 from ports_common.database.rows import parsed_for
-from ports_common.runs.requests import NewFeedback, NewRun
+from ports_common.runs.briefing import compose_briefing
+from ports_common.runs.files import MAX_RUN_FILE_BYTES, MAX_RUN_FILES, File
+from ports_common.runs.requests import MAX_INPUT_CHARACTERS, NewFeedback, NewRun
 from ports_common.runs.shapes import Run
 from ports_common.runs.status import Policy
-from ports_common.runs.steps import Step, step_row
+from ports_common.runs.steps import MessageOutput, Steer, Step, step_row
 from ports_common.runs.store import run_from
 from ports_common.runs.views import reached
 from ports_protos.v1.runs_pb2 import Feedback
 
+MAX_MESSAGES_PER_RUN = 100
+# Columns that hold JSON as text, which keeps the order of its keys.
+_JSON_TEXT = ("context", "client_context", "history", "tools", "attachments")
 _ADMIT = "SELECT (request -> 'tag')::bigint AS tag, run.* FROM jsonb_array_elements($1) request, admit_run(request) run"
 
 
@@ -43,6 +48,8 @@ class Admission:
     cost_ceiling_usd: Decimal
     replay: Replay | None = None
     client_metadata: Mapping[str, str] = field(default_factory=dict)
+    client_context: JsonObject | None = None
+    attachments: Sequence[File] = ()
     started_by_token: bool = False
     policy: Policy = Policy.LIVE
     # Its work may already have been done, in the part of history that this restore lost.
@@ -52,12 +59,25 @@ class Admission:
 
     def request(self) -> dict[str, object]:
         """The argument of the SQL function `admit_run`."""
+        columns = vars(self.new) | {name: value for name, value in vars(self).items() if name not in ("new", "replay")}
         return {
-            **vars(self.new),
-            **{name: value for name, value in vars(self).items() if name not in ("new", "replay")},
+            **columns,
+            **{name: dump_json(columns[name]) if columns[name] else None for name in _JSON_TEXT},
+            **(self.replay.columns() if self.replay else {}),
             "agent_version": self.new.version,
-            "idempotency_key": self.replay and self.replay.key,
-            "request_hash": self.replay and f"\\x{self.replay.request_hash.hex()}",
+            "steering": self._steering() if self.new.on_busy == "steer" else None,
+        }
+
+    def _steering(self) -> dict[str, object]:
+        """What `steer_run` takes: the request as a step, and the limits on what one run may be sent."""
+        briefing = compose_briefing(datetime.now(UTC), self.new.context, self.client_context)
+        output = MessageOutput(text=self.new.input, attachments=tuple(self.attachments))
+        return {
+            "step": step_row(0, Steer(output=output, briefing=briefing)),
+            "max_messages": MAX_MESSAGES_PER_RUN,
+            "max_characters": MAX_INPUT_CHARACTERS,
+            "files_left": MAX_RUN_FILES - len(self.attachments),
+            "bytes_left": MAX_RUN_FILE_BYTES - sum(file.size for file in self.attachments),
         }
 
 
@@ -115,9 +135,9 @@ async def lock_run(connection: Connection, run_id: UUID, caller: Caller) -> Run:
 
 
 async def read_request(connection: Connection, run_id: UUID) -> NewRun:
-    """What started a run. It is not validated again, since the limits may have changed."""
+    """What started a run. It is not validated again, since the limits may have changed. Its run has its files."""
     [row] = await connection.fetch("SELECT *, agent_version AS version FROM agent_runs WHERE id = $1", run_id)
-    return NewRun.model_construct(**parsed_for(NewRun, row)).model_copy(update={"trigger": "api"})
+    return NewRun.model_construct(**parsed_for(NewRun, row)).model_copy(update={"trigger": "api", "attachments": []})
 
 
 async def cancel(connection: Connection, run_id: UUID) -> bool:
@@ -131,7 +151,7 @@ async def cancel_runs_of(connection: Connection, agent: str) -> dict[UUID, bool]
         """
         WITH active AS MATERIALIZED (
             SELECT id FROM agent_runs
-            WHERE status IN ('queued', 'running', 'suspended') AND finished_at IS NULL AND (agent = $1) IS TRUE
+            WHERE status IN ('queued', 'running', 'suspended') AND (agent = $1) IS TRUE
         )
         SELECT id, cancel_run(id) AS ended FROM active
         """,
@@ -157,11 +177,19 @@ async def inherit_steps(connection: Connection, run_id: UUID, source_id: UUID, c
             SELECT $1, index, kind, name, call_id, status, input, output, replay, effects,
                    latency_ms, 0, 0, 0, false, true
             FROM run_steps WHERE run_id = $2 AND index < $3
+            RETURNING kind, status, output
+        ), messages AS (
+            SELECT output::json ->> 'text' AS text, attach_files($1, output::json ->> 'attachments')
+            FROM copied WHERE kind = 'message'
         )
         UPDATE agent_runs
-        SET forked_from = $2, next_index = $3, (family_id, history, history_at, restored_at, policy, trigger) = (
-            SELECT coalesce(source.family_id, source.id), source.history,
-                   coalesce(source.history_at, source.created_at), source.restored_at, source.policy,
+        SET forked_from = $2, next_index = $3,
+            (message_count, message_characters) = (SELECT count(*), coalesce(sum(length(text)), 0) FROM messages),
+            (family_id, briefing, pinned_turns, pinned_at, restored_at, policy, trigger) = (
+            SELECT coalesce(source.family_id, source.id),
+                   (SELECT source.briefing FROM copied WHERE kind = 'model_call' AND status = 'ok' LIMIT 1),
+                   source.pinned_turns, coalesce(source.pinned_at, source.created_at),
+                   source.restored_at, source.policy,
                    CASE WHEN source.policy = 'eval' THEN source.trigger ELSE agent_runs.trigger END
             FROM agent_runs source WHERE source.id = $2
         )

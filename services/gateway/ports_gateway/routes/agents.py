@@ -36,9 +36,9 @@ async def put_agent(
     slots = access.backend.model_slots
     if body.config.model_slot not in slots:
         raise Refusal("invalid_request", f"config.modelSlot: must be one of {', '.join(sorted(slots))}")
-    if body.config.output_schema:
+    if body.config.output_schema or body.config.caller_tools or body.config.approval_rules:
         async with _checking_turns.of(access.caller.workspace_id):
-            await asyncio.to_thread(body.config.check_output_schema)
+            await asyncio.to_thread(body.config.check_slow_parts)
     await access.backend.toolbox.check_approval_rules(access.caller.workspace_id, body.config)
     async with tagged(access.transaction()) as connection:
         await agents.create_or_revive(connection, slug)

@@ -31,10 +31,15 @@ async def create_agent_run(
     wait: Wait = 0,
     idempotency_key: IdempotencyKey = None,
 ) -> Run:
-    """Queue a run. Once this has answered 202, the run cannot be lost. `wait` also needs the scope `runs:read`."""
+    """Queue a run, or steer one. Once this has answered 202, the input cannot be lost.
+
+    `wait` also needs the scope `runs:read`.
+    """
     if wait:
         access.caller.require(Scope.RUNS_READ)
-    request = to_message(pb.CreateRunRequest, body, agent=slug, idempotency_key=idempotency_key)
+    request = to_message(
+        pb.CreateRunRequest, body, agent=slug, idempotency_key=idempotency_key, tools=body.tools or None
+    )
     run = await access.command(access.admission.CreateRun, request)
     if wait:
         # The run is queued, so its id must reach the caller whatever becomes of the wait.
@@ -89,7 +94,7 @@ async def delete_run(access: IsAdmin, id: UUID) -> None:
 
 @router.delete("/subjects/{subject:path}", status_code=204)
 async def erase_subject(access: IsAdmin, subject: Annotated[str, Path(min_length=1, max_length=255)]) -> None:
-    """Cancel and erase a subject's runs, threads, memory and tokens. Spend totals stay."""
+    """Cancel and erase a subject's runs, threads, files, memory and tokens. Spend totals stay."""
     request = pb.EraseSubjectRequest(subject=subject)
     await access.command(access.admission.EraseSubject, request, ERASURE_SECONDS)
 

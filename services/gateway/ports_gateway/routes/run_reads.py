@@ -16,12 +16,10 @@ from ports_gateway.access import Access, CanReadReports, CanReadRuns
 from ports_gateway.event_stream import EventStream
 from ports_gateway.frames import EVENT, Frame
 from ports_gateway.in_flight import turn_to_gather
-from ports_gateway.parameters import Cursor, Filter, Limit, Moment, Wait
+from ports_gateway.parameters import AnyOf, Cursor, Filter, Limit, Moment, Wait, split_commas
 from ports_protos.v1 import streamer_pb2 as pb
 
 router = APIRouter(tags=["runs"])
-
-Statuses = Annotated[list[str] | None, Query(description="Any of these. Repeat it, or separate them by commas.")]
 
 _LAST_EVENT_ID = Header(alias="Last-Event-ID", pattern=r"^[0-9]{0,9}$", description="Overrides `after`.")
 
@@ -98,7 +96,7 @@ async def _attached(
     openapi_extra={"responses": {"200": {"content": {EventStream.media_type: {"schema": EVENT | {"anyOf": None}}}}}},
 )
 async def stream_run(events: Annotated[AsyncIterator[bytes], Depends(_attached)]) -> EventStream:
-    """Replay the run's steps, follow new ones, and close after `final`, `error` or `suspended`."""
+    """Replay the run's steps, follow new ones, and close after `final`, `error`, `suspended` or `waiting`."""
     return EventStream(events)
 
 
@@ -106,7 +104,7 @@ async def stream_run(events: Annotated[AsyncIterator[bytes], Depends(_attached)]
 async def list_runs(
     access: CanReadRuns,
     http_request: Request,
-    status: Statuses = None,
+    status: AnyOf = None,
     effect: Annotated[list[str] | None, Query(description="With an effect of any of these statuses.")] = None,
     agent: Filter = None,
     trigger: Filter = None,
@@ -121,8 +119,8 @@ async def list_runs(
     query = http_request.query_params
     metadata = {name.removeprefix(METADATA_PREFIX): query[name] for name in query if name.startswith(METADATA_PREFIX)}
     request = pb.ListRunsRequest(
-        status=_split(status),
-        effect=_split(effect),
+        status=split_commas(status),
+        effect=split_commas(effect),
         agent=agent,
         trigger=trigger,
         subject=subject,
@@ -139,7 +137,7 @@ async def list_runs(
 @router.get("/approvals")
 async def list_approvals(
     access: CanReadRuns,
-    status: Statuses = None,
+    status: AnyOf = None,
     subject: Filter = None,
     run_id: Annotated[UUID | None, Query(alias="runId")] = None,
     agent: Filter = None,
@@ -148,7 +146,7 @@ async def list_approvals(
 ) -> Page[Approval]:
     """Pending approvals, oldest first. With another `status`, such as `decided` or `all`, the newest come first."""
     request = pb.ListApprovalsRequest(
-        status=_split(status),
+        status=split_commas(status),
         run_id=str(run_id) if run_id else None,
         agent=agent,
         subject=subject,
@@ -170,7 +168,3 @@ def _timestamp(moment: datetime | None) -> Timestamp | None:
         return None
     seconds, rest = divmod(moment - datetime(1970, 1, 1, tzinfo=UTC), timedelta(seconds=1))
     return Timestamp(seconds=seconds, nanos=rest.microseconds * 1000)
-
-
-def _split(statuses: list[str] | None) -> list[str]:
-    return [status.strip() for value in statuses or () for status in value.split(",") if status.strip()]

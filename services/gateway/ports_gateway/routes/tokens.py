@@ -9,7 +9,7 @@ from ports_common.auth.callers import Allowance
 from ports_common.auth.keys import KeyKind, NewKey, Scope
 from ports_common.base.errors import Refusal
 from ports_common.base.shapes import InputShape, Name, Shape
-from ports_common.runs.requests import Label, Metadata
+from ports_common.runs.requests import Context, Label, Metadata
 from ports_gateway.access import CanRun
 from ports_gateway.json_bodies import JsonBody
 from ports_gateway.store import tokens
@@ -25,6 +25,8 @@ class TokenRequest(InputShape):
     ttl_seconds: int = Field(default=900, ge=1, le=86_400)
     metadata: Metadata = Field(default_factory=dict)
     """Set on every run that the token starts. The token's holder cannot change these keys."""
+    context: Context | None = None
+    """Shown to the model in every run that the token starts. The token's holder can neither read nor change it."""
     allow: tuple[Allowance, ...] = Field(default=(), max_length=10)
     """What the token may do beyond starting, reading and cancelling runs."""
 
@@ -47,6 +49,14 @@ async def create_token(access: CanRun, body: JsonBody[TokenRequest]) -> Token:
         if unknown := await tokens.unknown_agents(connection, body.agents):
             raise Refusal("invalid_request", f"agents: there is no agent {unknown[0]!r}")
         expires_at = await tokens.add_token(
-            connection, key.hash, caller.key_id, body.subject, body.agents, body.metadata, body.allow, body.ttl_seconds
+            connection,
+            key.hash,
+            caller.key_id,
+            body.subject,
+            body.agents,
+            body.metadata,
+            body.allow,
+            body.ttl_seconds,
+            body.context,
         )
     return Token(token=key.secret, expires_at=expires_at)

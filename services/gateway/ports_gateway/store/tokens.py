@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from datetime import datetime
 from uuid import UUID
 
-from ports_common.base.text import dump_json
+from ports_common.base.text import JsonObject, dump_json
 from ports_common.database.pool import Connection
 
 
@@ -24,6 +24,7 @@ async def add_token(
     metadata: Mapping[str, str],
     allow: Sequence[str],
     ttl_seconds: int,
+    context: JsonObject | None = None,
 ) -> datetime:
     """Returns when it expires. Each new token clears away some expired ones, so they never pile up."""
     expires_at: datetime = await connection.fetchval(
@@ -32,8 +33,8 @@ async def add_token(
             DELETE FROM end_user_tokens WHERE key_hash IN (
                 SELECT key_hash FROM end_user_tokens WHERE expires_at < now() LIMIT 100 FOR UPDATE SKIP LOCKED)
         )
-        INSERT INTO end_user_tokens (key_hash, minted_by, subject, agents, metadata, allow, expires_at)
-        VALUES ($1, $2, $3, $4, $5, $6, now() + make_interval(secs => $7)) RETURNING expires_at
+        INSERT INTO end_user_tokens (key_hash, minted_by, subject, agents, metadata, allow, expires_at, context)
+        VALUES ($1, $2, $3, $4, $5, $6, now() + make_interval(secs => $7), $8) RETURNING expires_at
         """,
         key_hash,
         minted_by,
@@ -42,5 +43,6 @@ async def add_token(
         dump_json(metadata),
         list(allow),
         ttl_seconds,
+        dump_json(context) if context else None,
     )
     return expires_at

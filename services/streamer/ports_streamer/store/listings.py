@@ -1,15 +1,16 @@
-"""Pages of runs and of approvals. A page ends at its limit or at PAGE_BYTES; each says whether another follows."""
+"""Pages of runs, approvals and waits. A page ends at its limit or at PAGE_BYTES; each says whether another follows."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import datetime
 from uuid import UUID
 
 from ports_common.auth.callers import EndUser
 from ports_common.base.text import dump_json
 from ports_common.database.pool import Connection
-from ports_common.runs.shapes import Approval, Run
-from ports_common.runs.store import approval_from, run_from
+from ports_common.runs.shapes import Approval, Run, Wait
+from ports_common.runs.status import IN_PROGRESS, RunStatus
+from ports_common.runs.store import approval_from, run_from, wait_from
 from ports_streamer.store.steps import PAGE_BYTES
 
 # The best index depends on which filters are set, so a plan made for one request must not serve the next.
@@ -19,20 +20,23 @@ _PLAN_EACH_TIME = "SET LOCAL plan_cache_mode = force_custom_plan; SET LOCAL enab
 
 @dataclass(frozen=True)
 class RunFilter:
-    statuses: list[str]
-    agent: str | None
-    trigger: str | None
-    subject: str | None
-    thread_id: str | None
-    created_after: datetime | None
-    created_before: datetime | None
-    metadata: dict[str, str]
+    statuses: Sequence[str] = ()
+    agent: str | None = None
+    trigger: str | None = None
+    subject: str | None = None
+    thread_id: str | None = None
+    created_after: datetime | None = None
+    created_before: datetime | None = None
+    metadata: dict[str, str] = field(default_factory=dict)
     effects: Sequence[str] = ()
+    without_subject: bool = False
+    oldest_first: bool = False
 
 
 @dataclass(frozen=True)
-class ApprovalFilter:
-    statuses: list[str]
+class WaitFilter:
+    # Statuses of approvals, or kinds of open wait.
+    any_of: list[str]
     run_id: UUID | None
     agent: str | None
     subject: str | None
@@ -47,17 +51,19 @@ async def list_runs(
     rows = await connection.fetch(
         """
         SELECT * FROM (
-            SELECT *, lead(true, 1, false) OVER newest AS more, row_number() OVER newest AS place,
-                   sum(octet_length(input) + octet_length(concat(metadata, client_metadata, history, effects))
+            SELECT *, lead(true, 1, false) OVER listed AS more, row_number() OVER listed AS place,
+                   sum(octet_length(input) + octet_length(concat(metadata, client_metadata, pinned_turns, effects,
+                           context, client_context, history, tools, attachments, waits))
                        + coalesce(octet_length(answer), 0)
                        + coalesce(octet_length(output), 0) + coalesce(octet_length(citations), 0)
-                       + coalesce(octet_length(pending_approval), 0)) OVER newest AS bytes_so_far
+                       + coalesce(octet_length(pending_approval), 0)) OVER listed AS bytes_so_far
             FROM (
                 SELECT * FROM run_summaries
-                WHERE (cardinality($1::text[]) = 0 OR status = ANY ($1))
+                WHERE (cardinality($1::text[]) = 0
+                       OR status = ANY ($19) AND (coalesce(shown_as, status) = ANY ($1)) IS TRUE)
                   AND ($2::text IS NULL OR agent = $2)
                   AND ($3::text IS NULL OR trigger = $3)
-                  AND ($4::text IS NULL OR subject = $4)
+                  AND ($4::text IS NULL OR subject = $4) AND (subject IS NULL OR NOT $17)
                   AND ($13::text IS NULL OR subject = $13 AND agent = ANY ($14) AND visible_to_subject)
                   AND ($16::uuid[] IS NULL OR id = ANY ($16))
                   AND (cardinality($15::text[]) = 0 OR EXISTS (
@@ -66,10 +72,13 @@ async def list_runs(
                   AND ($6::timestamptz IS NULL OR created_at >= $6)
                   AND ($7::timestamptz IS NULL OR created_at < $7)
                   AND ($8::jsonb = '{}' OR metadata @> $8)
-                  AND ($9::timestamptz IS NULL OR (created_at, id) < ($9, $10))
-                ORDER BY created_at DESC, id DESC LIMIT $11 + 1
+                  AND ($9::timestamptz IS NULL OR CASE WHEN $18 THEN (created_at, id) > ($9, $10)
+                                                       ELSE (created_at, id) < ($9, $10) END)
+                ORDER BY CASE WHEN $18 THEN created_at END, CASE WHEN $18 THEN id END, created_at DESC, id DESC
+                LIMIT $11 + 1
             ) found
-            WINDOW newest AS (ORDER BY created_at DESC, id DESC)
+            WINDOW listed AS (
+                ORDER BY CASE WHEN $18 THEN created_at END, CASE WHEN $18 THEN id END, created_at DESC, id DESC)
         ) measured
         WHERE place = 1 OR place <= $11 AND bytes_so_far <= $12
         ORDER BY place
@@ -88,6 +97,10 @@ async def list_runs(
         *_confinement(token),
         wanted.effects,
         among,
+        wanted.without_subject,
+        wanted.oldest_first,
+        # A run that is stored as suspended may be shown as either of these.
+        [*wanted.statuses, *([RunStatus.SUSPENDED] if IN_PROGRESS.intersection(wanted.statuses) else [])],
     )
     return list(map(run_from, rows)), bool(rows and rows[-1]["more"])
 
@@ -101,7 +114,7 @@ async def _runs_that_may_be_in_doubt(connection: Connection) -> list[UUID]:
 
 async def list_approvals(
     connection: Connection,
-    wanted: ApprovalFilter,
+    wanted: WaitFilter,
     token: EndUser | None,
     after: tuple[datetime, UUID] | None,
     limit: int,
@@ -132,7 +145,7 @@ async def list_approvals(
         WHERE place = 1 OR place <= $7 AND bytes_so_far <= $8
         ORDER BY place
         """,
-        wanted.statuses,
+        wanted.any_of,
         wanted.run_id,
         wanted.agent,
         wanted.subject,
@@ -140,9 +153,45 @@ async def list_approvals(
         limit,
         PAGE_BYTES,
         *_confinement(token),
-        set(wanted.statuses) == {"pending"},
+        set(wanted.any_of) == {"pending"},
     )
     return list(map(approval_from, rows)), bool(rows and rows[-1]["more"])
+
+
+async def list_waits(
+    connection: Connection, wanted: WaitFilter, token: EndUser | None, after: tuple[datetime, UUID] | None, limit: int
+) -> tuple[list[Wait], bool]:
+    await connection.execute("SET LOCAL plan_cache_mode = force_custom_plan")
+    rows = await connection.fetch(
+        """
+        SELECT * FROM (
+            SELECT *, lead(true, 1, false) OVER listed AS more, row_number() OVER listed AS place,
+                   sum(octet_length(input)) OVER listed AS bytes_so_far
+            FROM (
+                SELECT * FROM wait_summaries
+                WHERE status = 'pending' AND decided_at IS NULL AND (cardinality($1::text[]) = 0 OR kind = ANY ($1))
+                  AND ($2::uuid IS NULL OR run_id = $2)
+                  AND ($3::text IS NULL OR agent = $3)
+                  AND ($4::text IS NULL OR subject = $4)
+                  AND ($9::text IS NULL OR subject = $9 AND agent = ANY ($10) AND visible_to_subject)
+                  AND ($5::timestamptz IS NULL OR (created_at, id) > ($5, $6))
+                ORDER BY created_at, id LIMIT $7 + 1
+            ) found
+            WINDOW listed AS (ORDER BY created_at, id)
+        ) measured
+        WHERE place = 1 OR place <= $7 AND bytes_so_far <= $8
+        ORDER BY place
+        """,
+        wanted.any_of,
+        wanted.run_id,
+        wanted.agent,
+        wanted.subject,
+        *(after or (None, None)),
+        limit,
+        PAGE_BYTES,
+        *_confinement(token),
+    )
+    return list(map(wait_from, rows)), bool(rows and rows[-1]["more"])
 
 
 def _confinement(token: EndUser | None) -> tuple[str | None, list[str]]:

@@ -5,30 +5,34 @@ import logging
 from collections import Counter
 from contextlib import suppress
 from dataclasses import dataclass
+from datetime import UTC, datetime, timedelta
 from itertools import islice
+from typing import cast
 
-from ports_common.agents.config import Area
 from ports_common.base.logs import current_run
 from ports_common.database.pool import Database
-from ports_common.runs.steps import LostWorker, ModelCall, Step, StepStatus
+from ports_common.runs.briefing import compose_briefing, time_note
+from ports_common.runs.steps import LostWorker, ModelCall, Reply, Step, StepStatus, ToolResult
 from ports_common.service.bus import Bus
 from ports_tools.memory import memory_save
-from ports_tools.tool import Effect
+from ports_tools.tool import Effect, Tool
 from ports_worker import observations
 from ports_worker.execution.journal import NOTHING, Journal
 from ports_worker.execution.model_calls import ModelCaller
-from ports_worker.execution.setup_loader import SetupLoader, without_model
-from ports_worker.execution.tool_calls import Outcome, ToolCaller
+from ports_worker.execution.setup_loader import SetupLoader, fit_to_files, without_model
+from ports_worker.execution.tool_calls import Outcome, ToolCaller, record_of
 from ports_worker.leasing.leases import ANY_SIGNAL, Lease, Signal
 from ports_worker.loop import model_steps, tool_steps
 from ports_worker.loop.actions import Action, Append, CallModel, CheckAnswer, Finish, RunTools, Suspend
+from ports_worker.loop.attachments import Attachments
 from ports_worker.loop.context import RunContext, RunSetup
 from ports_worker.loop.decision import INTERRUPTED, MAX_CRASHES, decide
 from ports_worker.loop.guardrails import injection
 from ports_worker.loop.state import Failure, OpenCall, RunState, result_text
-from ports_worker.loop.tool_turn import MAX_PARALLEL_CALLS
+from ports_worker.loop.tool_turn import MAX_PARALLEL_CALLS, suspend
 from ports_worker.outages import OUTAGE_RETRY_SECONDS, outlast_outage
-from ports_worker.store.progress import read_progress
+from ports_worker.store.claims import Claim
+from ports_worker.store.progress import StoredProgress, read_progress
 
 log = logging.getLogger(__name__)
 
@@ -36,6 +40,8 @@ log = logging.getLogger(__name__)
 MAX_PAUSE_MS = 2000
 # Of a read-only tool that loses Postgres, although the run's own writes reach it in between.
 MAX_OUTAGES_PER_CALL = 3
+# After this long, as after a wait, the next result tells the model the time again.
+TIME_GOES_STALE = timedelta(minutes=5)
 _FAILED_BY_ITSELF = Outcome(StepStatus.ERROR, "The tool failed each time that it used Ports' database.", 0)
 
 
@@ -81,9 +87,6 @@ class Driver:
         claim, journal = lease.claim, Journal(executor.database, executor.bus, lease)
         stored = await outlast_outage(lambda: read_progress(executor.database, claim))
         journal.clock.turn_back_to(claim.running_ms)
-        state = RunState(claim.input, stored.thread)
-        for step in stored.steps:
-            state.apply(step)
         # Listing a server's tools can be slow. It is cut short unless a bill or a call's result depends on it.
         needed = stored.prompt is not None or claim.bill_in_doubt
         try:
@@ -91,12 +94,16 @@ class Driver:
                 choices = await executor.setups.load(claim, stored.prompt, journal.clock)
         except TimeoutError:
             choices = without_model(Failure("interrupted", "The run was stopped before its tools had been listed."))
-        return cls(executor, lease, journal, state, choices)
+        choices, attachments = fit_to_files(claim, stored.contents, choices)
+        return cls(executor, lease, journal, _fold(claim, stored, attachments), choices)
 
     async def run(self) -> None:
         if self._claim.bill_in_doubt:
             self._charge_the_lost_call()
         while Signal.LOST not in self._lease.signals:
+            if self._journal.has_mail and Signal.CANCELLED not in self._lease.signals:
+                await self._journal.hand_back()
+                continue
             await self._refresh_servers()
             context = self._context()
             action = decide(self._state, context)
@@ -107,7 +114,8 @@ class Driver:
             elif isinstance(action, CallModel | RunTools) and (self._journal.staged or not self._lease.fresh):
                 # No effect starts on an uncommitted step or a stale lease. If the write brings news, decide again.
                 await self._journal.flush(action.worst_case_usd if isinstance(action, CallModel) else NOTHING)
-                if not self._lease.signals and self._lease.fresh and (now := self._context()).is_like(context):
+                news = self._lease.signals or self._journal.has_mail
+                if not news and self._lease.fresh and (now := self._context()).is_like(context):
                     await self._perform(action, now)
             else:
                 await self._perform(action, context)
@@ -127,7 +135,7 @@ class Driver:
         """A server that has been changed or deleted gets no further call on its old terms."""
         state, setup = self._state, self._setup
         offers = (setup.prompt.offers.get(call.name) for call in islice(state.open_calls, MAX_PARALLEL_CALLS))
-        if self._refreshed_at != state.next_index and any(offer and offer.area is Area.EXTERNAL for offer in offers):
+        if self._refreshed_at != state.next_index and any(offer and offer.is_remote for offer in offers):
             self._refreshed_at = state.next_index
             running_ms = self._journal.clock.running_ms
             self._choices = [await self._executor.setups.refresh(self._claim, setup)]
@@ -144,8 +152,9 @@ class Driver:
                 self._append(await asyncio.to_thread(guardrail.check, self._state.draft, self._state, self._config))
             case Append(steps):
                 self._append(*steps)
-            case Suspend(call):
-                await self._journal.suspend(action, context.setup.prompt.offers[call.name].input_schema)
+            case Suspend(openings):
+                wait_for = self._executor.tools.wait_for
+                await self._journal.suspend([wait_for(self._claim, opening, context) for opening in openings])
             case Finish():
                 await self._journal.finish(action)
 
@@ -158,7 +167,7 @@ class Driver:
             observations.describe_model_call(span, call, step, with_content=self._executor.trace_content)
         if isinstance(step, ModelCall) and step.status == StepStatus.OK and not self._frozen:
             self._frozen, self._choices = True, [context.setup]
-            self._journal.freeze(context.setup.prompt)
+            self._journal.freeze(context.setup.prompt, self._state.briefing)
         return self._append(step)
 
     async def _run_tools(self, action: RunTools, context: RunContext) -> None:
@@ -189,7 +198,7 @@ class Driver:
             self._append(step.took(outcome.latency_ms), *flags)
 
     async def _call_tool(self, call: OpenCall, context: RunContext) -> Outcome | None:
-        executor, tool = self._executor, context.setup.tools[call.name]
+        executor, tool = self._executor, cast(Tool, context.setup.tools[call.name])
         with observations.tool_span(call) as span:
             outcome = await executor.tools.call(self._lease, tool, call, context.ms_left / 1000)
             status, output = (outcome.status, outcome.output) if outcome else (None, None)
@@ -200,8 +209,8 @@ class Driver:
         """True once the intent is durable and the lease is fresh, which after a freeze it may no longer be."""
         # A note saved twice harms nobody, and a restore takes it back along with the run.
         harmless = context.setup.tools[call.name] is memory_save
-        if reason := await self._journal.open_intent(call, harmless=harmless):
-            await self._perform(Suspend(call, reason), context)
+        if reason := await self._journal.open_intent(record_of(call, context), harmless=harmless):
+            await self._perform(suspend(self._state, context, {call.id: reason}), context)
         if self._journal.intent_call_id != call.id:
             return False
         while not self._lease.fresh and Signal.LOST not in self._lease.signals:
@@ -241,13 +250,22 @@ class Driver:
             intent_call_id=self._journal.intent_call_id,
             given_up=self._claim.crashes >= MAX_CRASHES,
             lowered_by_cap=self._claim.lowered_by_cap,
+            subject=self._claim.subject,
+            metadata=self._claim.metadata,
         )
 
     def _append(self, *steps: Step) -> None:
         observations.count_steps(steps, self._setup.prompt.model)
-        for step in steps:
+        for step in map(self._with_the_time, steps):
             self._state.apply(step)
             self._journal.stage(step)
+
+    def _with_the_time(self, step: Step) -> Step:
+        if isinstance(step, ToolResult):
+            now = datetime.now(UTC)
+            if now - (self._state.told_at or self._claim.began_at) > TIME_GOES_STALE:
+                return step.model_copy(update={"note": f"{step.note or ''}\n{time_note(now)}", "told_at": now})
+        return step
 
     @property
     def _postgres_is_away(self) -> bool:
@@ -259,3 +277,19 @@ class Driver:
             async with self._lease.until(ANY_SIGNAL, None):
                 await asyncio.sleep(seconds)
         self._journal.clock.turn_back_to(since.running_ms)
+
+
+def _fold(claim: Claim, stored: StoredProgress, attachments: Attachments) -> RunState:
+    briefing = claim.briefing
+    if briefing is None:
+        # A reply that was written without one is signed without one.
+        replied = any(isinstance(step, Reply) for step in stored.steps)
+        briefing = (
+            "" if replied else compose_briefing(datetime.now(UTC), claim.context, claim.client_context, stored.notes)
+        )
+    state = RunState(claim.input, stored.thread, briefing=briefing, files=claim.attachments, attachments=attachments)
+    for step in stored.steps:
+        state.apply(step)
+    for call in state.open_calls:
+        call.waiting = call.id in claim.waiting_calls
+    return state

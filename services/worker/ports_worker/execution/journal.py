@@ -5,24 +5,21 @@ the next one starts; what follows a step without any effect, such as the run's e
 """
 
 import time
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Sequence
 from decimal import Decimal
 from functools import partial
 
 from ports_common.base.telemetry import RUNS_ENDED
-from ports_common.base.text import JsonObject
 from ports_common.database.pool import Database
-from ports_common.runs.status import RunStatus
 from ports_common.runs.steps import ApprovalReason, Step, ToolResult, ToolRetry
-from ports_common.service.bus import Bus
+from ports_common.service.bus import Bus, calls_subject
 from ports_worker.execution.clock import RunClock
 from ports_worker.leasing.leases import Lease, Signal
-from ports_worker.loop.actions import Finish, Suspend
+from ports_worker.loop.actions import Finish
 from ports_worker.loop.prompt import Prompt
-from ports_worker.loop.state import OpenCall
 from ports_worker.outages import outlast_outage
 from ports_worker.store import writes
-from ports_worker.store.writes import Progress, WriteResult
+from ports_worker.store.writes import CallRecord, Progress, WaitRecord, WriteResult
 
 NOTHING = Decimal(0)
 
@@ -35,10 +32,12 @@ class Journal:
         self._at_risk_usd = lease.claim.at_risk_usd
         self._next_index = lease.claim.next_index
         self._prompt: Prompt | None = None
+        self._briefing: str | None = None
         self.staged: list[Step] = []
         # As of the latest write, and the steps staged since.
         self.intent_call_id = lease.claim.intent_call_id
         self.capability_lock = lease.claim.capability_lock
+        self.has_mail = lease.claim.has_mail
 
     def covers(self, worst_case_usd: Decimal) -> bool:
         """Whether Postgres knows that a model call this dear may be in flight, should this worker die."""
@@ -49,23 +48,31 @@ class Journal:
         if isinstance(step, (ToolResult, ToolRetry)) and step.call_id == self.intent_call_id:
             self.intent_call_id = None
 
-    def freeze(self, prompt: Prompt) -> None:
-        self._prompt = prompt
+    def freeze(self, prompt: Prompt, briefing: str) -> None:
+        self._prompt, self._briefing = prompt, briefing
 
     async def flush(self, at_risk_usd: Decimal = NOTHING) -> None:
         await self._write(writes.record, at_risk_usd)
 
-    async def open_intent(self, call: OpenCall, *, harmless: bool) -> ApprovalReason | None:
+    async def open_intent(self, call: CallRecord, *, harmless: bool) -> ApprovalReason | None:
         """The reason for which the call must wait for a person instead, if there is one."""
         return (await self._write(partial(writes.open_intent, call=call, harmless=harmless))).must_wait
 
-    async def suspend(self, suspension: Suspend, input_schema: JsonObject) -> None:
-        await self._write(partial(writes.suspend, suspension=suspension, input_schema=input_schema))
+    async def suspend(self, waits: Sequence[WaitRecord]) -> None:
+        claim = self._lease.claim
+        await self._write(partial(writes.suspend, waits=waits))
+        if any(wait.context for wait in waits):
+            await self._bus.publish(calls_subject(claim.workspace_id, claim.agent))
+        # Mail or a kept event has queued this run again, or the thread's next turn may have been waiting for it.
+        if self.has_mail or claim.thread_id or any(wait.kind == "event" for wait in waits):
+            await self._bus.announce_queued()
 
     async def finish(self, ending: Finish) -> None:
-        result = await self._write(partial(writes.finish, ending=ending))
-        if result.cancel_requested is not None:  # otherwise the fence refused the write
-            RUNS_ENDED.add(1, {"status": (RunStatus.CANCELLED if result.cancel_requested else ending.status).value})
+        ended_as = (await self._write(partial(writes.finish, ending=ending))).ended_as
+        if ended_as:
+            RUNS_ENDED.add(1, {"status": ended_as.value})
+        if self._lease.claim.thread_id or not ended_as:
+            await self._bus.announce_queued()
 
     async def hand_back(self, delay_ms: int = 0) -> None:
         await self._write(partial(writes.hand_back, delay_ms=delay_ms))
@@ -78,7 +85,14 @@ class Journal:
         lease, running_ms = self._lease, self.clock.running_ms
         self._written_ms = max(running_ms, self._written_ms + 1)  # by which Postgres tells the later of two writes
         progress = Progress(
-            lease.claim, lease.seconds, self._written_ms, self._next_index, self.staged, self._prompt, at_risk_usd
+            lease.claim,
+            lease.seconds,
+            self._written_ms,
+            self._next_index,
+            self.staged,
+            self._prompt,
+            at_risk_usd,
+            self._briefing,
         )
 
         async def attempt() -> WriteResult:
@@ -94,6 +108,7 @@ class Journal:
         self._next_index += len(self.staged)
         self.staged, self._prompt = [], None
         self.intent_call_id, self.capability_lock = result.intent_call_id, result.capability_lock
+        self.has_mail = result.has_mail
         if result.cancel_requested:
             lease.signal(Signal.CANCELLED)
         if not result.held:

@@ -4,8 +4,10 @@ import random
 import time
 from collections import defaultdict
 from contextlib import AsyncExitStack, nullcontext
+from dataclasses import replace
 
 from ports_common.base.errors import Unavailable
+from ports_common.base.fair_share import FairShare
 from ports_common.database.pool import Database
 from ports_common.runs.steps import LostWorker, Step
 from ports_common.service.bus import Bus
@@ -21,6 +23,7 @@ from ports_worker.loop.actions import CallModel
 from ports_worker.loop.context import RunContext
 from ports_worker.loop.state import RunState
 from ports_worker.settings import WorkerSettings
+from ports_worker.store.files import read_bytes
 
 FIRST_BACKOFF_SECONDS = 0.5
 # The wait grows to a tenth of the outage so far, within these. So a run goes on soon after a short one.
@@ -30,6 +33,9 @@ MAX_BILLED_BACKOFF_SECONDS = 600.0
 # A call that has had no word for half of its run's whole time, within these, may be an outage and not a slow reply.
 SILENCE_SECONDS = (4.0, 60.0)
 
+# Over all of a worker's calls. Encoding a request makes several copies of each byte.
+FILE_BYTES_IN_FLIGHT = 64 * 1024 * 1024
+
 ABORTS = Signal.CANCELLED | Signal.LOST | Signal.EVICTED
 
 
@@ -37,6 +43,7 @@ class ModelCaller:
     def __init__(self, database: Database, bus: Bus, settings: WorkerSettings) -> None:
         self._database, self._bus, self._settings = database, bus, settings
         self._breakers: defaultdict[str, Breaker] = defaultdict(Breaker)
+        self._file_room = FairShare(FILE_BYTES_IN_FLIGHT)
 
     async def call(
         self, lease: Lease, journal: Journal, call: CallModel, state: RunState, context: RunContext, choices: int
@@ -47,19 +54,27 @@ class ModelCaller:
         """
         pacer, claim = call.model.pacer, lease.claim
         async with AsyncExitStack() as stack:
-            if pacer.may_delay:
+            sizes = {file.id: file.size for message in call.request.messages for file in message.attachments}
+            if pacer.may_delay or sizes:
                 await journal.flush()  # so that a crash in the wait is not charged as one in the call
             try:
                 async with lease.until(ANY_SIGNAL, None):
+                    if sizes:
+                        await stack.enter_async_context(self._file_room.take(claim.workspace_id, sum(sizes.values())))
+                        files = await read_bytes(self._database, claim.workspace_id, sizes)
+                        call = replace(call, request=replace(call.request, files=files))
                     waiting = pacer.turn(self._database, claim.workspace_id, call.input_estimate)
                     turn = await stack.enter_async_context(waiting)
             except (TimeoutError, Unavailable):
                 return None
             finally:
                 journal.clock.turn_back_to(context.running_ms)
+            if len(call.request.files) < len(sizes):  # an earlier turn has been erased, so the run must be read again
+                await journal.hand_back()
+                return None
             if not lease.fresh or not journal.covers(call.worst_case_usd):
                 await journal.flush(call.worst_case_usd)
-            if lease.signals or not lease.fresh:
+            if lease.signals or not lease.fresh or journal.has_mail:
                 return None
             step = await self._attempt(lease, journal, call, state, context, choices, turn.progress)
             turn.tokens = step.tokens_in + step.tokens_out
@@ -84,7 +99,7 @@ class ModelCaller:
         async with in_background(live.keep_publishing()) if live else nullcontext():
             try:
                 reply = await self._ask(lease, call, context, live, progress)
-                step, bill = model_steps.completed(call, reply, state, context.setup), call.worst_case.bill(reply.usage)
+                step, bill = model_steps.completed(call, reply, state, context), call.worst_case.bill(reply.usage)
             except ModelFailure as failure:
                 if failure.kind == "rate_limited":
                     call.model.pacer.narrow()

@@ -2,15 +2,18 @@
 
 import asyncio
 import time
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import replace
 from functools import lru_cache
+from uuid import UUID
 
 from ports_models.model import Model
-from ports_tools.tool import ToolError
-from ports_tools.toolbox import Toolbox
+from ports_tools.tool import Tool, ToolError
+from ports_tools.toolbox import Toolbox, ToolOffer
+from ports_tools.waits import WaitTool, caller_tool
 from ports_worker.execution.clock import RunClock
 from ports_worker.loop import compaction, history
+from ports_worker.loop.attachments import NO_FILES, Attachments, Contents
 from ports_worker.loop.budget import Left
 from ports_worker.loop.context import RunSetup
 from ports_worker.loop.prompt import HistoryRoom, Prompt, compose
@@ -39,12 +42,16 @@ class SetupLoader:
         seconds = max((claim.budgets.max_wall_clock_ms - running_ms) / 1000, MIN_LISTING_SECONDS)
         choices = await self._find(claim, frozen_prompt, time.monotonic() + seconds)
         clock.turn_back_to(running_ms)  # or else a run that failed here could not be resumed
+        choices = [_with_run_tools(choice, claim) for choice in choices] if claim.tools else choices
         return [replace(choice, withholds_effects=True) for choice in choices] if claim.in_eval else choices
 
     async def refresh(self, claim: Claim, setup: RunSetup) -> RunSetup:
         """With the workspace's MCP servers as they are registered now."""
-        tools = await outlast_outage(lambda: self._toolbox.bind(claim.workspace_id, setup.prompt.tools))
+        tools = await outlast_outage(lambda: self._bind(claim, setup.prompt.offers.values()))
         return replace(setup, tools=tools)
+
+    async def _bind(self, claim: Claim, offers: Collection[ToolOffer]) -> dict[str, Tool | WaitTool]:
+        return await self._toolbox.bind(claim.workspace_id, offers, [*claim.tools, *claim.config.caller_tools])
 
     async def _find(self, claim: Claim, frozen_prompt: str | None, deadline: float) -> list[RunSetup]:
         if frozen_prompt:
@@ -65,7 +72,7 @@ class SetupLoader:
     async def _choose(self, claim: Claim, first: Model, deadline: float) -> list[RunSetup]:
         seconds = max(deadline - time.monotonic(), MIN_LISTING_SECONDS)
         offers = await self._toolbox.offer(claim.workspace_id, claim.config, claim.capability_lock, seconds)
-        tools = await self._toolbox.bind(claim.workspace_id, offers)
+        tools = await self._bind(claim, offers)
         cites = any(tool.cites for tool in tools.values())
         models = [first, *(self._models[slot] for slot in first.fallbacks)]
         prompts = [
@@ -83,13 +90,45 @@ class SetupLoader:
             f"This run began on {prompt.model}, which no slot has any more. Add such a slot and resume, or fork it.",
         )
         model = next((model for model in candidates if model and model.name == prompt.model), gone)
-        return RunSetup(prompt, model, await self._toolbox.bind(claim.workspace_id, prompt.tools))
+        return RunSetup(prompt, model, await self._bind(claim, prompt.tools))
+
+
+def fit_to_files(
+    claim: Claim, contents: Mapping[UUID, Contents], choices: list[RunSetup]
+) -> tuple[list[RunSetup], Attachments]:
+    """Files are shown as the first model takes them, so a fallback that takes less is no choice."""
+    first = choices[0].model
+    if isinstance(first, Failure) or not contents:
+        return choices, NO_FILES
+    media, models = first.media, [(choice, choice.model.media) for choice in choices if isinstance(choice.model, Model)]
+    able = [(choice, other) for choice, other in models if other.images >= media.images and other.pdfs >= media.pdfs]
+    media = replace(media, max_image_tokens=max(other.max_image_tokens for _, other in able))
+    attachments = Attachments(contents, media, max_pdf_tokens=_affordable(claim, first) // 2)
+    for file in claim.attachments:
+        if not attachments.can_show(file):
+            message = (
+                f"{first.name} cannot take {file.name!r} ({file.media_type}), and the file has no text to stand in for"
+                " it. Use a model that can, or set takesImages or takesPdfs in the slot if this one does."
+            )
+            return [replace(choices[0], model=Failure("attachment_unsupported", message))], attachments
+    return [choice for choice, _ in able], attachments
+
+
+def _with_run_tools(setup: RunSetup, claim: Claim) -> RunSetup:
+    tools = {tool.name: caller_tool(tool) for tool in claim.tools}
+    prompt = setup.prompt.with_run_tools([ToolOffer.of(tool) for tool in tools.values()])
+    return replace(setup, prompt=prompt, tools={**tools, **setup.tools})
+
+
+def _affordable(claim: Claim, model: Model) -> int:
+    budgets = claim.budgets
+    return max(Left(budgets.max_steps, budgets.max_tokens, budgets.max_cost_usd).input_room(model), 0)
 
 
 def _history_room(claim: Claim, model: Model) -> HistoryRoom | None:
-    budgets = claim.budgets
-    affordable = Left(budgets.max_steps, budgets.max_tokens, budgets.max_cost_usd).input_room(model)
-    return history.room_for(max(affordable, 0), compaction.result_bytes(model)) if claim.history else None
+    if not claim.has_earlier_turns:
+        return None
+    return history.room_for(_affordable(claim, model), compaction.result_bytes(model))
 
 
 @lru_cache(maxsize=256)

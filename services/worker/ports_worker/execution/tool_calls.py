@@ -1,7 +1,7 @@
-"""Makes one tool call for a run, and says what is known of its outcome."""
+"""Makes one tool call for a run and says what is known of its outcome, or describes the wait that stands for it."""
 
 import time
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import cast
 from uuid import UUID, uuid5
 
@@ -9,14 +9,17 @@ from pydantic import JsonValue
 
 from ports_common.agents.config import Area
 from ports_common.base.errors import Unavailable
-from ports_common.base.text import JsonObject
+from ports_common.base.text import JsonObject, dump_json
 from ports_common.database.pool import Database
 from ports_common.runs.steps import StepStatus
 from ports_tools.tool import ApprovalGrant, Effect, OutcomeUnknown, Tool, ToolContext, ToolError
 from ports_tools.toolbox import Toolbox
 from ports_worker.leasing.leases import Lease, Signal
+from ports_worker.loop.actions import Opening
+from ports_worker.loop.context import RunContext
 from ports_worker.loop.state import OpenCall
 from ports_worker.store.claims import Claim
+from ports_worker.store.writes import CallRecord, WaitRecord
 
 
 @dataclass(frozen=True)
@@ -63,6 +66,26 @@ class ToolCaller:
                 status, output = unknown, f"The tool did not answer within {tool.timeout_seconds:g} s."
         return Outcome(status, output, round((time.monotonic() - started) * 1000))
 
+    def wait_for(self, claim: Claim, opening: Opening, context: RunContext) -> WaitRecord:
+        call, setup = opening.call, context.setup
+        approval = WaitRecord(
+            **vars(record_of(call, context)),
+            reason=opening.reason,
+            input_schema=dump_json(setup.prompt.offers[call.name].input_schema),
+            changes_something=call.is_effect or setup.changes_something(call.name),
+            visible=context.shows_to_end_user(call.name),
+        )
+        if opening.reason or not (tool := setup.wait_tool(call.name)):
+            return approval
+        seconds = tool.seconds_for(cast(JsonObject, call.arguments))
+        return replace(
+            approval,
+            kind=tool.kind,
+            answer_scope=tool.answer_scope,
+            ttl_ms=None if seconds is None else round(seconds * 1000),
+            context=dump_json(self._context(claim, call).described()) if tool.served else None,
+        )
+
     def _context(self, claim: Claim, call: OpenCall) -> ToolContext:
         grant = None
         if approval := call.approval:
@@ -83,6 +106,10 @@ class ToolCaller:
             idempotency_key=idempotency_key(claim.run_id, call.id),
             approval=grant,
         )
+
+
+def record_of(call: OpenCall, context: RunContext) -> CallRecord:
+    return CallRecord(call.id, call.name, dump_json(call.arguments), context.once_keys(call))
 
 
 def _aborted_by(tool: Tool) -> Signal:

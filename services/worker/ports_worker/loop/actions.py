@@ -58,9 +58,18 @@ class Append:
 
 
 @dataclass(frozen=True)
-class Suspend:
+class Opening:
+    """A wait for this call: an approval for this reason, or else the wait of the call's own tool."""
+
     call: OpenCall
-    reason: ApprovalReason
+    reason: ApprovalReason | None
+
+
+@dataclass(frozen=True)
+class Suspend:
+    """Leave the worker until a wait closes: one of these, or one that is open already."""
+
+    openings: tuple[Opening, ...]
 
 
 @dataclass(frozen=True)

@@ -60,10 +60,10 @@ def side_request(instructions: str, parts: Sequence[str], model: Model, overflow
     return ModelRequest([SystemMessage((instructions,)), UserMessage((text,))], max_tokens)
 
 
-def request(task: str, messages: Sequence[Message], model: Model, overflows: int, *, shorter: bool) -> ModelRequest:
-    record = [_as_text(message) for message in messages if message.text != task]
+def request(task: Message, messages: Sequence[Message], model: Model, overflows: int, *, shorter: bool) -> ModelRequest:
+    record = [_as_text(message) for message in messages if message is not task]
     advice = [SHORTER.format(words=_notes_tokens(model, overflows) // 4)] if shorter else []
-    return side_request(INSTRUCTIONS, [*advice, f"The task:\n{task}", "The record:", *record], model, overflows)
+    return side_request(INSTRUCTIONS, [*advice, f"The task:\n{task.text}", "The record:", *record], model, overflows)
 
 
 def _notes_tokens(model: Model, overflows: int) -> int:

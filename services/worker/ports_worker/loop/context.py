@@ -2,13 +2,17 @@
 
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass
+from types import MappingProxyType
 from typing import NamedTuple
 
-from ports_common.agents.config import AgentConfig, Budgets
+from ports_common.agents.approval_rules import ApprovalRule
+from ports_common.agents.config import AgentConfig, Budgets, matches
+from ports_common.base.text import JsonObject
 from ports_models.model import Model
 from ports_tools.tool import Effect, Tool
+from ports_tools.waits import WaitTool
 from ports_worker.loop.prompt import Prompt
-from ports_worker.loop.state import Failure
+from ports_worker.loop.state import Failure, OpenCall
 
 
 @dataclass(frozen=True)
@@ -17,12 +21,21 @@ class RunSetup:
 
     prompt: Prompt
     model: Model | Failure
-    tools: Mapping[str, Tool]
+    tools: Mapping[str, Tool | WaitTool]
     # For an eval, in which no call may change anything or wait for a person.
     withholds_effects: bool = False
 
     def effect_of(self, tool_name: str) -> Effect | None:
         return self.tools[tool_name].effect if tool_name in self.tools else None
+
+    def wait_tool(self, tool_name: str) -> WaitTool | None:
+        tool = self.tools.get(tool_name)
+        return tool if isinstance(tool, WaitTool) else None
+
+    def names_of(self, tool_name: str) -> tuple[str, str]:
+        """As the model spells it, and as the config does."""
+        offer = self.prompt.offers.get(tool_name)
+        return tool_name, offer.config_name if offer else tool_name
 
     def changes_something(self, tool_name: str) -> bool:
         return self.effect_of(tool_name) not in (None, Effect.READ_ONLY)
@@ -41,10 +54,36 @@ class RunContext(NamedTuple):
     given_up: bool = False
     # Its cost budget is only what was left of the monthly cap.
     lowered_by_cap: bool = False
+    # What approval rules read beside a call's arguments. Nothing that a browser sent is among it.
+    subject: str | None = None
+    metadata: Mapping[str, str] = MappingProxyType({})
 
     @property
     def ms_left(self) -> int:
         return self.budgets.max_wall_clock_ms - self.running_ms
+
+    def shows_to_end_user(self, tool_name: str) -> bool:
+        tool = self.setup.wait_tool(tool_name)
+        return bool(tool and tool.put_to_the_user) or matches(
+            self.config.visible_tools, *self.setup.names_of(tool_name)
+        )
+
+    def config_asks_about(self, call: OpenCall) -> bool:
+        """Only calls that change something are on record, so for any other `oncePer` cannot be evaluated."""
+        return matches(self.config.require_approval, *self.setup.names_of(call.name)) or any(
+            rule.asks(self._variables(call)) or (rule.once_per and not self.setup.changes_something(call.name))
+            for rule in self._rules_on(call)
+        )
+
+    def once_keys(self, call: OpenCall) -> list[str]:
+        _, name = self.setup.names_of(call.name)
+        return [key for rule in self._rules_on(call) if (key := rule.once_key(name, self._variables(call)))]
+
+    def _rules_on(self, call: OpenCall) -> list[ApprovalRule]:
+        return [rule for rule in self.config.approval_rules if matches([rule.tool], *self.setup.names_of(call.name))]
+
+    def _variables(self, call: OpenCall) -> JsonObject:
+        return {"input": call.arguments, "subject": self.subject, "metadata": {**self.metadata}}
 
     def is_like(self, earlier: "RunContext") -> bool:
         """Whether nothing has changed but the time, and that has not run out meanwhile. Then a decision stands."""

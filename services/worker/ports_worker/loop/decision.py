@@ -9,7 +9,7 @@ from ports_models.model import Model
 from ports_worker.loop import budget, compaction, tool_turn
 from ports_worker.loop.actions import Action, Append, CallModel, CheckAnswer, Finish
 from ports_worker.loop.context import RunContext
-from ports_worker.loop.guardrails import ANSWER_GUARDRAILS, check_task, groundedness
+from ports_worker.loop.guardrails import ANSWER_GUARDRAILS, check_input, groundedness
 from ports_worker.loop.guardrails.citations import resolve_citations
 from ports_worker.loop.guardrails.guardrail import AnswerGuardrail
 from ports_worker.loop.guardrails.output_schema import parsed_output
@@ -39,21 +39,22 @@ _TOO_LONG = Failure("context_window_exceeded", "The task, system prompt and tool
 def decide(state: RunState, context: RunContext) -> Action:
     if context.cancel_requested:
         return CANCELLED
-    first = state.open_calls[0] if state.open_calls else None
-    if first and first.id == context.intent_call_id:
-        return tool_turn.after_unknown_outcome(first, context)
+    if started := next((call for call in state.open_calls if call.id == context.intent_call_id), None):
+        return tool_turn.after_unknown_outcome(started, state, context)
+    if result := tool_turn.result_in_hand(state, context):
+        return Append(result)
     if context.given_up:
         return INTERRUPTED
     if failure := state.input_rejected or state.failure:
         return Finish(RunStatus.FAILED, failure)
-    if state.next_index == state.inherited_steps and (verdicts := check_task(state.task, context.config)):
+    if verdicts := check_input(state, context.config):
         return Append(verdicts)
     if state.draft:
         return _review(state, state.draft, context)
     # The end of the run's time overrules neither a person's decision nor the need to find out what became of a call.
-    if _out_of_time(state, context) and not (first and (first.approval or first.attempts)):
+    if _out_of_time(state, context) and not any(map(tool_turn.is_under_way, state.open_calls)):
         return _answered(state, context, "maxWallClockMs")
-    if first:
+    if state.open_calls:
         return tool_turn.next_action(state, context)
     model = context.setup.model
     return Finish(RunStatus.FAILED, model) if isinstance(model, Failure) else _next_model_call(state, context, model)
@@ -74,7 +75,7 @@ def _next_model_call(state: RunState, context: RunContext, model: Model) -> Acti
     if state.overflows and left.steps <= 1:
         return _answered(state, context, "maxSteps")
     if state.overflows or (can_compact and left.steps > 1 and compaction.is_due(size, model)):
-        request = compaction.request(state.task, messages, model, state.overflows, shorter=bool(state.cut_off_notes))
+        request = compaction.request(state.opening, messages, model, state.overflows, shorter=bool(state.cut_off_notes))
         call = budget.fit_request("compaction", model, request, left)
         if isinstance(call, CallModel):
             return call
@@ -82,7 +83,7 @@ def _next_model_call(state: RunState, context: RunContext, model: Model) -> Acti
             return _answered(state, context, call)
 
     messages = [prompt.system_message, *messages]
-    running_out = left.too_little_for_two_calls(model, size.bound) if prompt.tools else None
+    running_out = left.too_little_for_two_calls(model, size.bound) if prompt.offers else None
     if running_out:
         messages, size = [*messages, WRAP_UP], size.plus(message_bound(WRAP_UP))
     request = ModelRequest(messages, compaction.room_for_output(size, model), prompt.specs, allow_tools=not running_out)
@@ -128,7 +129,7 @@ def _correct(
 def _answered(state: RunState, context: RunContext, exceeded: Budget | None) -> Finish:
     """End with the best answer so far, which for a run that succeeds is its draft."""
     # Where there are tools, an aborted reply may have been about to call one.
-    answer = state.best_answer or ("" if context.setup.prompt.tools else state.aborted_text)
+    answer = state.best_answer or ("" if context.setup.prompt.offers else state.aborted_text)
     if exceeded == "maxCostUsd" and context.lowered_by_cap and not answer and not state.draft:
         return Finish(RunStatus.FAILED, _CAP_SPENT)
     if exceeded in ("maxCostUsd", "maxTokens") and state.billed_attempts and not answer and not state.draft:

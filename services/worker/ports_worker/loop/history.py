@@ -5,12 +5,16 @@ To make room, old read-only results go first and then old turns, whose effects s
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from itertools import count, groupby
+from itertools import count, groupby, zip_longest
 
 from ports_common.base.text import dump_json
 from ports_common.runs.conversation import AssistantMessage, Message, ToolCall, ToolMessage, UserMessage
+from ports_common.runs.files import File
+from ports_common.runs.requests import EarlierMessage
 from ports_common.runs.status import RunStatus
+from ports_models.bounds import message_bound
 from ports_models.calls import EARLIER_CALL_PREFIX
+from ports_worker.loop.attachments import Attachments, Part, left_out
 from ports_worker.loop.effects import OUTCOMES, PastCall, record_of
 from ports_worker.loop.prompt import HistoryRoom, Prompt
 
@@ -38,32 +42,64 @@ class Turn:
     status: RunStatus
     answer: str = ""
     calls: tuple[PastCall, ...] = ()
+    files: tuple[File, ...] = ()
+    # The line of its briefing that gave the time. With it the task reads as it did then, which keeps the cache.
+    time: str = ""
+    # What the user added while it was under way.
+    messages: tuple[str, ...] = ()
+
+
+def given_turns(messages: Sequence[EarlierMessage]) -> list[Turn]:
+    """Some providers need the two sides to take turns, and the user to begin."""
+    said = groupby((message for message in messages if message.text.strip()), lambda message: message.role)
+    sides = [(role, "\n\n".join(message.text for message in together)) for role, together in said]
+    texts = [
+        *(["[The conversation begins.]"] if sides and sides[0][0] == "assistant" else []),
+        *(text for _, text in sides),
+    ]
+    pairs = zip_longest(texts[::2], texts[1::2], fillvalue="[This was not answered.]")
+    return [Turn(task, RunStatus.SUCCEEDED, answer) for task, answer in pairs]
 
 
 def room_for(affordable_bytes: int, quarter_of_window_bytes: int) -> HistoryRoom:
     """Every call reads the history again, so it must leave most of the budgets. Words past the window are compacted."""
     calls = min(affordable_bytes // 8, quarter_of_window_bytes, MAX_BYTES)
-    return HistoryRoom(words=min(affordable_bytes // 4, MAX_BYTES), calls=calls)
+    return HistoryRoom(words=min(affordable_bytes // 4, MAX_BYTES), calls=calls, files=affordable_bytes // 4)
 
 
-def as_messages(turns: Sequence[Turn], prompt: Prompt) -> list[Message]:
+def as_messages(turns: Sequence[Turn], prompt: Prompt, attachments: Attachments) -> list[Message]:
     room = prompt.history_room or _WORDS_ONLY
     # Providers refuse tool calls in a request that has no tools.
-    shown, left_out = _fit(turns, room.words, room.calls if prompt.tools else 0)
+    shown, unshown_calls = _fit(turns, room.words, room.calls if prompt.offers else 0)
     messages: list[Message] = []
     # Nine letters and digits: the only form of id that every provider accepts.
     ids = (f"{EARLIER_CALL_PREFIX}{number:05}" for number in count())
-    for turn in shown:
-        messages.append(UserMessage((turn.task or "",)))
+    for turn, files in zip(shown, _files_within(shown, attachments, room.files), strict=True):
+        added = (f"\n\n[Added while this turn was under way:]\n{text}" for text in turn.messages)
+        messages.append(user_message(turn.task or "", files, turn.time, *added))
         # A call's id starts with the index of the reply that asked for it.
         for _, calls in groupby(turn.calls, lambda call: call.id.partition("-")[0]):
             pairs = [(ToolCall(next(ids), call.name, dump_json(call.arguments)), _result(call)) for call in calls]
             messages.append(AssistantMessage(tuple(asked for asked, _ in pairs)))
             messages += [ToolMessage((result,), asked.id) for asked, result in pairs]
         messages.append(AssistantMessage((turn.answer or _NO_ANSWER.get(turn.status, _FAILED),)))
-    if record := record_of(left_out, max(room.calls // 4, MIN_RECORD_BYTES)):
+    if record := record_of(unshown_calls, max(room.calls // 4, MIN_RECORD_BYTES)):
         return [UserMessage((record,)), AssistantMessage(("Noted.",)), *messages]
     return messages
+
+
+def user_message(words: str, files: Sequence[Part], briefing: str, *more: str) -> UserMessage:
+    return UserMessage((words, *files, *([f"\n\n{briefing}"] if briefing else ()), *more))
+
+
+def _files_within(turns: Sequence[Turn], attachments: Attachments, room: int) -> list[tuple[Part, ...]]:
+    """For each turn. The latest files are shown, and the others only named."""
+    newest_first = []
+    for turn in reversed(turns):
+        parts = attachments.parts(turn.files)
+        room -= message_bound(UserMessage(parts)) if parts else 0
+        newest_first.append(parts if room >= 0 else tuple(map(left_out, turn.files)))
+    return newest_first[::-1]
 
 
 def _fit(turns: Sequence[Turn], words: int, room: int) -> tuple[list[Turn], list[PastCall]]:
@@ -73,7 +109,7 @@ def _fit(turns: Sequence[Turn], words: int, room: int) -> tuple[list[Turn], list
     for turn in reversed(turns):
         if turn.task is None:
             break
-        words -= len(turn.task.encode()) + len(turn.answer.encode())
+        words -= sum(len(text.encode()) for text in (turn.task, turn.answer, turn.time, *turn.messages))
         if newest_first and words < 0:
             break
         calls = sum(map(_bytes_kept, turn.calls))

@@ -11,7 +11,7 @@ from ports_models.bills import Bill
 from ports_models.calls import ModelFailure, ModelReply
 from ports_worker.loop import compaction
 from ports_worker.loop.actions import CallModel
-from ports_worker.loop.context import RunSetup
+from ports_worker.loop.context import RunContext
 from ports_worker.loop.state import RunState
 
 MAX_NAME_CHARACTERS = 200
@@ -23,7 +23,8 @@ _DECLINED = {
 }
 
 
-def completed(call: CallModel, reply: ModelReply, state: RunState, setup: RunSetup) -> steps.ModelStep:
+def completed(call: CallModel, reply: ModelReply, state: RunState, context: RunContext) -> steps.ModelStep:
+    setup = context.setup
     code, error = _DECLINED.get(reply.finish, (None, None))
     name, usage, index = call.model.name, reply.usage, state.next_index
     output = partial(ModelOutput, purpose=call.purpose, finish=reply.finish, code=code, error=error)
@@ -37,9 +38,10 @@ def completed(call: CallModel, reply: ModelReply, state: RunState, setup: RunSet
         for place, c in enumerate(() if code else reply.calls)
     )
     fate = EffectState.NOT_RUN if call.purpose == "wrap_up" else EffectState.ASKED
+    visible = tuple(asked.call_id for asked in shown if context.shows_to_end_user(asked.name))
     return steps.Reply(
         name=name,
-        output=output(text=reply.text, tool_calls=shown),
+        output=output(text=reply.text, tool_calls=shown, visible_calls=visible or None),
         effects={asked.call_id: fate for asked in shown if setup.changes_something(asked.name)} or None,
         message=reply.message,
         prompt_hash=state.transcript.prompt_hash(setup.prompt),

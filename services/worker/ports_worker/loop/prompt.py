@@ -4,6 +4,9 @@ import hashlib
 from collections.abc import Sequence
 from functools import cached_property
 
+from pydantic import Field
+
+from ports_common.agents.caller_tools import READ_RESULT_TOOL
 from ports_common.agents.config import AgentConfig, Area
 from ports_common.base.shapes import Shape
 from ports_common.base.text import dump_json
@@ -18,7 +21,7 @@ CITING = (
 )
 STRUCTURED = "Give your final answer as one JSON value, with nothing around it, that matches this JSON Schema:"
 READ_RESULT = ToolSpec(
-    "read_result",
+    READ_RESULT_TOOL,
     "Read on in a tool result that was cut short. The note at its end gives the arguments.",
     {
         "type": "object",
@@ -35,6 +38,7 @@ class HistoryRoom(Shape):
 
     words: int
     calls: int
+    files: int = 0
 
 
 class Prompt(Shape):
@@ -47,6 +51,14 @@ class Prompt(Shape):
     # The model also has READ_RESULT. It is there from the start, since the tools cannot change when a result is cut.
     pages_results: bool = False
     history_room: HistoryRoom | None = None
+    # Stored prompts are shared and never erased, so what a request brought stays with its run.
+    run_tools: tuple[ToolOffer, ...] = Field(default=(), exclude=True)
+
+    def with_run_tools(self, offers: Sequence[ToolOffer]) -> "Prompt":
+        if not offers:
+            return self
+        fields = {name: getattr(self, name) for name in Prompt.model_fields}
+        return Prompt(**fields | {"run_tools": tuple(offer for offer in offers if offer.name not in self.offers)})
 
     @cached_property
     def stored(self) -> str:
@@ -59,11 +71,11 @@ class Prompt(Shape):
 
     @cached_property
     def offers(self) -> dict[str, ToolOffer]:
-        return {offer.name: offer for offer in self.tools}
+        return {offer.name: offer for offer in (*self.tools, *self.run_tools)}
 
     @cached_property
     def specs(self) -> tuple[ToolSpec, ...]:
-        specs = tuple(ToolSpec(offer.name, offer.description, offer.input_schema) for offer in self.tools)
+        specs = tuple(ToolSpec(offer.name, offer.description, offer.input_schema) for offer in self.offers.values())
         return (*specs, READ_RESULT) if self.pages_results else specs
 
     @cached_property
@@ -95,6 +107,6 @@ def compose(
         model=model,
         system="\n\n".join(parts),
         tools=tuple(tools),
-        pages_results=has_room and any(offer.area in _UNBOUNDED_AREAS for offer in tools),
+        pages_results=has_room and (config.allow_run_tools or any(offer.area in _UNBOUNDED_AREAS for offer in tools)),
         history_room=history_room,
     )

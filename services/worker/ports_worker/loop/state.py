@@ -3,6 +3,7 @@
 from collections import Counter, deque
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, field
+from datetime import datetime
 from decimal import Decimal
 from typing import Any, assert_never
 
@@ -12,15 +13,20 @@ from ports_common.base.text import comparable, dump_json
 from ports_common.runs import steps
 from ports_common.runs.citations import Source
 from ports_common.runs.conversation import ToolMessage, UserMessage
-from ports_common.runs.steps import ApprovalOutput, Budget, EffectState, ModelOutput, StepStatus, Verdict
+from ports_common.runs.files import File
+from ports_common.runs.steps import ApprovalOutput, Budget, EffectState, ModelOutput, StepStatus, Verdict, WaitClosed
 from ports_tools.passages import find_passages
+from ports_worker.loop.attachments import NO_FILES, Attachments
 from ports_worker.loop.effects import PastCall
-from ports_worker.loop.history import Turn
+from ports_worker.loop.history import Turn, user_message
 from ports_worker.loop.transcript import Transcript
 
 MAX_RECENT_RESULTS = 20
 # The one guardrail whose failure concerns the task and not a draft.
 INPUT_GUARDRAIL = "input"
+# Stands for the call id in a verdict on a message.
+MESSAGE_CALL_ID = "message"
+AFTER_NOTES = "\n\n---\nThe user has just added:\n\n"
 
 
 @dataclass(frozen=True)
@@ -29,7 +35,7 @@ class Failure:
     message: str
 
 
-@dataclass
+@dataclass(eq=False)
 class OpenCall:
     """A tool call that the model has asked for and that has no result yet."""
 
@@ -52,6 +58,12 @@ class OpenCall:
     approval: ApprovalOutput | None = None
     # A reviewer replaced the model's arguments.
     edited: bool = False
+    # It has a wait open. This alone is not in the steps: the claim says so.
+    waiting: bool = False
+    # The wait that is to give it its result.
+    closed: WaitClosed | None = None
+    # The user has said something since the model asked for it.
+    overtaken: bool = False
 
 
 @dataclass
@@ -69,11 +81,26 @@ class Draft:
 
 
 class RunState:
-    def __init__(self, task: str, earlier: Sequence[Turn] = ()) -> None:
-        self.task = task
-        self.transcript = Transcript(task, earlier)
+    def __init__(
+        self,
+        task: str,
+        earlier: Sequence[Turn] = (),
+        *,
+        briefing: str = "",
+        files: Sequence[File] = (),
+        attachments: Attachments = NO_FILES,
+    ) -> None:
+        self.task, self.briefing = task, briefing
+        self._attachments = attachments
+        self.opening = user_message(task, attachments.parts(files), briefing)
+        self.transcript = Transcript(self.opening, earlier, attachments)
         self.next_index = 0
-        self.inherited_steps = 0
+        # It has a step of its own that is not a message.
+        self.has_begun = False
+        # The messages since the last reply, and whether they have been flagged.
+        self.unread: list[UserMessage] = []
+        self.unread_flagged = False
+        self.told_at: datetime | None = None
         # What counts against the budgets. Inherited steps add nothing.
         self.model_calls = 0
         self.tokens = 0
@@ -111,9 +138,12 @@ class RunState:
         """A reply that was meant as the answer, even a rejected one, beats whatever the model said along the way."""
         return self._last_draft or self._last_text
 
+    def open_call(self, call_id: str) -> OpenCall:
+        return next(call for call in self.open_calls if call.id == call_id)
+
     def apply(self, step: steps.Step) -> None:
         self.next_index += 1
-        self.inherited_steps += step.inherited
+        self.has_begun |= not (step.inherited or isinstance(step, steps.Steer))
         self.tokens += step.tokens_in + step.tokens_out
         self.cost_usd += step.cost_usd
         if isinstance(step, steps.ModelCall):
@@ -137,15 +167,19 @@ class RunState:
             case Verdict():
                 self._apply_verdict(step)
             case steps.ApprovalDecision():
-                call = self.open_calls[0]
+                call = self.open_call(step.call_id)
                 call.edited |= step.input != call.arguments
                 call.approval, call.arguments = step.output, step.input
                 call.in_doubt |= step.output.reason == "outcome_unknown"
                 call.attempts = self.retry_delay_ms = 0
+            case WaitClosed():
+                self._apply_closed_wait(step)
+            case steps.Steer():
+                self._apply_message(step)
             case steps.ModelRetry():
                 self._apply_failed_attempt(step)
             case steps.ToolRetry():
-                call = self.open_calls[0]
+                call = self.open_call(step.call_id)
                 call.attempts, call.in_doubt, self.retry_delay_ms = call.attempts + 1, True, step.delay_ms
             case steps.Correction():
                 self.transcript.add(UserMessage((step.correction,)))
@@ -163,12 +197,31 @@ class RunState:
 
     def _apply_notes(self, handover: str) -> None:
         if handover:
-            self.transcript, self.overflows, self.cut_off_notes = Transcript(self.task + handover), 0, 0
+            unread = (part for message in self.unread for part in (AFTER_NOTES, *message.parts))
+            self.transcript = Transcript(UserMessage((*self.opening.parts, handover, *unread)))
+            self.overflows = self.cut_off_notes = 0
         else:
             self.cut_off_notes += 1
 
+    def _apply_closed_wait(self, step: WaitClosed) -> None:
+        call = self.open_call(step.call_id)
+        if step.output.lost:
+            call.attempts, call.in_doubt = call.attempts + 1, call.in_doubt or call.is_effect
+        else:
+            call.closed = step
+
+    def _apply_message(self, step: steps.Steer) -> None:
+        message = user_message(step.output.text, self._attachments.parts(step.output.attachments), step.briefing)
+        self.transcript.add(message)
+        self.unread.append(message)
+        self.recent_results.append(f"The user added: {step.output.text}")
+        for call in self.open_calls:
+            call.overtaken = True
+        if self.draft and not self.draft.budget:
+            self.draft = None
+
     def _apply_reply(self, step: steps.Reply) -> None:
-        output, self.overflows = step.output, 0
+        output, self.overflows, self.unread, self.unread_flagged = step.output, 0, [], False
         self.transcript.add_reply(step)
         cut_off, wrap_up = output.finish == "length", output.purpose == "wrap_up"
         if wrap_up or not output.tool_calls:
@@ -186,7 +239,9 @@ class RunState:
             seen.add(asked)
 
     def _apply_result(self, step: steps.ToolResult) -> None:
-        call, self.retry_delay_ms = self.open_calls.popleft(), 0
+        call, self.retry_delay_ms, self.told_at = self.open_call(step.call_id), 0, step.told_at or self.told_at
+        earlier_results = call.place - self.open_calls.index(call)
+        self.open_calls.remove(call)
         if step.status != StepStatus.OK or call.edited or EffectState.NOT_RUN in (step.effects or {}).values():
             self._said_of_calls = ""
         if not self.open_calls and self._said_of_calls.strip():
@@ -202,13 +257,15 @@ class RunState:
         if step.effects:
             self.effects.append(PastCall(call.id, call.name, call.arguments, text, step.effects[call.id]))
         self.recent_results.append(text)
-        self.transcript.add(ToolMessage((text,), call.provider_id))
+        self.transcript.add_result(ToolMessage((text,), call.provider_id), earlier_results)
 
     def _apply_verdict(self, step: Verdict) -> None:
         if step.inherited:  # a fork may have other rules, so it reaches its own verdicts
             return
         if step.name == INPUT_GUARDRAIL and step.verdict == "fail":
             self.input_rejected = Failure("input_invalid", " ".join(step.reasons))
+        elif step.call_id == MESSAGE_CALL_ID:
+            self.unread_flagged = True
         elif self.draft:
             self.draft.verdicts[step.name] = step
 

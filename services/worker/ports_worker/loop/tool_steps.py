@@ -4,7 +4,6 @@ from bisect import bisect_right
 
 from pydantic import JsonValue
 
-from ports_common.agents.config import Area
 from ports_common.base.text import JsonObject, dump_json, shorten
 from ports_common.runs.citations import Source
 from ports_common.runs.steps import EffectState, StepKind, StepStatus, ToolResult, ToolRetry
@@ -36,6 +35,8 @@ def failed(
     output: JsonObject = {"error": shorten(message, MAX_ERROR_CHARACTERS)}
     if call.in_doubt:
         output, effect = {"error": f"{IN_DOUBT} {output['error']}", "outcomeUnknown": True}, EffectState.UNKNOWN
+    elif effect is EffectState.UNKNOWN:
+        output["outcomeUnknown"] = True
     return _result(call, context, status, output, effect)
 
 
@@ -151,7 +152,7 @@ def _result(
         arguments = shorten(dump_json(call.arguments), MAX_ERROR_CHARACTERS)
         note += f"\n[A reviewer changed the arguments of this call to {arguments}]"
     return ToolResult(
-        kind=StepKind.MCP_CALL if offer and offer.area is Area.EXTERNAL else StepKind.TOOL_CALL,
+        kind=StepKind.MCP_CALL if offer and offer.is_remote else StepKind.TOOL_CALL,
         name=call.name,
         status=status,
         call_id=call.id,
@@ -161,4 +162,5 @@ def _result(
         cites=cites or None,
         shown_characters=shown if shown < len(text) else None,
         note=note or None,
+        visible=context.shows_to_end_user(call.name) or None,
     )

@@ -1,55 +1,77 @@
-"""Works through the tool calls of one model turn, in order. Every call gets exactly one result."""
+"""Works through the tool calls of one model turn. Every call gets exactly one result.
 
+The worker runs its calls in order. Once the first has to wait, all that need somebody else are put to them at once.
+"""
+
+from collections.abc import Mapping
 from itertools import islice, takewhile
 from typing import cast
 
 from ports_common.base.text import JsonObject
 from ports_common.runs.status import RunStatus
-from ports_common.runs.steps import ApprovalOutput, Step, StepStatus
+from ports_common.runs.steps import ApprovalOutput, ApprovalReason, Step, StepStatus
 from ports_tools.lock import allows
 from ports_tools.tool import Effect
-from ports_worker.loop import tool_steps
-from ports_worker.loop.actions import Action, Append, Finish, RunTools, Suspend
+from ports_worker.loop import tool_steps, wait_steps
+from ports_worker.loop.actions import Action, Append, Finish, Opening, RunTools, Suspend
 from ports_worker.loop.context import RunContext
+from ports_worker.loop.guardrails import injection
 from ports_worker.loop.prompt import READ_RESULT
-from ports_worker.loop.state import Failure, OpenCall, RunState
+from ports_worker.loop.state import Failure, OpenCall, RunState, result_text
 from ports_worker.loop.tool_steps import not_run
 
 MAX_PARALLEL_CALLS = 8
 MAX_CALLS_PER_REPLY = 100
-# At an idempotent call whose outcome stays unknown. Then a person is asked.
+# At an idempotent call whose outcome stays unknown, after which a person is asked, and at a served read-only one.
 MAX_ATTEMPTS = 3
 DUPLICATE = "This call was not run: it is identical to an earlier one in the same reply, whose result stands for both."
 WITHHELD = (
     "This call was not executed: this run is an evaluation, in which tools that change something or need approval do"
     " not run. Do not call it again. Go on, and answer as you would have if it had succeeded."
 )
+OVERTAKEN = "This call was not carried out, because the user sent a new message first. Read that, and decide again."
 
 
-def after_unknown_outcome(call: OpenCall, context: RunContext) -> Action:
+def after_unknown_outcome(call: OpenCall, state: RunState, context: RunContext) -> Action:
     """The call was started, and nothing says how it ended."""
     if context.setup.effect_of(call.name) is Effect.IDEMPOTENT:
         return Append((tool_steps.retried(call, "The call was interrupted."),))
-    return Suspend(call, "outcome_unknown")
+    return suspend(state, context, {call.id: "outcome_unknown"})
+
+
+def result_in_hand(state: RunState, context: RunContext) -> tuple[Step, ...]:
+    """The result that a closed wait gives, wherever its call stands in the order."""
+    for call in state.open_calls:
+        if call.closed:
+            step = wait_steps.result_of(call, call.closed, state, context)
+            return step, *injection.screen(result_text(step.output), call.id)
+    return ()
+
+
+def is_under_way(call: OpenCall) -> bool:
+    return bool(call.approval or call.attempts or call.waiting)
+
+
+def suspend(state: RunState, context: RunContext, reasons: Mapping[str, ApprovalReason]) -> Suspend:
+    """`reasons` are for the calls that are known to need a person, by id."""
+    openings = (
+        Opening(call, reasons[call.id]) if call.id in reasons else _opening(call, context) for call in state.open_calls
+    )
+    return Suspend(tuple(filter(None, openings)))
 
 
 def next_action(state: RunState, context: RunContext) -> Action:
     first, setup = state.open_calls[0], context.setup
-    if first.attempts >= MAX_ATTEMPTS or (first.attempts and setup.effect_of(first.name) is not Effect.IDEMPOTENT):
-        return Suspend(first, "outcome_unknown")
+    if first.waiting or _opening(first, context):
+        return suspend(state, context, {})
     if first.name == READ_RESULT.name and setup.prompt.pages_results and first.place < MAX_CALLS_PER_REPLY:
         return Append((tool_steps.page(first, state, context),))
     if step := _result_without_running(first, context):
         return Append((step,))
-    needs_approval, changes_something = _needs_approval(first, context), setup.changes_something(first.name)
-    if setup.withholds_effects and (needs_approval or changes_something):
-        return Append((not_run(first, context, WITHHELD, StepStatus.DENIED),))
-    if needs_approval:
-        return Suspend(first, "review")
     if fault := setup.tools[first.name].unusable:
         # No result stands in for the call, so a resume makes it, on the approval that it has.
         return Finish(RunStatus.FAILED, Failure("tool_server_unavailable", fault))
-    if changes_something or context.ms_left <= 0:
+    if setup.changes_something(first.name) or context.ms_left <= 0:
         return RunTools((first,))
 
     def can_overlap(call: OpenCall) -> bool:
@@ -57,13 +79,47 @@ def next_action(state: RunState, context: RunContext) -> Action:
             not _result_without_running(call, context)
             and context.setup.tools[call.name].effect is Effect.READ_ONLY
             and not context.setup.tools[call.name].unusable
-            and not _needs_approval(call, context)
+            and not (call.waiting or _opening(call, context))
         )
 
     return RunTools((first, *takewhile(can_overlap, islice(state.open_calls, 1, MAX_PARALLEL_CALLS))))
 
 
+def _opening(call: OpenCall, context: RunContext) -> Opening | None:
+    """The wait that this call needs now, if it needs one."""
+    effect = context.setup.effect_of(call.name)
+    if call.waiting:
+        return None
+    if call.in_doubt and call.attempts >= (MAX_ATTEMPTS if effect is Effect.IDEMPOTENT else 1):
+        return Opening(call, "outcome_unknown")
+    if _result_without_running(call, context):
+        return None
+    if _needs_approval(call, context):
+        return Opening(call, "review")
+    return Opening(call, None) if context.setup.wait_tool(call.name) else None
+
+
 def _result_without_running(call: OpenCall, context: RunContext) -> Step | None:
+    return _refusal(call, context) or _passed_over(call, context)
+
+
+def _passed_over(call: OpenCall, context: RunContext) -> Step | None:
+    """For a call that could be made."""
+    setup, wait = context.setup, context.setup.wait_tool(call.name)
+    if call.attempts >= MAX_ATTEMPTS:
+        return tool_steps.failed(
+            call, context, "The tool took this call each time, and never answered.", StepStatus.ERROR
+        )
+    if context.ms_left <= 0 and not is_under_way(call):
+        return not_run(call, context, "This call was not run: the run is out of time.")
+    if (setup.withholds_effects or (call.overtaken and not call.in_doubt)) and (
+        setup.changes_something(call.name) or (wait and not wait.served) or _needs_approval(call, context)
+    ):
+        return not_run(call, context, WITHHELD if setup.withholds_effects else OVERTAKEN, StepStatus.DENIED)
+    return None
+
+
+def _refusal(call: OpenCall, context: RunContext) -> Step | None:
     offers, tool = context.setup.prompt.offers, context.setup.tools.get(call.name)
     if call.approval and call.approval.decision == "resolve":
         return tool_steps.resolved(call, context, call.approval.output)
@@ -90,8 +146,7 @@ def _result_without_running(call: OpenCall, context: RunContext) -> Step | None:
 
 def _needs_approval(call: OpenCall, context: RunContext) -> bool:
     return call.approval is None and (
-        context.config.needs_approval(call.name)
-        or context.config.needs_approval(context.setup.prompt.offers[call.name].config_name)
+        context.config_asks_about(call)
         or context.setup.tools[call.name].needs_approval(cast(JsonObject, call.arguments))
     )
 

@@ -8,22 +8,26 @@ from uuid import UUID
 
 from pydantic import Field
 
+from ports_common.agents.caller_tools import RunTool
 from ports_common.agents.config import AgentConfig, Budgets
 from ports_common.base.shapes import Shape
-from ports_common.base.text import dump_json
+from ports_common.base.text import JsonObject, dump_json
 from ports_common.database.pool import Database
 from ports_common.database.rows import from_row
+from ports_common.runs.files import File
+from ports_common.runs.requests import EarlierMessage
 from ports_common.runs.status import Policy, RunStatus
 from ports_common.runs.steps import EffectState
 
 
 class PinnedTurn(Shape):
-    """An earlier run of the thread, as it stood when the claimed one was admitted."""
+    """An earlier run of the thread, as it stood when the claimed one could start."""
 
     run_id: UUID
     steps: int
     status: RunStatus
     error_code: str | None = None
+    briefed: bool = False
     open_calls: dict[str, EffectState] = Field(default_factory=dict)
 
 
@@ -43,7 +47,19 @@ class Claim:
     client_metadata: dict[str, str]
     subject: str | None
     visible_to_subject: bool
-    history: list[PinnedTurn]
+    thread_id: str | None
+    pinned_turns: list[PinnedTurn]
+    history: list[EarlierMessage]
+    context: JsonObject | None
+    client_context: JsonObject | None
+    attachments: list[File]
+    tools: list[RunTool]
+    briefing: str | None
+    # Any briefing that it has is no older than this.
+    began_at: datetime
+    # The calls that have a wait open.
+    waiting_calls: list[str]
+    has_mail: bool
     deltas: bool
     trace_context: str | None
     budgets: Budgets
@@ -60,6 +76,10 @@ class Claim:
     @property
     def config(self) -> AgentConfig:
         return AgentConfig.from_stored(self.stored_config)
+
+    @property
+    def has_earlier_turns(self) -> bool:
+        return bool(self.pinned_turns or self.history)
 
     @property
     def in_eval(self) -> bool:
@@ -92,7 +112,7 @@ async def take_runs(
     rows = await database.call(
         """
         SELECT (run).*, (run).id AS run_id, (run).wanted_usd IS NOT NULL AS lowered_by_cap,
-               stored_config, capability_lock
+               coalesce((run).pinned_at, (run).created_at) AS began_at, stored_config, capability_lock, waiting_calls
         FROM take_runs($1, $2, $3, $4, $5)
         """,
         wanted,

@@ -1,7 +1,8 @@
-"""Reads the earlier turns of a claimed run's thread, as they stood when it was admitted."""
+"""Reads the earlier turns of a claimed run's thread, as they stood when it could start."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from uuid import UUID
 
 from pydantic import JsonValue
@@ -9,8 +10,10 @@ from pydantic import JsonValue
 from ports_common.base.text import load_json
 from ports_common.database.pool import Connection, Row
 from ports_common.runs.citations import without_marks
+from ports_common.runs.files import File
+from ports_common.runs.requests import EarlierMessage
 from ports_common.runs.status import ACTIVE, ANSWERED
-from ports_common.runs.steps import EffectState
+from ports_common.runs.steps import EffectState, MessageOutput
 from ports_tools.declared import TOOL_NAME
 from ports_tools.passages import find_passages
 from ports_worker.loop import history
@@ -28,32 +31,79 @@ _REFUSED_TASK = ("input_invalid", "context_window_exceeded", "content_filtered",
 
 
 async def read_thread(connection: Connection, claim: Claim) -> list[Turn]:
+    """With the turns that were held elsewhere first, whether this run was given them or an earlier one."""
+    if not claim.pinned_turns:
+        return history.given_turns(claim.history)
     # A cancel can come before the check of a task's length, and must be no way round it.
     task_limit = min(claim.config.guardrails.input.max_characters or MAX_CHARACTERS, MAX_CHARACTERS)
-    words = await _read_words(connection, claim.history, task_limit)
-    calls = await _read_calls(connection, claim.history)
-    turns = []
-    for pinned in claim.history:
+    words = await _read_words(connection, claim.pinned_turns, task_limit)
+    calls = await _read_calls(connection, claim.pinned_turns)
+    steered = [turn for turn in claim.pinned_turns if turn.run_id in words and words[turn.run_id]["steered"]]
+    messages = await _read_messages(connection, steered) if steered else {}
+    turns = history.given_turns(claim.history or await _read_given(connection, words.values()))
+    for pinned in claim.pinned_turns:
         if row := words.get(pinned.run_id):
-            task = "[This task was refused.]" if row["input"] and pinned.error_code in _REFUSED_TASK else row["input"]
             # Refs are numbered within a run, so an earlier answer's [1] would point at the wrong passage in this one.
             answer = without_marks(row["answer"]) if row["cited"] else row["answer"]
-            turns.append(Turn(task, pinned.status, answer, tuple(calls[pinned.run_id])))
+            turn = Turn(row["input"], pinned.status, answer, tuple(calls[pinned.run_id]))
+            if row["input"] and pinned.error_code in _REFUSED_TASK:
+                turn = replace(turn, task="[This task was refused.]")
+            elif row["input"]:
+                said = messages.get(pinned.run_id, ())
+                files = [*map(File.model_validate, load_json(row["attachments"] or "[]"))]
+                turn = replace(
+                    turn,
+                    files=(*files, *(file for message in said for file in message.attachments)),
+                    time=row["time"] if pinned.briefed else "",
+                    messages=tuple(message.text for message in said),
+                )
+            turns.append(turn)
     return turns
+
+
+async def _read_given(connection: Connection, runs: Iterable[Row]) -> list[EarlierMessage]:
+    if not (given := [run["id"] for run in runs if run["has_history"]]):
+        return []
+    stored = await connection.fetchval(
+        "SELECT history FROM agent_runs WHERE id = ANY ($1) ORDER BY created_at DESC LIMIT 1", given
+    )
+    return [EarlierMessage.model_construct(**message) for message in load_json(stored or "[]")]
+
+
+async def _read_messages(connection: Connection, turns: Sequence[PinnedTurn]) -> dict[UUID, list[MessageOutput]]:
+    """Less those that became the task of another turn."""
+    rows = await connection.fetch(
+        """
+        SELECT turn.id, s.output FROM unnest($1::uuid[], $2::integer[]) turn (id, steps), LATERAL (
+            SELECT index, output FROM run_steps WHERE run_id = turn.id AND index < turn.steps AND kind = 'message'
+            EXCEPT SELECT index, output FROM carried_messages(turn.id)
+        ) s ORDER BY s.index
+        """,
+        [turn.run_id for turn in turns],
+        [turn.steps for turn in turns],
+    )
+    messages = defaultdict(list)
+    for row in rows:
+        messages[row["id"]].append(MessageOutput.model_validate_json(row["output"]))
+    return messages
 
 
 async def _read_words(connection: Connection, turns: Sequence[PinnedTurn], task_limit: int) -> dict[UUID, Row]:
     """Each run that still exists, with its task and answer if they are among the latest that could be shown."""
     rows = await connection.fetch(
         """
-        SELECT id, cited, CASE WHEN shown THEN input END AS input, CASE WHEN shown THEN answer ELSE '' END AS answer
+        SELECT id, cited, CASE WHEN shown THEN input END AS input, CASE WHEN shown THEN answer ELSE '' END AS answer,
+               attachments, time, has_history, shown AND message_count > 0 AS steered
         FROM (
             SELECT *, row_number() OVER newest = 1 OR row_number() OVER newest <= $4
-                      AND sum(octet_length(input) + octet_length(answer)) OVER newest <= $5 AS shown
+                      AND sum(octet_length(input) + octet_length(answer) + message_characters) OVER newest <= $5
+                   AS shown
             FROM unnest($1::uuid[], $2::boolean[]) WITH ORDINALITY turn (id, answered, place), LATERAL (
                 SELECT CASE WHEN answered THEN input ELSE left(input, $3) END AS input,
                        CASE WHEN answered THEN answer ELSE '' END AS answer,
-                       citations IS NOT NULL AND output IS NULL AS cited
+                       citations IS NOT NULL AND output IS NULL AS cited,
+                       attachments, message_count, message_characters,
+                       split_part(left(briefing, 100), E'\\n', 1) AS time, history IS NOT NULL AS has_history
                 FROM agent_runs WHERE id = turn.id LIMIT 1
             ) run
             WINDOW newest AS (ORDER BY place DESC)

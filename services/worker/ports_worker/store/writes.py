@@ -4,12 +4,12 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from decimal import Decimal
 
-from ports_common.base.text import JsonObject, dump_json
+from ports_common.base.text import dump_json
 from ports_common.database.pool import Database, Row
-from ports_common.runs.steps import ApprovalReason, Step, json_or_null, step_row
-from ports_worker.loop.actions import Finish, Suspend
+from ports_common.runs.status import RunStatus
+from ports_common.runs.steps import ApprovalReason, Step, WaitKind, json_or_null, step_row
+from ports_worker.loop.actions import Finish
 from ports_worker.loop.prompt import Prompt
-from ports_worker.loop.state import OpenCall
 from ports_worker.store.claims import Claim
 
 
@@ -24,6 +24,8 @@ class Progress:
     prompt: Prompt | None
     # The most that a model call which starts before the next write can cost.
     at_risk_usd: Decimal | None = None
+    # Set with the prompt.
+    briefing: str | None = None
 
     def request(self) -> dict[str, object]:
         """An element of the argument of the SQL function `record_writes`."""
@@ -37,6 +39,7 @@ class Progress:
             "at_risk_usd": self.at_risk_usd,
             "first_index": self.first_index,
             "steps": [step_row(index, step) for index, step in enumerate(self.steps, self.first_index)],
+            **({"briefing": self.briefing} if prompt else {}),
             **({"prompt_hash": prompt.hash, "prompt": prompt.stored, "model": prompt.model} if prompt else {}),
         }
 
@@ -51,6 +54,34 @@ class WriteResult:
     capability_lock: list[str] | None = None
     # Why an intent was not opened, and the call must wait for a person.
     must_wait: ApprovalReason | None = None
+    has_mail: bool = False
+    # The status that this write ended the run with.
+    ended_as: RunStatus | None = None
+
+
+@dataclass(frozen=True)
+class CallRecord:
+    """A call as the SQL function `start_effect` takes it."""
+
+    call_id: str
+    tool_name: str
+    # JSON text, like the rest of what is stored to be shown.
+    input: str
+    once_keys: Sequence[str] = ()
+
+
+@dataclass(frozen=True, kw_only=True)
+class WaitRecord(CallRecord):
+    """As `open_wait` takes it. With a `reason` it is an approval, and so it is if a person must look first."""
+
+    reason: ApprovalReason | None
+    input_schema: str
+    changes_something: bool
+    visible: bool
+    kind: WaitKind = "approval"
+    answer_scope: str | None = None
+    ttl_ms: int | None = None
+    context: str | None = None
 
 
 async def record(database: Database, progress: Progress) -> WriteResult:
@@ -62,10 +93,11 @@ async def record(database: Database, progress: Progress) -> WriteResult:
     return _result(written[0]) if written else await _alone(database, "SELECT * FROM record_progress($1)", progress)
 
 
-async def open_intent(database: Database, progress: Progress, call: OpenCall, *, harmless: bool = False) -> WriteResult:
-    statement = "SELECT * FROM open_intent(record_progress($1), $2, $3, $4, $5, $6)"
-    arguments = dump_json(call.arguments)
-    return await _alone(database, statement, progress, progress.claim.run_id, call.id, call.name, arguments, harmless)
+async def open_intent(
+    database: Database, progress: Progress, call: CallRecord, *, harmless: bool = False
+) -> WriteResult:
+    statement = "SELECT * FROM open_intent(record_progress($1), $2, $3, $4)"
+    return await _alone(database, statement, progress, progress.claim.run_id, dump_json(call), harmless)
 
 
 async def hand_back(database: Database, progress: Progress, delay_ms: int = 0) -> WriteResult:
@@ -73,20 +105,9 @@ async def hand_back(database: Database, progress: Progress, delay_ms: int = 0) -
     return await _alone(database, statement, progress, progress.claim.run_id, delay_ms)
 
 
-async def suspend(database: Database, progress: Progress, suspension: Suspend, input_schema: JsonObject) -> WriteResult:
-    return await _alone(
-        database,
-        "SELECT * FROM suspend_run(record_progress($1), $2, $3, $4, $5, $6, $7, $8, $9)",
-        progress,
-        progress.claim.run_id,
-        suspension.call.id,
-        suspension.call.name,
-        dump_json(suspension.call.arguments),
-        dump_json(input_schema),
-        suspension.reason,
-        progress.claim.config.approver_scope,
-        progress.claim.config.approval_ttl_ms,
-    )
+async def suspend(database: Database, progress: Progress, waits: Sequence[WaitRecord]) -> WriteResult:
+    config, statement = progress.claim.config, "SELECT * FROM suspend_run($1, $2, $3, $4)"
+    return await _alone(database, statement, progress, dump_json(waits), config.approver_scope, config.approval_ttl_ms)
 
 
 async def finish(database: Database, progress: Progress, ending: Finish) -> WriteResult:
@@ -102,7 +123,8 @@ async def finish(database: Database, progress: Progress, ending: Finish) -> Writ
     }
     request = progress.request() | {"ending": columns}
     written = await database.call_batched("SELECT * FROM finish_runs($1)", request, lane=progress.claim.workspace_id)
-    return WriteResult(held=False, cancel_requested=written[0]["cancel_requested"] if written else None)
+    status = written[0]["status"] if written else None
+    return WriteResult(held=False, cancel_requested=None, ended_as=RunStatus(status) if status else None)
 
 
 async def _alone(database: Database, statement: str, progress: Progress, *more: object) -> WriteResult:
@@ -112,5 +134,10 @@ async def _alone(database: Database, statement: str, progress: Progress, *more: 
 
 def _result(row: Row) -> WriteResult:
     return WriteResult(
-        row["held"], row["cancel_requested"], row["intent_call_id"], row["capability_lock"], row.get("must_wait")
+        row["held"],
+        row["cancel_requested"],
+        row["intent_call_id"],
+        row["capability_lock"],
+        row.get("must_wait"),
+        bool(row["has_mail"]),
     )

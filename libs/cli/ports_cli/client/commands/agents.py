@@ -151,7 +151,7 @@ def _checked(written: AgentFile) -> AgentDefinition:
     """This also gives a type to what the file spells loosely, such as `yes`, which the API would refuse."""
     try:
         definition = AgentDefinition.parse(written.body)
-        definition.config.check_output_schema()
+        definition.config.check_slow_parts()
     except Refusal as refusal:
         raise CommandError(written.locate(refusal.detail)) from None
     return definition

@@ -1,12 +1,13 @@
 """Looks keys up by their hash, before the workspace is known."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal, TypeAlias
 from uuid import UUID
 
-from ports_common.base.text import load_json
+from ports_common.base.text import JsonObject
 from ports_common.database.pool import Database
+from ports_common.database.rows import from_row
 
 # What a token may do only if it was minted for it.
 Allowance: TypeAlias = Literal["fork", "resume", "deleteThread"]
@@ -18,8 +19,9 @@ class EndUser:
 
     subject: str
     agents: frozenset[str]
-    metadata: Mapping[str, str]
+    metadata: dict[str, str]
     allow: frozenset[Allowance] = frozenset()
+    context: JsonObject | None = None
 
 
 @dataclass(frozen=True)
@@ -49,13 +51,10 @@ async def find_token(database: Database, key_hash: bytes) -> list[Grant]:
     async with database.workspace(workspace_id := found[0][0], read_only=True) as connection:
         rows = await connection.fetch(
             """
-            SELECT t.minted_by, t.subject, t.agents, t.metadata, t.allow
+            SELECT t.minted_by, t.subject, t.agents, t.metadata, t.allow, t.context
             FROM end_user_tokens t JOIN api_keys k ON k.id = t.minted_by
             WHERE t.key_hash = $1 AND t.expires_at > now() AND k.revoked_at IS NULL
             """,
             key_hash,
         )
-    return [
-        Grant(workspace_id, key_id, end_user=EndUser(subject, frozenset(agents), load_json(metadata), frozenset(allow)))
-        for key_id, subject, agents, metadata, allow in rows
-    ]
+    return [Grant(workspace_id, row["minted_by"], end_user=from_row(EndUser, row)) for row in rows]

@@ -30,9 +30,9 @@ ALTER TABLE agent_runs
     -- The run may have gone further than its steps say, in the part of history that this restore lost.
     ADD restored_at timestamptz,
     -- The thread's earlier runs, oldest first, each as it stood when this one was admitted.
-    ADD history jsonb,
+    ADD pinned_turns jsonb,
     -- Of a fork, which takes its source's history: when that was fixed.
-    ADD history_at timestamptz;
+    ADD pinned_at timestamptz;
 ALTER TABLE agent_runs ALTER visible_to_subject SET DEFAULT false;
 CREATE INDEX forks_by_family ON agent_runs (family_id) WHERE family_id IS NOT NULL;
 
@@ -44,7 +44,7 @@ WITH RECURSIVE ancestry AS (
     WHERE parent.forked_from IS NOT NULL
 )
 UPDATE agent_runs r
-SET family_id = first.ancestor, history_at = (SELECT created_at FROM agent_runs WHERE id = first.ancestor)
+SET family_id = first.ancestor, pinned_at = (SELECT created_at FROM agent_runs WHERE id = first.ancestor)
 FROM (SELECT DISTINCT ON (id) * FROM ancestry ORDER BY id, distance DESC) first
 WHERE (r.workspace_id, r.id) = (first.workspace_id, first.id);
 
@@ -54,7 +54,7 @@ UPDATE agent_runs fork SET visible_to_subject = false
 FROM agent_runs source WHERE source.id = fork.family_id AND source.trigger = 'schedule';
 
 -- With no steps of its earlier turns, a run goes on seeing just their tasks and answers, as its signed thinking needs.
-UPDATE agent_runs SET history = (
+UPDATE agent_runs SET pinned_turns = (
     SELECT jsonb_agg(jsonb_build_object('runId', earlier, 'steps', 0, 'status', 'succeeded') ORDER BY place)
     FROM unnest(thread_runs) WITH ORDINALITY AS turn (earlier, place)
 ) WHERE thread_runs IS NOT NULL;

@@ -1,6 +1,6 @@
 -- Caps and holds.
 --
--- Lock order: workspace, run, approval. Whatever admits or ends a run holds the workspace's lock, so counts and
+-- Lock order: workspace, run, wait. Whatever admits or ends a run holds the workspace's lock, so counts and
 -- holds, which are derived from the active rows, cannot change between being read and being relied on.
 
 -- By the clock, because a transaction that began last month may get the lock after one that settled into this one.
@@ -25,14 +25,34 @@ BEGIN
     END IF;
 END $$;
 
+-- Runs can be suspended for days and in any number, so their part is kept as they change, and not summed each time.
+CREATE FUNCTION count_suspended() RETURNS trigger LANGUAGE plpgsql AS $$
+BEGIN
+    INSERT INTO suspended_totals
+    SELECT NEW.workspace_id, sum(sign), sum(sign * held) FROM (
+        VALUES (1, NEW.status, greatest(NEW.max_cost_usd, NEW.cost_usd) - NEW.settled_usd),
+               (-1, OLD.status, greatest(OLD.max_cost_usd, OLD.cost_usd) - OLD.settled_usd)
+    ) side (sign, status, held) WHERE status = 'suspended';
+    RETURN NULL;
+END $$;
+
+CREATE TRIGGER run_held_back AFTER INSERT ON agent_runs
+FOR EACH ROW WHEN (NEW.status = 'suspended') EXECUTE FUNCTION count_suspended();
+
+CREATE TRIGGER suspension_changed AFTER UPDATE OF status, max_cost_usd, cost_usd, settled_usd ON agent_runs
+FOR EACH ROW WHEN (OLD.status = 'suspended' OR NEW.status = 'suspended') EXECUTE FUNCTION count_suspended();
+
 CREATE VIEW workspace_usage WITH (security_invoker) AS
-SELECT runs.active_runs, this_month AS month,
-       runs.held_usd + (SELECT coalesce(sum(usd), 0) FROM spend_holds) AS held_usd,
-       coalesce((SELECT spent_usd FROM spend WHERE month = this_month), 0) AS spent_usd
+SELECT runs.active_runs + suspended.runs AS active_runs, this_month AS month,
+       runs.held_usd + suspended.held_usd + (SELECT coalesce(sum(usd), 0) FROM spend_holds) AS held_usd,
+       coalesce((SELECT spent_usd FROM spend WHERE month = this_month), 0) AS spent_usd, suspended.rows_summed
 FROM spend_month() this_month, (
     SELECT count(*) AS active_runs, coalesce(sum(greatest(max_cost_usd, cost_usd) - settled_usd), 0) AS held_usd
-    FROM agent_runs WHERE status IN ('queued', 'running', 'suspended') AND finished_at IS NULL
-) runs;
+    FROM agent_runs WHERE status IN ('queued', 'running') AND finished_at IS NULL
+) runs, (
+    SELECT coalesce(sum(runs), 0) AS runs, coalesce(sum(held_usd), 0) AS held_usd, count(*) AS rows_summed
+    FROM suspended_totals
+) suspended;
 GRANT SELECT ON workspace_usage TO ports_service;
 
 -- How much of `_wanted` the workspace can set aside. The caller holds its lock.
@@ -105,29 +125,31 @@ DECLARE
                                                     _workspace.max_active_runs_per_subject) = 0
         THEN greatest(least(10, _workspace.max_active_runs / 2, _agent.max_active_runs / 2), 1) END;
 BEGIN
+    IF _run.thread_id IS NOT NULL AND _run.shown_as IS NULL THEN
+        PERFORM refuse('thread_busy', 'A run of this thread is queued or running. Wait for it, cancel it, or set onBusy.')
+        FROM active_turns(_run) WHERE under_way;
+    END IF;
     SELECT * INTO usage FROM workspace_usage;
+    IF usage.rows_summed > 16 THEN
+        WITH merged AS (DELETE FROM suspended_totals RETURNING *)
+        INSERT INTO suspended_totals (runs, held_usd) SELECT sum(runs), sum(held_usd) FROM merged;
+    END IF;
     IF usage.active_runs >= _workspace.max_active_runs THEN
         crossed := format('This workspace may have %s active runs.', _workspace.max_active_runs);
+    ELSIF _agent.max_active_runs IS NOT NULL THEN
+        SELECT format('This agent may have %s active runs.', _agent.max_active_runs) INTO crossed FROM agent_runs
+        WHERE status IN ('queued', 'running', 'suspended') AND (agent = _agent.slug) IS TRUE
+        HAVING count(*) >= _agent.max_active_runs;
     END IF;
-    IF num_nonnulls(_run.thread_id, token_cap, _agent.max_active_runs, _agent.max_active_runs_per_subject,
-                    _workspace.max_active_runs_per_subject) > 0 THEN
-        SELECT count(*) FILTER (WHERE agent = _agent.slug) AS of_agent,
-               count(*) FILTER (WHERE subject = _run.subject) AS of_subject,
-               count(*) FILTER (WHERE subject = _run.subject AND started_by_token) AS of_tokens,
-               count(*) FILTER (WHERE agent = _agent.slug AND subject = _run.subject) AS of_both,
-               count(*) FILTER (WHERE agent = _agent.slug AND subject IS NOT DISTINCT FROM _run.subject
-                                  AND thread_id = _run.thread_id AND status <> 'suspended'
-                                  AND (visible_to_subject OR NOT _run.visible_to_subject)) AS in_thread
-        INTO active FROM agent_runs WHERE status IN ('queued', 'running', 'suspended') AND finished_at IS NULL;
-        IF active.in_thread > 0 THEN
-            PERFORM refuse('thread_busy', 'A run of this thread is queued or running. Wait for it, or cancel it.');
-        END IF;
+    IF _run.subject IS NOT NULL
+       AND num_nonnulls(token_cap, _agent.max_active_runs_per_subject, _workspace.max_active_runs_per_subject) > 0 THEN
+        SELECT count(*) AS of_subject, count(*) FILTER (WHERE started_by_token) AS of_tokens,
+               count(*) FILTER (WHERE agent = _agent.slug) AS of_both
+        INTO active FROM agent_runs WHERE subject = _run.subject AND finished_at IS NULL;
         crossed := coalesce(crossed, CASE
-            WHEN active.of_agent >= _agent.max_active_runs
-                THEN format('This agent may have %s active runs.', _agent.max_active_runs)
-            WHEN _run.subject IS NOT NULL AND active.of_both >= _agent.max_active_runs_per_subject
+            WHEN active.of_both >= _agent.max_active_runs_per_subject
                 THEN format('A subject may have %s active runs of this agent.', _agent.max_active_runs_per_subject)
-            WHEN _run.subject IS NOT NULL AND active.of_subject >= _workspace.max_active_runs_per_subject
+            WHEN active.of_subject >= _workspace.max_active_runs_per_subject
                 THEN format('A subject may have %s active runs.', _workspace.max_active_runs_per_subject)
             WHEN active.of_tokens >= token_cap
                 THEN format('An end user may have %s active runs.', token_cap)

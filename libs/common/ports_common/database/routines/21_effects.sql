@@ -40,13 +40,20 @@ END $$;
 CREATE TRIGGER step_has_effects AFTER INSERT ON run_steps
 FOR EACH ROW WHEN (NEW.effects IS NOT NULL AND NOT NEW.inherited) EXECUTE FUNCTION record_effects();
 
--- A run's effects in call order. While a worker has the run in hand, the calls that it has yet to finish are left out.
+-- A run's effects in call order. While the run is in hand, the calls that it has yet to finish are left out, and so is
+-- one that a caller's tool has time left to answer.
 CREATE FUNCTION effects_of(_run uuid, _in_hand boolean) RETURNS json LANGUAGE plpgsql STABLE AS $$
 BEGIN
     RETURN (
         SELECT json_agg(json_build_object('callId', call_id, 'toolName', tool_name, 'status', effect_status(state))
                         ORDER BY string_to_array(call_id, '-')::integer[])
-        FROM run_effects WHERE run_id = _run AND NOT (_in_hand AND state IN ('asked', 'waiting', 'started')));
+        FROM run_effects e WHERE run_id = _run AND NOT CASE
+            WHEN _in_hand THEN state IN ('asked', 'waiting', 'started')
+            WHEN state = 'started' THEN EXISTS (
+                SELECT FROM run_waits w, LATERAL (SELECT finished_at FROM agent_runs WHERE id = _run LIMIT 1) r
+                WHERE w.run_id = _run AND (w.call_id = e.call_id AND w.kind = 'tool_result' AND r.finished_at IS NULL
+                                           AND w.status IN ('pending', 'answered')) IS TRUE)
+            ELSE false END);
 END $$;
 
 -- The call of the same tool that this one would repeat, if there is one, and whether its model cannot know of that:
@@ -65,7 +72,7 @@ DECLARE
     seen record;
 BEGIN
     SELECT * INTO this FROM run_effects WHERE run_id = _run AND call_id = _call_id;
-    SELECT history, coalesce(history_at, created_at) AS until INTO seen FROM agent_runs WHERE id = _run;
+    SELECT pinned_turns, coalesce(pinned_at, created_at) AS until INTO seen FROM agent_runs WHERE id = _run;
     RETURN QUERY
     WITH others AS (
         SELECT e.run_id, e.state, e.step_index, e.changed_at,
@@ -82,7 +89,7 @@ BEGIN
         WHERE (e.run_id, e.call_id) <> (_run, _call_id) AND e.state NOT IN ('asked', 'not_run')
           -- Of two calls that both still wait for a person, only the later repeats the other.
           AND NOT (e.state = 'waiting' AND this.state <> 'asked' AND e.changed_at > this.changed_at
-                   AND EXISTS (SELECT FROM run_approvals WHERE run_id = e.run_id AND status = 'pending'))
+                   AND EXISTS (SELECT FROM run_waits WHERE run_id = e.run_id AND status = 'pending'))
     ), compared AS (
         SELECT *, max(changed_at) FILTER (WHERE same AND state IN ('started', 'done')) OVER () AS last_same_at,
                state IN ('in_doubt', 'unknown') AND (run_id = _run OR (changed_at < CASE
@@ -93,7 +100,7 @@ BEGIN
     SELECT jsonb_build_object('runId', c.run_id, 'status', effect_status(c.state)),
            bool_or(c.in_family OR c.since_history OR c.unsettled
                    OR c.run_id <> _run AND c.same AND c.changed_at = c.last_same_at AND NOT EXISTS (
-                       SELECT FROM jsonb_to_recordset(seen.history) turn ("runId" uuid, steps integer)
+                       SELECT FROM jsonb_to_recordset(seen.pinned_turns) turn ("runId" uuid, steps integer)
                        WHERE turn."runId" = c.run_id AND turn.steps > c.step_index)
            ) OVER () IS TRUE
     FROM compared c WHERE c.in_family OR c.since_history OR c.unsettled OR c.same
@@ -105,37 +112,103 @@ CREATE FUNCTION follows_restored_turn(_run uuid, _tool_name text) RETURNS boolea
 SET enable_seqscan = off AS $$
 BEGIN
     RETURN EXISTS (
-        SELECT FROM agent_runs r, jsonb_to_recordset(r.history) turn ("restoredAt" timestamptz)
+        SELECT FROM agent_runs r, jsonb_to_recordset(r.pinned_turns) turn ("restoredAt" timestamptz)
         WHERE r.id = _run AND turn."restoredAt" IS NOT NULL AND NOT EXISTS (
             SELECT FROM run_effects
             WHERE thread_key = thread_key(r.agent, r.subject, r.thread_id) AND changed_at > turn."restoredAt"
               AND tool_name = _tool_name AND state = 'done'));
 END $$;
 
-CREATE FUNCTION repeats_of(_run uuid, _call_id text) RETURNS jsonb LANGUAGE plpgsql STABLE AS $$
+-- A call anywhere in the workspace that has a value of an `oncePer` rule in common with this one, and that has taken
+-- effect or still may. Of two that both wait for a person, only the later repeats the other.
+CREATE FUNCTION find_same_once_key(_run uuid, _call_id text) RETURNS jsonb LANGUAGE plpgsql STABLE
+SET enable_seqscan = off AS $$
 BEGIN
-    RETURN (SELECT repeats FROM find_repeated(_run, _call_id));
+    RETURN (
+        SELECT jsonb_build_object('runId', other.run_id, 'status', effect_status(known.state))
+        FROM once_keys own JOIN run_effects this USING (run_id, call_id) JOIN once_keys other USING (key_hash)
+        LEFT JOIN run_effects e ON (e.run_id, e.call_id) = (other.run_id, other.call_id),
+        LATERAL (SELECT coalesce(other.last_state, e.state) AS state) known
+        WHERE own.run_id = _run AND own.call_id = _call_id AND (other.run_id, other.call_id) <> (_run, _call_id)
+          AND known.state NOT IN ('asked', 'failed', 'not_run')
+          AND NOT (known.state = 'waiting' AND this.state <> 'asked' AND e.changed_at > this.changed_at)
+        ORDER BY known.state = 'waiting', e.changed_at LIMIT 1);
 END $$;
 
--- Gives a step to each call of a locked run that is being cancelled with the call's outcome unknown.
+CREATE FUNCTION repeats_of(_run uuid, _call_id text) RETURNS jsonb LANGUAGE plpgsql STABLE AS $$
+BEGIN
+    RETURN coalesce(find_same_once_key(_run, _call_id), (SELECT repeats FROM find_repeated(_run, _call_id)));
+END $$;
+
+-- Puts a call on record before it is asked about or started. `_call` has its call_id, tool_name, input and once_keys.
+CREATE FUNCTION note_call(_run uuid, _call jsonb) RETURNS void LANGUAGE plpgsql SET enable_seqscan = off AS $$
+BEGIN
+    -- The tool may have been read-only when the model asked.
+    PERFORM set_effect(_run, _call ->> 'call_id', _call ->> 'tool_name', (_call ->> 'input')::jsonb, 'asked', NULL)
+    WHERE NOT EXISTS (SELECT FROM run_effects WHERE run_id = _run AND call_id = _call ->> 'call_id');
+    -- Runs that could repeat each other take turns, so the second sees what the first did. These two locks come last.
+    PERFORM pg_advisory_xact_lock(hashtextextended(
+        current_workspace() || coalesce(encode(thread_key, 'hex'), family_id::text), 0))
+    FROM run_effects WHERE run_id = _run AND call_id = _call ->> 'call_id';
+    IF _call -> 'once_keys' <> '[]' THEN
+        PERFORM pg_advisory_xact_lock(hashtextextended(current_workspace() || 'oncePer', 0));
+        INSERT INTO once_keys (run_id, call_id, key_hash)
+        SELECT _run, _call ->> 'call_id', jsonb_array_elements_text(_call -> 'once_keys') ON CONFLICT DO NOTHING;
+    END IF;
+END $$;
+
+-- Records that a call which changes something is starting, or returns the reason for which a person must look first.
+-- `_harmless` is for a tool that nobody needs to be asked about, short of a rule.
+CREATE FUNCTION start_effect(_run uuid, _call jsonb, _harmless boolean) RETURNS text LANGUAGE plpgsql AS $$
+DECLARE
+    this_call text := _call ->> 'call_id';
+    this record;
+BEGIN
+    PERFORM note_call(_run, _call);
+    SELECT e.state, e.tool_name, r.restored_at INTO this
+    FROM run_effects e, agent_runs r WHERE e.run_id = _run AND e.call_id = this_call AND r.id = _run;
+    IF _harmless AND _call -> 'once_keys' = '[]' THEN
+        NULL;
+    ELSIF this.restored_at IS NOT NULL AND NOT EXISTS (
+        SELECT FROM run_waits
+        WHERE run_id = _run AND call_id = this_call AND status = 'allowed' AND created_at > this.restored_at
+    ) THEN
+        RETURN 'outcome_unknown';
+    ELSIF this.state = 'asked' AND (
+        (SELECT unknown_to_model FROM find_repeated(_run, this_call)) OR follows_restored_turn(_run, this.tool_name)
+        OR _call -> 'once_keys' <> '[]' AND find_same_once_key(_run, this_call) IS NOT NULL
+    ) THEN
+        RETURN 'repeat';
+    END IF;
+    PERFORM set_effect(_run, this_call, this.tool_name, (_call ->> 'input')::jsonb, 'started', NULL);
+    RETURN NULL;
+END $$;
+
+-- Gives a result to each started call of a locked run that is being cancelled: its answer, or else that none is known.
 CREATE FUNCTION close_effects(_run uuid) RETURNS void LANGUAGE plpgsql SET enable_seqscan = off AS $$
 DECLARE
-    added integer;
+    unknown constant text :=
+        '{"error":"The run was cancelled, and whether this call took effect is unknown.","outcomeUnknown":true}';
+    call record;
 BEGIN
     UPDATE run_effects SET state = 'asked' WHERE run_id = _run AND state = 'waiting';
-    INSERT INTO run_steps (run_id, index, kind, name, call_id, status, input, output, effects,
-                           latency_ms, tokens_in, tokens_out, cost_usd, cost_estimated)
-    SELECT _run, r.next_index - 1 + row_number() OVER (ORDER BY string_to_array(e.call_id, '-')::integer[]),
-           CASE WHEN strpos(e.tool_name, '__') > 0 THEN 'mcp_call' ELSE 'tool_call' END, e.tool_name, e.call_id, 'error',
-           coalesce(e.edited_input, e.input)::text,
-           '{"error":"The run was cancelled, and whether this call took effect is unknown.","outcomeUnknown":true}',
-           jsonb_build_object(e.call_id, 'unknown'), 0, 0, 0, 0, false
-    FROM agent_runs r, run_effects e
-    WHERE r.id = _run AND r.finished_at IS NULL AND e.run_id = _run AND (e.state IN ('started', 'in_doubt')) IS TRUE;
-    GET DIAGNOSTICS added = ROW_COUNT;
-    IF added > 0 THEN
-        UPDATE agent_runs SET next_index = next_index + added, intent_call_id = NULL WHERE id = _run;
-    END IF;
+    FOR call IN
+        SELECT e.*, answer.status, answer.input AS answer FROM agent_runs r, run_effects e LEFT JOIN LATERAL (
+            SELECT status, input FROM run_steps WHERE run_id = _run AND kind = 'wait' AND call_id = e.call_id
+            ORDER BY index DESC LIMIT 1
+        ) answer ON answer.input IS NOT NULL
+        WHERE r.id = _run AND r.finished_at IS NULL AND e.run_id = _run AND (e.state IN ('started', 'in_doubt')) IS TRUE
+        ORDER BY string_to_array(e.call_id, '-')::integer[]
+    LOOP
+        PERFORM append_step(_run, jsonb_build_object(
+            'kind', CASE WHEN strpos(call.tool_name, '__') > 0 THEN 'mcp_call' ELSE 'tool_call' END,
+            'name', call.tool_name, 'call_id', call.call_id, 'status', coalesce(call.status, 'error'),
+            'input', coalesce(call.edited_input, call.input)::text, 'output', coalesce(call.answer, unknown),
+            'effects', jsonb_build_object(call.call_id, CASE
+                WHEN call.status = 'ok' THEN 'done'
+                WHEN coalesce(call.answer, unknown)::jsonb ? 'outcomeUnknown' THEN 'unknown' ELSE 'failed' END)));
+        UPDATE agent_runs SET intent_call_id = NULL WHERE id = _run;
+    END LOOP;
 END $$;
 
 -- After a restore, whatever could still act may already have. Returns how many active runs that concerns.
@@ -153,14 +226,15 @@ BEGIN
     )
     SELECT array_agg(id), count(*) FILTER (WHERE finished_at IS NULL) INTO runs, active FROM marked;
     UPDATE run_effects SET state = 'in_doubt' WHERE run_id = ANY (runs) AND state IN ('asked', 'waiting', 'started');
+    PERFORM withdraw_waits(run, 'restore') FROM unnest(runs) run;
     -- Under a new id, so that a decision which is sent again cannot pay again.
     WITH withdrawn AS (
-        UPDATE run_approvals a SET status = 'cancelled', decided_at = clock_timestamp()
+        UPDATE run_waits a SET status = 'cancelled', decided_at = clock_timestamp()
         WHERE status = 'pending' AND EXISTS (SELECT FROM run_effects WHERE (run_id, call_id) = (a.run_id, a.call_id))
         RETURNING a.*
     )
-    INSERT INTO run_approvals (run_id, call_id, tool_name, input, input_schema, reason, approver_scope, expires_at)
-    SELECT run_id, call_id, tool_name, input, input_schema, 'outcome_unknown', approver_scope,
+    INSERT INTO run_waits (run_id, call_id, tool_name, input, input_schema, reason, answer_scope, visible, expires_at)
+    SELECT run_id, call_id, tool_name, input, input_schema, 'outcome_unknown', answer_scope, visible,
            clock_timestamp() + (expires_at - created_at)
     FROM withdrawn;
     -- Their webhook events must be written before the transaction enters another workspace.

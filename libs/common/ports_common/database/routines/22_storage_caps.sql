@@ -25,6 +25,9 @@ VALUES
     ('schedules', 'schedules', '1', NULL, 10000, true, 'schedules', 'Delete one first.'),
     ('webhooks', 'webhooks', '1', NULL, 30, false, 'webhooks', 'Delete one first.'),
     ('goldenSets', 'golden_sets', '1', NULL, 1000, true, 'golden sets', 'Delete one first.'),
+    ('fileBytes', 'files', 'size', NULL, 20000000000, true, 'bytes of attached files', 'They go with their runs.'),
+    ('fileBytesPerEndUser', 'files', 'size * by_token::integer', 'coalesce(subject, '''')', 500000000, true,
+     'bytes of files from one end user', 'They go with their runs.'),
     ('feedbackPerRun', 'feedback', '1', 'run_id::text', 1000, true, 'pieces of feedback on one run', NULL);
 GRANT SELECT ON stored_kinds TO ports_service;
 
@@ -184,4 +187,10 @@ CREATE TRIGGER feedback_added AFTER INSERT ON feedback REFERENCING NEW TABLE add
 EXECUTE FUNCTION note_stored_changes('added');
 
 CREATE TRIGGER feedback_removed AFTER DELETE ON feedback REFERENCING OLD TABLE removed
+EXECUTE FUNCTION note_stored_changes('removed');
+
+CREATE TRIGGER files_added AFTER INSERT ON files REFERENCING NEW TABLE added
+EXECUTE FUNCTION note_stored_changes('added');
+
+CREATE TRIGGER files_removed AFTER DELETE ON files REFERENCING OLD TABLE removed
 EXECUTE FUNCTION note_stored_changes('removed');

@@ -19,28 +19,17 @@ BEGIN
     END IF;
 END $$;
 
--- The earlier turns that a new run of a thread is shown: the latest 50, and those with the latest 200 effects. A turn
--- that is not over can still grow, so each is pinned to its number of steps, and its calls without a result to their state.
-CREATE FUNCTION history_for(_run agent_runs) RETURNS jsonb LANGUAGE plpgsql STABLE SET enable_seqscan = off AS $$
+-- A request's own tools may take the place of none of the agent's.
+CREATE FUNCTION check_run_tools(_run agent_runs) RETURNS void LANGUAGE plpgsql AS $$
+DECLARE
+    agent_config jsonb := (SELECT config FROM agent_configs WHERE hash = _run.config_hash);
 BEGIN
-    RETURN (
-        SELECT jsonb_agg(jsonb_strip_nulls(jsonb_build_object(
-            'runId', r.id, 'steps', r.next_index, 'status', r.status, 'errorCode', r.error_code,
-            'restoredAt', r.restored_at,
-            'openCalls', (SELECT jsonb_object_agg(call_id, state) FROM run_effects
-                          WHERE run_id = r.id AND state IN ('asked', 'waiting', 'started', 'in_doubt'))
-        )) ORDER BY r.created_at)
-        FROM (
-            (SELECT id FROM agent_runs
-             WHERE thread_id = _run.thread_id AND agent = _run.agent AND subject IS NOT DISTINCT FROM _run.subject
-               AND (visible_to_subject OR NOT _run.visible_to_subject)
-             ORDER BY created_at DESC LIMIT 50)
-            UNION
-            (SELECT run_id FROM run_effects
-             WHERE thread_key = thread_key(_run.agent, _run.subject, _run.thread_id) AND state NOT IN ('asked', 'not_run')
-             ORDER BY changed_at DESC LIMIT 200)
-        ) chosen, LATERAL (SELECT * FROM agent_runs WHERE id = chosen.id LIMIT 1) r
-        WHERE r.visible_to_subject OR NOT _run.visible_to_subject);
+    IF NOT agent_config @> '{"allowRunTools": true}' THEN
+        PERFORM refuse('invalid_request', 'tools: this agent takes none from a request. Set allowRunTools in its config.');
+    END IF;
+    PERFORM refuse('invalid_request', format('tools: the agent already has a tool named %L', name))
+    FROM jsonb_to_recordset(_run.tools::jsonb) tool (name text)
+    WHERE agent_config -> 'tools' ? name OR agent_config -> 'callerTools' @> jsonb_build_array(to_jsonb(tool));
 END $$;
 
 -- The constant defaults of a table's columns, which fill what a request leaves out. A process that is older than a
@@ -57,19 +46,21 @@ BEGIN
     RETURN defaults;
 END $$;
 
--- Queues a run, or returns the one that an earlier request with the same idempotency key queued.
--- `_request` holds the run's columns by name, and `any_version`, `step_ceiling` and `cost_ceiling_usd`.
+-- Queues a run, or returns the one that took the request as a message, or took an earlier one with its idempotency key.
+-- `_request` holds the run's columns by name, and `any_version`, `step_ceiling`, `cost_ceiling_usd`, `on_busy` and `steering`.
 CREATE FUNCTION admit_run(_request jsonb) RETURNS SETOF run_summaries LANGUAGE plpgsql AS $$
 DECLARE
     run agent_runs := jsonb_populate_record(NULL::agent_runs, column_defaults('agent_runs') || _request);
     workspace workspaces;
     chosen agents;
     earlier record;
+    steered uuid;
 BEGIN
     PERFORM enter_workspace(run.workspace_id);
     workspace := lock_workspace();
     IF run.idempotency_key IS NOT NULL THEN
-        SELECT id, request_hash INTO earlier FROM agent_runs WHERE idempotency_key = run.idempotency_key;
+        SELECT id, request_hash INTO earlier FROM agent_runs WHERE idempotency_key = run.idempotency_key
+        UNION ALL SELECT run_id, request_hash FROM message_keys WHERE idempotency_key = run.idempotency_key;
         IF FOUND AND earlier.request_hash = run.request_hash THEN
             RETURN QUERY SELECT * FROM run_summaries WHERE id = earlier.id;
             IF FOUND THEN
@@ -83,6 +74,23 @@ BEGIN
     END IF;
 
     chosen := find_live_agent(run.agent);
+    run.created_at := clock_timestamp();
+    run.queued_at := run.created_at;
+    IF run.thread_id IS NOT NULL THEN
+        PERFORM touch_thread(run);
+        IF _request ->> 'on_busy' = 'steer' THEN
+            steered := steer_run(run, _request -> 'steering');
+        END IF;
+        IF steered IS NOT NULL THEN
+            RETURN QUERY SELECT * FROM run_summaries WHERE id = steered;
+            RETURN;
+        ELSIF _request ->> 'on_busy' <> 'reject' AND EXISTS (SELECT FROM active_turns(run) WHERE under_way) THEN
+            run.status := 'suspended';
+            run.shown_as := 'queued';
+        ELSE
+            run.pinned_turns := pin_turns(run);
+        END IF;
+    END IF;
     run.agent_version := coalesce(run.agent_version, chosen.current_version);
     IF run.agent_version IS NULL THEN
         PERFORM refuse('invalid_state', 'Every version of this agent is staged. Promote one first.');
@@ -97,48 +105,19 @@ BEGIN
     IF NOT FOUND THEN
         PERFORM refuse('not_found', format('The agent %L has no version %s.', run.agent, run.agent_version));
     END IF;
+    IF run.tools IS NOT NULL THEN
+        PERFORM check_run_tools(run);
+    END IF;
 
     run.max_steps := least(run.max_steps, (_request -> 'step_ceiling')::integer);
     run.wanted_usd := least(run.max_cost_usd, (_request ->> 'cost_ceiling_usd')::numeric);
     run.max_cost_usd := check_caps(workspace, chosen, run, run.wanted_usd);
     run.wanted_usd := nullif(run.wanted_usd, run.max_cost_usd);
-    IF run.thread_id IS NOT NULL THEN
-        run.history := history_for(run);
-    END IF;
-    run.created_at := clock_timestamp();
-    run.queued_at := run.created_at;
     INSERT INTO agent_runs VALUES (run.*);
-    RETURN QUERY SELECT * FROM run_summaries WHERE id = run.id;
-END $$;
-
--- Logs a step that costs nothing, for a locked run that no worker holds.
-CREATE FUNCTION append_step(_run uuid, _step jsonb) RETURNS void LANGUAGE plpgsql AS $$
-BEGIN
-    WITH moved AS (UPDATE agent_runs SET next_index = next_index + 1 WHERE id = _run RETURNING next_index)
-    INSERT INTO run_steps (run_id, index, kind, name, call_id, status, input, output,
-                           latency_ms, tokens_in, tokens_out, cost_usd, cost_estimated)
-    SELECT _run, next_index - 1, kind, name, call_id, status, input, output, 0, 0, 0, 0, false
-    FROM moved, jsonb_populate_record(NULL::run_steps, _step);
-END $$;
-
--- Closes a pending approval with the columns in `_decision`, and queues its run. Decisions, cancels and expiry all wait
--- for the run's lock, so exactly one of them finds it pending. The others get no row.
-CREATE FUNCTION decide_approval(_workspace uuid, _decision jsonb, _step jsonb) RETURNS SETOF run_summaries
-LANGUAGE plpgsql AS $$
-DECLARE
-    d run_approvals := jsonb_populate_record(NULL::run_approvals, _decision);
-BEGIN
-    PERFORM enter_workspace(_workspace);
-    PERFORM FROM agent_runs WHERE id = d.run_id FOR NO KEY UPDATE;
-    UPDATE run_approvals
-    SET status = d.status, decided_by = d.decided_by, actor = d.actor, note = d.note, edited_input = d.edited_input,
-        repeats = d.repeats, decided_at = clock_timestamp()
-    WHERE id = d.id AND (status = 'pending' AND (expires_at <= clock_timestamp()) = (d.status = 'expired')) IS TRUE;
-    IF FOUND THEN
-        UPDATE agent_runs SET status = 'queued', queued_at = clock_timestamp() WHERE id = d.run_id;
-        PERFORM append_step(d.run_id, _step);
-        RETURN QUERY SELECT * FROM run_summaries WHERE id = d.run_id;
+    IF run.attachments IS NOT NULL THEN
+        PERFORM attach_files(run.id, run.attachments);
     END IF;
+    RETURN QUERY SELECT * FROM run_summaries WHERE id = run.id;
 END $$;
 
 -- Queues a failed or interrupted run again, past all that a new one must pass, for what is left of its budget.

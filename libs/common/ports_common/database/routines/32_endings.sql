@@ -14,8 +14,16 @@ CREATE FUNCTION end_runs(_endings jsonb) RETURNS integer LANGUAGE plpgsql
 SET enable_seqscan = off SET plan_cache_mode = force_generic_plan AS $$
 DECLARE
     total record;
-    waiting uuid;
+    ending record;
 BEGIN
+    FOR ending IN
+        SELECT e.* FROM jsonb_to_recordset(_endings) e (run_id uuid, status text)
+        WHERE (SELECT has_waited AND finished_at IS NULL FROM agent_runs WHERE id = e.run_id)
+    LOOP
+        PERFORM withdraw_waits(ending.run_id, 'cancel') WHERE ending.status = 'cancelled';
+        PERFORM withdraw_waits(ending.run_id, 'ending');
+        PERFORM empty_inbox(ending.run_id);
+    END LOOP;
     IF _endings @> '[{"status": "cancelled"}]' THEN
         PERFORM close_effects(run_id) FROM jsonb_to_recordset(_endings) e (run_id uuid, status text)
         WHERE status = 'cancelled';
@@ -24,29 +32,31 @@ BEGIN
         UPDATE agent_runs r
         SET status = e.status, error_code = e.error_code, error_message = e.error_message, answer = e.answer,
             output = e.output, citations = e.citations, budget_exceeded = e.budget, settled_usd = r.cost_usd,
-            estimated_usd = 0, lease_expires_at = NULL, finished_at = clock_timestamp()
+            estimated_usd = 0, lease_expires_at = NULL, shown_as = NULL, finished_at = clock_timestamp()
         FROM jsonb_to_recordset(_endings) e (
             run_id uuid, status text, error_code text, error_message text, answer text, output text, citations text,
             budget text
         ), LATERAL (
-            SELECT ctid, status, settled_usd, estimated_usd, finished_at FROM agent_runs WHERE id = e.run_id LIMIT 1
+            SELECT ctid, settled_usd, estimated_usd, finished_at FROM agent_runs WHERE id = e.run_id LIMIT 1
         ) was
         -- A join by id may be planned as a scan of the workspace.
         WHERE r.ctid = was.ctid AND was.finished_at IS NULL
-        RETURNING r.id, r.citations, r.cost_usd - was.settled_usd AS unsettled_usd, was.estimated_usd, was.status AS had_status
+        RETURNING r.id, r.citations, r.cost_usd - was.settled_usd AS unsettled_usd, was.estimated_usd, r.thread_id,
+                  r.status = 'budget_exceeded' AND r.message_count > 0 AS may_have_unread
     ), cited AS (
         INSERT INTO run_citations (doc_id, run_id)
         SELECT (citation ->> 'docId')::uuid, id FROM ended, json_array_elements(citations::json) citation
         ON CONFLICT DO NOTHING
     )
     SELECT count(*) AS runs, sum(unsettled_usd) AS usd, sum(estimated_usd) AS estimated_usd,
-           array_agg(id) FILTER (WHERE had_status = 'suspended') AS waiting
+           array_agg(thread_id) FILTER (WHERE thread_id IS NOT NULL) AS threads,
+           array_agg(id) FILTER (WHERE may_have_unread) AS cut_short
     INTO total FROM ended;
     PERFORM add_spend(total.usd, total.estimated_usd);
-    FOREACH waiting IN ARRAY coalesce(total.waiting, '{}') LOOP
-        UPDATE run_approvals SET status = 'cancelled', decided_at = clock_timestamp()
-        WHERE run_id = waiting AND status = 'pending';
-    END LOOP;
+    IF total.threads IS NOT NULL THEN
+        PERFORM start_next_turns(thread) FROM unnest(total.threads) thread;
+        PERFORM carry_over_messages(run) FROM unnest(total.cut_short) run;
+    END IF;
     RETURN total.runs;
 END $$;
 
@@ -63,6 +73,15 @@ BEGIN
     RETURN end_runs(endings) = 1;
 END $$;
 
+-- A cancel waits for a served call with side effects that has been claimed, so that its outcome is on record.
+-- Returns whether there is one. The run is then left to that call's answer or lapse, which queues it.
+CREATE FUNCTION await_claimers(_run uuid) RETURNS boolean LANGUAGE plpgsql SET enable_seqscan = off AS $$
+BEGIN
+    UPDATE agent_runs SET status = 'suspended', shown_as = 'running', lease_expires_at = NULL, bill_in_doubt = false
+    WHERE id = _run AND EXISTS (SELECT FROM run_waits WHERE run_id = _run AND status = 'pending');
+    RETURN FOUND;
+END $$;
+
 -- Ends a run and returns true, or flags it for a worker to end. The workspace must be locked.
 -- A queued run is flagged too if a crash left its bill open, because only a worker can work that out.
 CREATE FUNCTION cancel_run(_run uuid) RETURNS boolean LANGUAGE plpgsql AS $$
@@ -71,10 +90,13 @@ DECLARE
 BEGIN
     UPDATE agent_runs SET cancel_requested = true WHERE id = _run AND finished_at IS NULL
     RETURNING status = 'running' OR bill_in_doubt INTO needs_worker;
-    IF needs_worker IS FALSE THEN
-        RETURN end_cancelled_run(_run);
+    PERFORM withdraw_waits(_run, 'cancel');
+    IF needs_worker IS NOT FALSE THEN
+        RETURN false;
+    ELSIF await_claimers(_run) THEN
+        RETURN false;
     END IF;
-    RETURN false;
+    RETURN end_cancelled_run(_run);
 END $$;
 
 -- A caller's cancel. A run that had ended already gets no row.
@@ -89,18 +111,34 @@ BEGIN
 END $$;
 
 -- Every run is deleted here, once it has ended. What stays holds none of its content, and only keeps it from being
--- carried out again: the hash of its idempotency key and, while its family has other runs, which tools it called.
+-- carried out again: the hashes of its idempotency keys and `oncePer` values and, while its family has other runs, which
+-- tools it called.
 CREATE FUNCTION delete_run(_run uuid) RETURNS void LANGUAGE plpgsql SET enable_seqscan = off AS $$
 DECLARE
     gone record;
+    -- These rows go with the run.
+    keys text[] := ARRAY(SELECT idempotency_key FROM message_keys WHERE run_id = _run);
+    its_files uuid[] := ARRAY(SELECT file_id FROM run_files WHERE run_id = _run);
 BEGIN
     DELETE FROM agent_runs WHERE id = _run AND finished_at IS NOT NULL
-    RETURNING idempotency_key, coalesce(family_id, id) AS family_id INTO gone;
+    RETURNING idempotency_key, coalesce(family_id, id) AS family_id, agent, subject, thread_id INTO gone;
     IF NOT FOUND THEN
         RETURN;
     END IF;
-    IF gone.idempotency_key IS NOT NULL THEN
-        INSERT INTO spent_idempotency_keys (key_hash) VALUES (sha256(convert_to(gone.idempotency_key, 'UTF8')));
+    INSERT INTO spent_idempotency_keys (key_hash)
+    SELECT sha256(convert_to(key, 'UTF8')) FROM unnest(keys || gone.idempotency_key) key WHERE key IS NOT NULL;
+    UPDATE once_keys k SET last_state = effect_status(e.state)
+    FROM run_effects e WHERE k.run_id = _run AND e.run_id = _run AND e.call_id = k.call_id;
+    IF its_files <> '{}' THEN
+        -- Locked first, so that the next statement sees any run that was being given one of them, or being deleted.
+        PERFORM FROM files WHERE id = ANY (its_files) ORDER BY id FOR UPDATE;
+        DELETE FROM files f WHERE id = ANY (its_files) AND NOT EXISTS (SELECT FROM run_files WHERE file_id = f.id);
+    END IF;
+    IF gone.thread_id IS NOT NULL THEN
+        PERFORM FROM threads WHERE id = thread_uuid(gone.agent, gone.subject, gone.thread_id) FOR UPDATE;
+        DELETE FROM threads WHERE id = thread_uuid(gone.agent, gone.subject, gone.thread_id) AND NOT EXISTS (
+            SELECT FROM agent_runs
+            WHERE thread_id = gone.thread_id AND (agent = gone.agent AND subject IS NOT DISTINCT FROM gone.subject) IS TRUE);
     END IF;
     IF EXISTS (SELECT FROM agent_runs WHERE id = gone.family_id)
        OR EXISTS (SELECT FROM agent_runs WHERE family_id = gone.family_id) THEN

@@ -92,7 +92,7 @@ $$;
 
 -- Claims runs, then reads each one under its own workspace's policy.
 CREATE FUNCTION take_runs(_wanted integer, _lease_seconds float8, _unreserved integer, _little integer, _held jsonb)
-RETURNS TABLE (run agent_runs, stored_config text, capability_lock text[]) LANGUAGE plpgsql AS $$
+RETURNS TABLE (run agent_runs, stored_config text, capability_lock text[], waiting_calls text[]) LANGUAGE plpgsql AS $$
 DECLARE
     claim record;
 BEGIN
@@ -100,7 +100,8 @@ BEGIN
         PERFORM enter_workspace(claim.claimed_workspace);
         RETURN QUERY
         SELECT r, (SELECT c.config FROM agent_configs c WHERE c.hash = r.config_hash),
-               (SELECT a.capability_lock FROM agents a WHERE a.slug = r.agent)
+               (SELECT a.capability_lock FROM agents a WHERE a.slug = r.agent),
+               CASE WHEN r.has_waited THEN ARRAY(SELECT w.call_id FROM run_waits w WHERE w.run_id = r.id AND w.status = 'pending') END
         FROM agent_runs r WHERE r.id = claim.claimed_run;
     END LOOP;
 END $$;

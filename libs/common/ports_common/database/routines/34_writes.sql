@@ -3,25 +3,25 @@
 -- What a worker learns from each write. `held` is false once the run is no longer this worker's to execute.
 -- `must_wait` is the reason for which an intent was not opened.
 CREATE TYPE write_result AS (
-    held boolean, cancel_requested boolean, intent_call_id text, capability_lock text[], must_wait text
+    held boolean, cancel_requested boolean, intent_call_id text, capability_lock text[], has_mail boolean, must_wait text
 );
 
 -- Every write by a worker passes through here, many runs' at once. This is the fence: the epoch is matched in the
 -- statement that locks the row. `first_index` tells a retry after a lost reply from a new write. Writing renews the lease.
 -- It waits for no run: one that is locked gets no row, like one that the fence has refused.
 CREATE FUNCTION record_writes(_workspace uuid, _writes jsonb) RETURNS TABLE (
-    tag bigint, held boolean, cancel_requested boolean, intent_call_id text, capability_lock text[]
+    tag bigint, held boolean, cancel_requested boolean, intent_call_id text, capability_lock text[], has_mail boolean
 ) LANGUAGE plpgsql SET enable_seqscan = off SET plan_cache_mode = force_generic_plan AS $$
 BEGIN
     PERFORM enter_workspace(_workspace);
     RETURN QUERY
     WITH fenced AS (
         SELECT w.tag, w.run_id, w.lease_seconds, w.running_ms, w.at_risk_usd, w.prompt_hash, w.prompt, w.model,
-               r.ctid AS place,
+               w.briefing, r.ctid AS place,
                CASE WHEN r.next_index = w.first_index THEN w.steps ELSE '[]' END AS steps
         FROM jsonb_to_recordset(_writes) w (
             tag bigint, run_id uuid, epoch integer, lease_seconds float8, running_ms bigint, first_index integer,
-            steps jsonb, at_risk_usd numeric, prompt_hash text, prompt text, model text
+            steps jsonb, at_risk_usd numeric, prompt_hash text, prompt text, model text, briefing text
         ), LATERAL (
             SELECT ctid, next_index FROM agent_runs
             WHERE id = w.run_id AND epoch = w.epoch AND lease_expires_at IS NOT NULL FOR NO KEY UPDATE SKIP LOCKED
@@ -43,6 +43,7 @@ BEGIN
             intent_call_id = CASE WHEN r.intent_call_id = ANY (added.answered_calls) THEN NULL ELSE r.intent_call_id END,
             prompt_hash = coalesce(r.prompt_hash, w.prompt_hash),
             model = coalesce(w.model, r.model),
+            briefing = coalesce(r.briefing, w.briefing),
             running_ms = greatest(r.running_ms, w.running_ms),
             lease_expires_at = clock_timestamp() + make_interval(secs => w.lease_seconds)
         FROM fenced w, LATERAL (
@@ -59,7 +60,8 @@ BEGIN
         -- A join by id may be planned as a scan of the workspace. A row that changed just before it was locked is not
         -- at this place in the statement's snapshot, and so is left out like a locked one.
         WHERE r.ctid = w.place
-        RETURNING w.tag, w.run_id, w.steps, w.prompt_hash, w.prompt, r.agent, r.cancel_requested, r.intent_call_id
+        RETURNING w.tag, w.run_id, w.steps, w.prompt_hash, w.prompt, r.agent, r.cancel_requested, r.intent_call_id,
+                  r.has_mail
     ), logged AS (
         INSERT INTO run_steps (run_id, index, kind, name, call_id, status, input, output, replay, effects,
                                tokens_in, tokens_out, cost_usd, cost_estimated, latency_ms)
@@ -77,7 +79,7 @@ BEGIN
         ON CONFLICT DO NOTHING
     )
     SELECT m.tag, true, m.cancel_requested, m.intent_call_id,
-           (SELECT a.capability_lock FROM agents a WHERE a.slug = m.agent)
+           (SELECT a.capability_lock FROM agents a WHERE a.slug = m.agent), m.has_mail
     FROM moved m;
 END $$;
 
@@ -89,105 +91,133 @@ DECLARE
 BEGIN
     PERFORM enter_workspace(workspace);
     PERFORM FROM agent_runs WHERE id = (_write ->> 'run_id')::uuid FOR NO KEY UPDATE;
-    SELECT held, cancel_requested, intent_call_id, capability_lock, NULL INTO result
+    SELECT held, cancel_requested, intent_call_id, capability_lock, has_mail, NULL INTO result
     FROM record_writes(workspace, jsonb_build_array(_write));
     result.held := FOUND;
     RETURN result;
 END $$;
 
--- This transition and the next two take the result of record_progress, so none can be reached around the fence.
--- Commits the intent to run a tool that changes something, unless the run has been cancelled or a person must look
--- first. `_harmless` is for a tool that nobody needs to be asked about.
-CREATE FUNCTION open_intent(
-    _result write_result, _run uuid, _call_id text, _tool_name text, _input text, _harmless boolean
-) RETURNS write_result LANGUAGE plpgsql AS $$
-DECLARE
-    call record;
+-- This transition and the next take the result of record_progress, so neither can be reached around the fence.
+-- Commits the intent to run a tool that changes something, unless the run has been cancelled, has mail, or a person
+-- must look first.
+CREATE FUNCTION open_intent(_result write_result, _run uuid, _call jsonb, _harmless boolean) RETURNS write_result
+LANGUAGE plpgsql AS $$
 BEGIN
-    IF NOT _result.held OR _result.cancel_requested THEN
-        RETURN _result;
-    END IF;
-    -- The tool may have been read-only when the model asked.
-    PERFORM set_effect(_run, _call_id, _tool_name, _input::jsonb, 'asked', NULL)
-    WHERE NOT EXISTS (SELECT FROM run_effects WHERE run_id = _run AND call_id = _call_id);
-    SELECT e.state, coalesce(encode(e.thread_key, 'hex'), e.family_id::text) AS circle, r.restored_at INTO call
-    FROM run_effects e, agent_runs r WHERE e.run_id = _run AND e.call_id = _call_id AND r.id = _run;
-    -- Runs that could repeat each other take turns, so the second sees the first's intent. No other lock follows this one.
-    PERFORM pg_advisory_xact_lock(hashtextextended(current_workspace() || call.circle, 0));
-    IF _harmless THEN
-        NULL;
-    ELSIF call.restored_at IS NOT NULL AND NOT EXISTS (
-        SELECT FROM run_approvals
-        WHERE run_id = _run AND call_id = _call_id AND status = 'allowed' AND created_at > call.restored_at
-    ) THEN
-        _result.must_wait := 'outcome_unknown';
-    ELSIF call.state = 'asked' AND (
-        (SELECT unknown_to_model FROM find_repeated(_run, _call_id)) OR follows_restored_turn(_run, _tool_name)
-    ) THEN
-        _result.must_wait := 'repeat';
-    END IF;
-    IF _result.must_wait IS NULL THEN
-        PERFORM set_effect(_run, _call_id, _tool_name, _input::jsonb, 'started', NULL);
-        UPDATE agent_runs SET intent_call_id = _call_id WHERE id = _run;
-        _result.intent_call_id := _call_id;
-    END IF;
-    RETURN _result;
-END $$;
-
--- Opens an approval, unless the run has been cancelled. An open intent passes to the approval, which a person now answers for.
-CREATE FUNCTION suspend_run(
-    _result write_result, _run uuid, _call_id text, _tool_name text, _input text, _input_schema text, _reason text,
-    _approver_scope text, _ttl_ms bigint
-) RETURNS write_result LANGUAGE plpgsql AS $$
-DECLARE
-    restored boolean;
-BEGIN
-    IF _result.held AND NOT _result.cancel_requested THEN
-        UPDATE agent_runs
-        SET status = 'suspended', lease_expires_at = NULL, intent_call_id = NULL, crashes = 0, bill_in_doubt = false
-        WHERE id = _run RETURNING restored_at IS NOT NULL INTO restored;
-        IF _reason <> 'review' OR EXISTS (SELECT FROM run_effects WHERE run_id = _run AND call_id = _call_id) THEN
-            _reason := CASE WHEN restored THEN 'outcome_unknown' ELSE _reason END;
-            PERFORM set_effect(_run, _call_id, _tool_name, _input::jsonb,
-                               CASE _reason WHEN 'outcome_unknown' THEN 'in_doubt' ELSE 'waiting' END, NULL);
+    IF _result.held AND NOT _result.cancel_requested AND NOT _result.has_mail THEN
+        _result.must_wait := start_effect(_run, _call, _harmless);
+        IF _result.must_wait IS NULL THEN
+            _result.intent_call_id := _call ->> 'call_id';
+            UPDATE agent_runs SET intent_call_id = _result.intent_call_id WHERE id = _run;
         END IF;
-        INSERT INTO run_approvals (run_id, call_id, tool_name, input, input_schema, reason, approver_scope, expires_at)
-        VALUES (_run, _call_id, _tool_name, _input, _input_schema, _reason, _approver_scope,
-                clock_timestamp() + make_interval(secs => _ttl_ms / 1000.0));
-        _result.held := false;
     END IF;
     RETURN _result;
 END $$;
 
--- A worker returns a run to the queue, to drain or to wait out an outage. Unlike a rescue, this counts no crash.
--- A cancelled run is kept, to be ended now: there may be no other worker.
+CREATE FUNCTION requeue_run(_run uuid, _delay_ms bigint) RETURNS void LANGUAGE plpgsql AS $$
+BEGIN
+    UPDATE agent_runs
+    SET status = 'queued', lease_expires_at = NULL, bill_in_doubt = false,
+        queued_at = clock_timestamp() + _delay_ms * interval '1 ms'
+    WHERE id = _run;
+    PERFORM empty_inbox(_run);
+END $$;
+
+-- A worker returns a run to the queue: to drain, to wait out an outage, or for its mail. Unlike a rescue, this counts no
+-- crash. A cancelled run is kept, to be ended now: there may be no other worker.
 CREATE FUNCTION hand_back_run(_result write_result, _run uuid, _delay_ms bigint) RETURNS write_result
 LANGUAGE plpgsql AS $$
 BEGIN
     IF _result.held AND NOT _result.cancel_requested THEN
-        UPDATE agent_runs
-        SET status = 'queued', lease_expires_at = NULL, queued_at = clock_timestamp() + _delay_ms * interval '1 ms'
-        WHERE id = _run;
+        PERFORM requeue_run(_run, _delay_ms);
         _result.held := false;
     END IF;
     RETURN _result;
 END $$;
 
+-- `_opening` holds the wait's columns, its `ttl_ms`, and what start_effect needs if the call `changes_something`.
+-- Such a call becomes an approval if a person must look first. An open intent passes to its approval.
+CREATE FUNCTION open_wait(_run agent_runs, _opening jsonb, _approver_scope text, _approval_ttl_ms bigint) RETURNS void
+LANGUAGE plpgsql AS $$
+DECLARE
+    w run_waits := jsonb_populate_record(NULL::run_waits, _opening);
+    is_effect boolean := _opening -> 'changes_something';
+    ttl_ms bigint := coalesce((_opening ->> 'ttl_ms')::bigint, _approval_ttl_ms);
+BEGIN
+    IF w.kind = 'tool_result' AND is_effect THEN
+        w.reason := start_effect(_run.id, _opening, false);
+    END IF;
+    IF w.reason IS NOT NULL THEN
+        SELECT 'approval', _approver_scope, _approval_ttl_ms, NULL INTO w.kind, w.answer_scope, ttl_ms, w.context;
+        IF is_effect OR w.reason <> 'review' THEN
+            w.reason := CASE WHEN _run.restored_at IS NULL THEN w.reason ELSE 'outcome_unknown' END;
+            PERFORM note_call(_run.id, _opening);
+            PERFORM set_effect(_run.id, w.call_id, w.tool_name, w.input::jsonb,
+                               CASE w.reason WHEN 'outcome_unknown' THEN 'in_doubt' ELSE 'waiting' END, NULL);
+        END IF;
+    END IF;
+    w.created_at := clock_timestamp();
+    INSERT INTO run_waits (run_id, kind, call_id, tool_name, input, input_schema, reason, answer_scope, visible, context,
+                           created_at, expires_at)
+    VALUES (_run.id, w.kind, w.call_id, w.tool_name, w.input, CASE w.kind WHEN 'approval' THEN w.input_schema END, w.reason,
+            w.answer_scope, w.visible, w.context, w.created_at, w.created_at + ttl_ms * interval '1 ms');
+END $$;
+
+-- Opens these waits beside those that the run has, and takes it off its worker, unless it has been cancelled.
+-- With mail it is queued instead, and decides again.
+CREATE FUNCTION suspend_run(_write jsonb, _openings jsonb, _approver_scope text, _approval_ttl_ms bigint)
+RETURNS write_result LANGUAGE plpgsql SET enable_seqscan = off AS $$
+DECLARE
+    this_run uuid := _write ->> 'run_id';
+    result write_result;
+    run agent_runs;
+BEGIN
+    PERFORM enter_workspace((_write ->> 'workspace_id')::uuid);
+    PERFORM lock_workspace() FROM agent_runs WHERE id = this_run AND (thread_id IS NOT NULL) IS TRUE;
+    result := record_progress(_write);
+    IF result.has_mail OR result.cancel_requested OR NOT result.held THEN
+        RETURN hand_back_run(result, this_run, 0);
+    END IF;
+    SELECT * INTO run FROM agent_runs WHERE id = this_run;
+    PERFORM open_wait(run, opening, _approver_scope, _approval_ttl_ms) FROM jsonb_array_elements(_openings) opening;
+    UPDATE agent_runs
+    SET status = 'suspended', lease_expires_at = NULL, intent_call_id = NULL, crashes = 0, bill_in_doubt = false,
+        has_waited = true, shown_as = CASE WHEN NOT EXISTS (
+            SELECT FROM run_waits w WHERE run_id = this_run AND status = 'pending' AND needs_somebody(w)) THEN 'running' END
+    WHERE id = this_run;
+    PERFORM match_events(this_run);
+    PERFORM start_next_turns(run.thread_id) WHERE run.thread_id IS NOT NULL;
+    result.held := false;
+    RETURN result;
+END $$;
+
 -- Records the last steps of some runs of one workspace and ends them, in one commit. A cancel that was accepted first
--- wins. A write that the fence refuses gets no row.
-CREATE FUNCTION finish_runs(_writes jsonb) RETURNS TABLE (tag bigint, cancel_requested boolean)
+-- wins, and mail queues the run instead. `status` is NULL for one that has not ended, and the fence's refusal is no row.
+CREATE FUNCTION finish_runs(_writes jsonb) RETURNS TABLE (tag bigint, status text)
 LANGUAGE plpgsql SET plan_cache_mode = force_generic_plan AS $$
 DECLARE
     workspace uuid := _writes -> 0 ->> 'workspace_id';
     written record;
+    ending jsonb;
+    endings jsonb := '[]';
 BEGIN
     PERFORM enter_workspace(workspace);
     PERFORM lock_runs(_writes);
-    SELECT array_agg(r.tag) AS tags, array_agg(r.cancel_requested) AS cancels,
-           jsonb_agg(CASE WHEN r.cancel_requested THEN cancelled_ending(w.run_id) ELSE w.ending END) AS endings
-    INTO written
-    FROM record_writes(workspace, _writes) r
-    JOIN jsonb_to_recordset(_writes) w (tag bigint, run_id uuid, ending jsonb) USING (tag);
-    PERFORM end_runs(written.endings);
-    RETURN QUERY SELECT * FROM unnest(written.tags, written.cancels);
+    FOR written IN
+        SELECT * FROM record_writes(workspace, _writes) r
+        JOIN jsonb_to_recordset(_writes) w (tag bigint, run_id uuid, ending jsonb) USING (tag)
+    LOOP
+        ending := NULL;
+        IF written.cancel_requested THEN
+            ending := CASE WHEN NOT await_claimers(written.run_id) THEN cancelled_ending(written.run_id) END;
+        ELSIF written.has_mail THEN
+            PERFORM requeue_run(written.run_id, 0);
+        ELSE
+            ending := written.ending;
+        END IF;
+        endings := endings || coalesce(ending, '[]');
+        tag := written.tag;
+        status := ending ->> 'status';
+        RETURN NEXT;
+    END LOOP;
+    PERFORM end_runs(endings);
 END $$;

@@ -1,9 +1,20 @@
 -- Where admission's chores have work to do.
 
-CREATE FUNCTION expired_approvals(at_most integer) RETURNS TABLE (workspace_id uuid, run_id uuid, id uuid)
+-- The earliest of each workspace, so that one with many holds up no other.
+CREATE FUNCTION expired_waits(per_workspace integer) RETURNS TABLE (workspace_id uuid, run_id uuid, id uuid)
 LANGUAGE sql STABLE SECURITY DEFINER SET search_path = pg_catalog, public, pg_temp AS $$
-    SELECT workspace_id, run_id, id FROM run_approvals
-    WHERE status = 'pending' AND expires_at <= now() ORDER BY expires_at LIMIT at_most
+    WITH due AS MATERIALIZED (
+        SELECT workspace_id, run_id, id, expires_at FROM run_waits
+        WHERE status = 'pending' AND expires_at <= now() ORDER BY expires_at
+    )
+    SELECT workspace_id, run_id, id
+    FROM (SELECT *, row_number() OVER (PARTITION BY workspace_id ORDER BY expires_at) AS place FROM due) ranked
+    WHERE place <= per_workspace
+$$;
+
+CREATE FUNCTION workspaces_with_expired_files() RETURNS SETOF uuid
+LANGUAGE sql STABLE SECURITY DEFINER SET search_path = pg_catalog, public, pg_temp AS $$
+    SELECT DISTINCT workspace_id FROM files WHERE expires_at <= now()
 $$;
 
 CREATE FUNCTION workspaces_with_retention() RETURNS SETOF uuid

@@ -56,8 +56,19 @@ BEGIN
     END IF;
     IF TG_ARGV[0] = 'approval.decided' THEN
         SELECT * INTO approval FROM approval_summaries WHERE id = NEW.id;
+    ELSIF TG_ARGV[0] = 'run.suspended' THEN
+        -- Each of a run's approvals has an event of its own.
+        run.pending_approval := (SELECT to_json(a) FROM approval_summaries a WHERE id = NEW.id);
+    ELSIF TG_ARGV[0] = 'run.waiting' THEN
+        -- The other waits that open together share one, unless kept events have closed them all.
+        IF NEW.id IS DISTINCT FROM (
+            SELECT id FROM run_waits w WHERE run_id = run.id AND status = 'pending' AND kind <> 'approval' AND needs_somebody(w)
+            ORDER BY created_at DESC LIMIT 1
+        ) THEN
+            RETURN NULL;
+        END IF;
     END IF;
-    run.history := NULL;
+    run := jsonb_populate_record(run, '{"pinned_turns": null, "history": null, "tools": null, "briefing": null}');
     PERFORM announce(TG_ARGV[0], run.id, run.subject, NULL,
                      json_build_object('run', run, 'approval', CASE WHEN approval.id IS NOT NULL THEN approval END)::text);
     RETURN NULL;
@@ -67,10 +78,13 @@ CREATE TRIGGER run_ended AFTER UPDATE OF finished_at ON agent_runs
 FOR EACH ROW WHEN (OLD.finished_at IS NULL AND NEW.finished_at IS NOT NULL)
 EXECUTE FUNCTION announce_run_event('run.ended');
 
--- An approval and its run change in two statements. These wait for the commit, and so see both.
-CREATE CONSTRAINT TRIGGER run_suspended AFTER INSERT ON run_approvals INITIALLY DEFERRED
-FOR EACH ROW EXECUTE FUNCTION announce_run_event('run.suspended');
+-- A wait and its run change in two statements. These wait for the commit, and so see both.
+CREATE CONSTRAINT TRIGGER run_suspended AFTER INSERT ON run_waits INITIALLY DEFERRED
+FOR EACH ROW WHEN (NEW.kind = 'approval') EXECUTE FUNCTION announce_run_event('run.suspended');
 
-CREATE CONSTRAINT TRIGGER approval_decided AFTER UPDATE OF status ON run_approvals INITIALLY DEFERRED
-FOR EACH ROW WHEN (OLD.status = 'pending' AND NEW.status IN ('allowed', 'denied', 'resolved', 'expired'))
+CREATE CONSTRAINT TRIGGER run_waiting AFTER INSERT ON run_waits INITIALLY DEFERRED
+FOR EACH ROW WHEN (NEW.kind IN ('question', 'tool_result', 'event')) EXECUTE FUNCTION announce_run_event('run.waiting');
+
+CREATE CONSTRAINT TRIGGER approval_decided AFTER UPDATE OF status ON run_waits INITIALLY DEFERRED
+FOR EACH ROW WHEN (NEW.kind = 'approval' AND OLD.status = 'pending' AND NEW.status IN ('allowed', 'denied', 'resolved', 'expired'))
 EXECUTE FUNCTION announce_run_event('approval.decided');

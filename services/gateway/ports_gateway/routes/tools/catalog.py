@@ -35,7 +35,7 @@ async def list_tools(
 ) -> Page[ToolDescription]:
     """The built-in tools and those of plugins, by name."""
     access.caller.refuse_end_user("list tools")
-    tools, after = access.backend.registry.tools, decode_cursor(cursor, str) or ""
+    tools, after = access.backend.registry.for_runs, decode_cursor(cursor, str) or ""
     names, next_cursor = split_page(sorted(name for name in tools if name > after), limit, str)
     items = [ToolDescription.model_validate(tools[name], from_attributes=True) for name in names]
     return Page(items=items, next_cursor=next_cursor)

@@ -10,10 +10,19 @@ from ports_worker.loop.guardrails.citations import Citations
 from ports_worker.loop.guardrails.completeness import Completeness
 from ports_worker.loop.guardrails.guardrail import AnswerGuardrail, verdict_of
 from ports_worker.loop.guardrails.output_schema import OutputSchema
-from ports_worker.loop.state import INPUT_GUARDRAIL
+from ports_worker.loop.state import INPUT_GUARDRAIL, MESSAGE_CALL_ID, RunState
 
 # In this order. The groundedness judge, which needs a model call, comes after them all.
 ANSWER_GUARDRAILS: tuple[AnswerGuardrail, ...] = (Completeness(), OutputSchema(), Citations())
+
+
+def check_input(state: RunState, config: AgentConfig) -> tuple[Verdict, ...]:
+    """A message that is too long for the agent never joins a run, so messages are only screened."""
+    if not state.has_begun and (verdicts := check_task(state.task, config)):
+        return verdicts
+    if state.unread and not state.unread_flagged:
+        return injection.screen("\n".join(message.words for message in state.unread), MESSAGE_CALL_ID)
+    return ()
 
 
 def check_task(task: str, config: AgentConfig) -> tuple[Verdict, ...]:

@@ -6,15 +6,23 @@ DROP ROUTINE rfc3339(timestamp with time zone);
 
 DROP ROUTINE run_as_json(run_summaries);
 
+DROP TRIGGER approval_decided ON run_waits;
+
+DROP TRIGGER run_suspended ON run_waits;
+
 DROP ROUTINE announce(text,uuid,text,json);
 
-DROP ROUTINE hand_back_run(write_result,uuid);
+DROP ROUTINE finish_runs(jsonb);
 
 DROP ROUTINE suspend_run(write_result,uuid,text,text,text,text,text,text,bigint);
+
+DROP ROUTINE hand_back_run(write_result,uuid);
 
 DROP ROUTINE open_intent(write_result,uuid,text);
 
 DROP ROUTINE record_progress(jsonb);
+
+DROP ROUTINE record_writes(uuid,jsonb);
 
 DROP TYPE write_result;
 
@@ -36,7 +44,13 @@ DROP ROUTINE check_caps(workspaces,agents,text,text,numeric);
 
 DROP ROUTINE settle_hold(uuid,uuid,numeric);
 
+DROP ROUTINE grant_spend(workspaces,workspace_usage,numeric);
+
+DROP VIEW workspace_usage;
+
 DROP ROUTINE add_spend(numeric);
+
+CREATE OR REPLACE FUNCTION schema_floor() RETURNS integer LANGUAGE sql STABLE PARALLEL SAFE RETURN 21;
 
 CREATE OR REPLACE FUNCTION current_workspace() RETURNS uuid LANGUAGE sql STABLE PARALLEL SAFE
 RETURN CASE WHEN require_schema_floor() THEN nullif(current_setting('ports.workspace_id', true), '')::uuid END;
@@ -61,7 +75,36 @@ BEGIN
     END IF;
 END $$;
 
-CREATE OR REPLACE FUNCTION grant_spend(_workspace workspaces, _usage workspace_usage, _wanted numeric)
+CREATE FUNCTION count_suspended() RETURNS trigger LANGUAGE plpgsql AS $$
+BEGIN
+    INSERT INTO suspended_totals
+    SELECT NEW.workspace_id, sum(sign), sum(sign * held) FROM (
+        VALUES (1, NEW.status, greatest(NEW.max_cost_usd, NEW.cost_usd) - NEW.settled_usd),
+               (-1, OLD.status, greatest(OLD.max_cost_usd, OLD.cost_usd) - OLD.settled_usd)
+    ) side (sign, status, held) WHERE status = 'suspended';
+    RETURN NULL;
+END $$;
+
+CREATE TRIGGER run_held_back AFTER INSERT ON agent_runs
+FOR EACH ROW WHEN (NEW.status = 'suspended') EXECUTE FUNCTION count_suspended();
+
+CREATE TRIGGER suspension_changed AFTER UPDATE OF status, max_cost_usd, cost_usd, settled_usd ON agent_runs
+FOR EACH ROW WHEN (OLD.status = 'suspended' OR NEW.status = 'suspended') EXECUTE FUNCTION count_suspended();
+
+CREATE VIEW workspace_usage WITH (security_invoker) AS
+SELECT runs.active_runs + suspended.runs AS active_runs, this_month AS month,
+       runs.held_usd + suspended.held_usd + (SELECT coalesce(sum(usd), 0) FROM spend_holds) AS held_usd,
+       coalesce((SELECT spent_usd FROM spend WHERE month = this_month), 0) AS spent_usd, suspended.rows_summed
+FROM spend_month() this_month, (
+    SELECT count(*) AS active_runs, coalesce(sum(greatest(max_cost_usd, cost_usd) - settled_usd), 0) AS held_usd
+    FROM agent_runs WHERE status IN ('queued', 'running') AND finished_at IS NULL
+) runs, (
+    SELECT coalesce(sum(runs), 0) AS runs, coalesce(sum(held_usd), 0) AS held_usd, count(*) AS rows_summed
+    FROM suspended_totals
+) suspended;
+GRANT SELECT ON workspace_usage TO ports_service;
+
+CREATE FUNCTION grant_spend(_workspace workspaces, _usage workspace_usage, _wanted numeric)
 RETURNS numeric LANGUAGE plpgsql AS $$
 DECLARE
     lapsed numeric;
@@ -111,29 +154,31 @@ DECLARE
                                                     _workspace.max_active_runs_per_subject) = 0
         THEN greatest(least(10, _workspace.max_active_runs / 2, _agent.max_active_runs / 2), 1) END;
 BEGIN
+    IF _run.thread_id IS NOT NULL AND _run.shown_as IS NULL THEN
+        PERFORM refuse('thread_busy', 'A run of this thread is queued or running. Wait for it, cancel it, or set onBusy.')
+        FROM active_turns(_run) WHERE under_way;
+    END IF;
     SELECT * INTO usage FROM workspace_usage;
+    IF usage.rows_summed > 16 THEN
+        WITH merged AS (DELETE FROM suspended_totals RETURNING *)
+        INSERT INTO suspended_totals (runs, held_usd) SELECT sum(runs), sum(held_usd) FROM merged;
+    END IF;
     IF usage.active_runs >= _workspace.max_active_runs THEN
         crossed := format('This workspace may have %s active runs.', _workspace.max_active_runs);
+    ELSIF _agent.max_active_runs IS NOT NULL THEN
+        SELECT format('This agent may have %s active runs.', _agent.max_active_runs) INTO crossed FROM agent_runs
+        WHERE status IN ('queued', 'running', 'suspended') AND (agent = _agent.slug) IS TRUE
+        HAVING count(*) >= _agent.max_active_runs;
     END IF;
-    IF num_nonnulls(_run.thread_id, token_cap, _agent.max_active_runs, _agent.max_active_runs_per_subject,
-                    _workspace.max_active_runs_per_subject) > 0 THEN
-        SELECT count(*) FILTER (WHERE agent = _agent.slug) AS of_agent,
-               count(*) FILTER (WHERE subject = _run.subject) AS of_subject,
-               count(*) FILTER (WHERE subject = _run.subject AND started_by_token) AS of_tokens,
-               count(*) FILTER (WHERE agent = _agent.slug AND subject = _run.subject) AS of_both,
-               count(*) FILTER (WHERE agent = _agent.slug AND subject IS NOT DISTINCT FROM _run.subject
-                                  AND thread_id = _run.thread_id AND status <> 'suspended'
-                                  AND (visible_to_subject OR NOT _run.visible_to_subject)) AS in_thread
-        INTO active FROM agent_runs WHERE status IN ('queued', 'running', 'suspended') AND finished_at IS NULL;
-        IF active.in_thread > 0 THEN
-            PERFORM refuse('thread_busy', 'A run of this thread is queued or running. Wait for it, or cancel it.');
-        END IF;
+    IF _run.subject IS NOT NULL
+       AND num_nonnulls(token_cap, _agent.max_active_runs_per_subject, _workspace.max_active_runs_per_subject) > 0 THEN
+        SELECT count(*) AS of_subject, count(*) FILTER (WHERE started_by_token) AS of_tokens,
+               count(*) FILTER (WHERE agent = _agent.slug) AS of_both
+        INTO active FROM agent_runs WHERE subject = _run.subject AND finished_at IS NULL;
         crossed := coalesce(crossed, CASE
-            WHEN active.of_agent >= _agent.max_active_runs
-                THEN format('This agent may have %s active runs.', _agent.max_active_runs)
-            WHEN _run.subject IS NOT NULL AND active.of_both >= _agent.max_active_runs_per_subject
+            WHEN active.of_both >= _agent.max_active_runs_per_subject
                 THEN format('A subject may have %s active runs of this agent.', _agent.max_active_runs_per_subject)
-            WHEN _run.subject IS NOT NULL AND active.of_subject >= _workspace.max_active_runs_per_subject
+            WHEN active.of_subject >= _workspace.max_active_runs_per_subject
                 THEN format('A subject may have %s active runs.', _workspace.max_active_runs_per_subject)
             WHEN active.of_tokens >= token_cap
                 THEN format('An end user may have %s active runs.', token_cap)
@@ -201,7 +246,13 @@ BEGIN
     RETURN (
         SELECT json_agg(json_build_object('callId', call_id, 'toolName', tool_name, 'status', effect_status(state))
                         ORDER BY string_to_array(call_id, '-')::integer[])
-        FROM run_effects WHERE run_id = _run AND NOT (_in_hand AND state IN ('asked', 'waiting', 'started')));
+        FROM run_effects e WHERE run_id = _run AND NOT CASE
+            WHEN _in_hand THEN state IN ('asked', 'waiting', 'started')
+            WHEN state = 'started' THEN EXISTS (
+                SELECT FROM run_waits w, LATERAL (SELECT finished_at FROM agent_runs WHERE id = _run LIMIT 1) r
+                WHERE w.run_id = _run AND (w.call_id = e.call_id AND w.kind = 'tool_result' AND r.finished_at IS NULL
+                                           AND w.status IN ('pending', 'answered')) IS TRUE)
+            ELSE false END);
 END $$;
 
 CREATE FUNCTION find_repeated(_run uuid, _call_id text) RETURNS TABLE (repeats jsonb, unknown_to_model boolean)
@@ -211,7 +262,7 @@ DECLARE
     seen record;
 BEGIN
     SELECT * INTO this FROM run_effects WHERE run_id = _run AND call_id = _call_id;
-    SELECT history, coalesce(history_at, created_at) AS until INTO seen FROM agent_runs WHERE id = _run;
+    SELECT pinned_turns, coalesce(pinned_at, created_at) AS until INTO seen FROM agent_runs WHERE id = _run;
     RETURN QUERY
     WITH others AS (
         SELECT e.run_id, e.state, e.step_index, e.changed_at,
@@ -228,7 +279,7 @@ BEGIN
         WHERE (e.run_id, e.call_id) <> (_run, _call_id) AND e.state NOT IN ('asked', 'not_run')
           -- Of two calls that both still wait for a person, only the later repeats the other.
           AND NOT (e.state = 'waiting' AND this.state <> 'asked' AND e.changed_at > this.changed_at
-                   AND EXISTS (SELECT FROM run_approvals WHERE run_id = e.run_id AND status = 'pending'))
+                   AND EXISTS (SELECT FROM run_waits WHERE run_id = e.run_id AND status = 'pending'))
     ), compared AS (
         SELECT *, max(changed_at) FILTER (WHERE same AND state IN ('started', 'done')) OVER () AS last_same_at,
                state IN ('in_doubt', 'unknown') AND (run_id = _run OR (changed_at < CASE
@@ -239,7 +290,7 @@ BEGIN
     SELECT jsonb_build_object('runId', c.run_id, 'status', effect_status(c.state)),
            bool_or(c.in_family OR c.since_history OR c.unsettled
                    OR c.run_id <> _run AND c.same AND c.changed_at = c.last_same_at AND NOT EXISTS (
-                       SELECT FROM jsonb_to_recordset(seen.history) turn ("runId" uuid, steps integer)
+                       SELECT FROM jsonb_to_recordset(seen.pinned_turns) turn ("runId" uuid, steps integer)
                        WHERE turn."runId" = c.run_id AND turn.steps > c.step_index)
            ) OVER () IS TRUE
     FROM compared c WHERE c.in_family OR c.since_history OR c.unsettled OR c.same
@@ -250,36 +301,97 @@ CREATE FUNCTION follows_restored_turn(_run uuid, _tool_name text) RETURNS boolea
 SET enable_seqscan = off AS $$
 BEGIN
     RETURN EXISTS (
-        SELECT FROM agent_runs r, jsonb_to_recordset(r.history) turn ("restoredAt" timestamptz)
+        SELECT FROM agent_runs r, jsonb_to_recordset(r.pinned_turns) turn ("restoredAt" timestamptz)
         WHERE r.id = _run AND turn."restoredAt" IS NOT NULL AND NOT EXISTS (
             SELECT FROM run_effects
             WHERE thread_key = thread_key(r.agent, r.subject, r.thread_id) AND changed_at > turn."restoredAt"
               AND tool_name = _tool_name AND state = 'done'));
 END $$;
 
+CREATE FUNCTION find_same_once_key(_run uuid, _call_id text) RETURNS jsonb LANGUAGE plpgsql STABLE
+SET enable_seqscan = off AS $$
+BEGIN
+    RETURN (
+        SELECT jsonb_build_object('runId', other.run_id, 'status', effect_status(known.state))
+        FROM once_keys own JOIN run_effects this USING (run_id, call_id) JOIN once_keys other USING (key_hash)
+        LEFT JOIN run_effects e ON (e.run_id, e.call_id) = (other.run_id, other.call_id),
+        LATERAL (SELECT coalesce(other.last_state, e.state) AS state) known
+        WHERE own.run_id = _run AND own.call_id = _call_id AND (other.run_id, other.call_id) <> (_run, _call_id)
+          AND known.state NOT IN ('asked', 'failed', 'not_run')
+          AND NOT (known.state = 'waiting' AND this.state <> 'asked' AND e.changed_at > this.changed_at)
+        ORDER BY known.state = 'waiting', e.changed_at LIMIT 1);
+END $$;
+
 CREATE FUNCTION repeats_of(_run uuid, _call_id text) RETURNS jsonb LANGUAGE plpgsql STABLE AS $$
 BEGIN
-    RETURN (SELECT repeats FROM find_repeated(_run, _call_id));
+    RETURN coalesce(find_same_once_key(_run, _call_id), (SELECT repeats FROM find_repeated(_run, _call_id)));
+END $$;
+
+CREATE FUNCTION note_call(_run uuid, _call jsonb) RETURNS void LANGUAGE plpgsql SET enable_seqscan = off AS $$
+BEGIN
+    -- The tool may have been read-only when the model asked.
+    PERFORM set_effect(_run, _call ->> 'call_id', _call ->> 'tool_name', (_call ->> 'input')::jsonb, 'asked', NULL)
+    WHERE NOT EXISTS (SELECT FROM run_effects WHERE run_id = _run AND call_id = _call ->> 'call_id');
+    -- Runs that could repeat each other take turns, so the second sees what the first did. These two locks come last.
+    PERFORM pg_advisory_xact_lock(hashtextextended(
+        current_workspace() || coalesce(encode(thread_key, 'hex'), family_id::text), 0))
+    FROM run_effects WHERE run_id = _run AND call_id = _call ->> 'call_id';
+    IF _call -> 'once_keys' <> '[]' THEN
+        PERFORM pg_advisory_xact_lock(hashtextextended(current_workspace() || 'oncePer', 0));
+        INSERT INTO once_keys (run_id, call_id, key_hash)
+        SELECT _run, _call ->> 'call_id', jsonb_array_elements_text(_call -> 'once_keys') ON CONFLICT DO NOTHING;
+    END IF;
+END $$;
+
+CREATE FUNCTION start_effect(_run uuid, _call jsonb, _harmless boolean) RETURNS text LANGUAGE plpgsql AS $$
+DECLARE
+    this_call text := _call ->> 'call_id';
+    this record;
+BEGIN
+    PERFORM note_call(_run, _call);
+    SELECT e.state, e.tool_name, r.restored_at INTO this
+    FROM run_effects e, agent_runs r WHERE e.run_id = _run AND e.call_id = this_call AND r.id = _run;
+    IF _harmless AND _call -> 'once_keys' = '[]' THEN
+        NULL;
+    ELSIF this.restored_at IS NOT NULL AND NOT EXISTS (
+        SELECT FROM run_waits
+        WHERE run_id = _run AND call_id = this_call AND status = 'allowed' AND created_at > this.restored_at
+    ) THEN
+        RETURN 'outcome_unknown';
+    ELSIF this.state = 'asked' AND (
+        (SELECT unknown_to_model FROM find_repeated(_run, this_call)) OR follows_restored_turn(_run, this.tool_name)
+        OR _call -> 'once_keys' <> '[]' AND find_same_once_key(_run, this_call) IS NOT NULL
+    ) THEN
+        RETURN 'repeat';
+    END IF;
+    PERFORM set_effect(_run, this_call, this.tool_name, (_call ->> 'input')::jsonb, 'started', NULL);
+    RETURN NULL;
 END $$;
 
 CREATE FUNCTION close_effects(_run uuid) RETURNS void LANGUAGE plpgsql SET enable_seqscan = off AS $$
 DECLARE
-    added integer;
+    unknown constant text :=
+        '{"error":"The run was cancelled, and whether this call took effect is unknown.","outcomeUnknown":true}';
+    call record;
 BEGIN
     UPDATE run_effects SET state = 'asked' WHERE run_id = _run AND state = 'waiting';
-    INSERT INTO run_steps (run_id, index, kind, name, call_id, status, input, output, effects,
-                           latency_ms, tokens_in, tokens_out, cost_usd, cost_estimated)
-    SELECT _run, r.next_index - 1 + row_number() OVER (ORDER BY string_to_array(e.call_id, '-')::integer[]),
-           CASE WHEN strpos(e.tool_name, '__') > 0 THEN 'mcp_call' ELSE 'tool_call' END, e.tool_name, e.call_id, 'error',
-           coalesce(e.edited_input, e.input)::text,
-           '{"error":"The run was cancelled, and whether this call took effect is unknown.","outcomeUnknown":true}',
-           jsonb_build_object(e.call_id, 'unknown'), 0, 0, 0, 0, false
-    FROM agent_runs r, run_effects e
-    WHERE r.id = _run AND r.finished_at IS NULL AND e.run_id = _run AND (e.state IN ('started', 'in_doubt')) IS TRUE;
-    GET DIAGNOSTICS added = ROW_COUNT;
-    IF added > 0 THEN
-        UPDATE agent_runs SET next_index = next_index + added, intent_call_id = NULL WHERE id = _run;
-    END IF;
+    FOR call IN
+        SELECT e.*, answer.status, answer.input AS answer FROM agent_runs r, run_effects e LEFT JOIN LATERAL (
+            SELECT status, input FROM run_steps WHERE run_id = _run AND kind = 'wait' AND call_id = e.call_id
+            ORDER BY index DESC LIMIT 1
+        ) answer ON answer.input IS NOT NULL
+        WHERE r.id = _run AND r.finished_at IS NULL AND e.run_id = _run AND (e.state IN ('started', 'in_doubt')) IS TRUE
+        ORDER BY string_to_array(e.call_id, '-')::integer[]
+    LOOP
+        PERFORM append_step(_run, jsonb_build_object(
+            'kind', CASE WHEN strpos(call.tool_name, '__') > 0 THEN 'mcp_call' ELSE 'tool_call' END,
+            'name', call.tool_name, 'call_id', call.call_id, 'status', coalesce(call.status, 'error'),
+            'input', coalesce(call.edited_input, call.input)::text, 'output', coalesce(call.answer, unknown),
+            'effects', jsonb_build_object(call.call_id, CASE
+                WHEN call.status = 'ok' THEN 'done'
+                WHEN coalesce(call.answer, unknown)::jsonb ? 'outcomeUnknown' THEN 'unknown' ELSE 'failed' END)));
+        UPDATE agent_runs SET intent_call_id = NULL WHERE id = _run;
+    END LOOP;
 END $$;
 
 CREATE FUNCTION put_in_doubt(_workspace uuid) RETURNS integer LANGUAGE plpgsql AS $$
@@ -296,14 +408,15 @@ BEGIN
     )
     SELECT array_agg(id), count(*) FILTER (WHERE finished_at IS NULL) INTO runs, active FROM marked;
     UPDATE run_effects SET state = 'in_doubt' WHERE run_id = ANY (runs) AND state IN ('asked', 'waiting', 'started');
+    PERFORM withdraw_waits(run, 'restore') FROM unnest(runs) run;
     -- Under a new id, so that a decision which is sent again cannot pay again.
     WITH withdrawn AS (
-        UPDATE run_approvals a SET status = 'cancelled', decided_at = clock_timestamp()
+        UPDATE run_waits a SET status = 'cancelled', decided_at = clock_timestamp()
         WHERE status = 'pending' AND EXISTS (SELECT FROM run_effects WHERE (run_id, call_id) = (a.run_id, a.call_id))
         RETURNING a.*
     )
-    INSERT INTO run_approvals (run_id, call_id, tool_name, input, input_schema, reason, approver_scope, expires_at)
-    SELECT run_id, call_id, tool_name, input, input_schema, 'outcome_unknown', approver_scope,
+    INSERT INTO run_waits (run_id, call_id, tool_name, input, input_schema, reason, answer_scope, visible, expires_at)
+    SELECT run_id, call_id, tool_name, input, input_schema, 'outcome_unknown', answer_scope, visible,
            clock_timestamp() + (expires_at - created_at)
     FROM withdrawn;
     -- Their webhook events must be written before the transaction enters another workspace.
@@ -333,6 +446,9 @@ VALUES
     ('schedules', 'schedules', '1', NULL, 10000, true, 'schedules', 'Delete one first.'),
     ('webhooks', 'webhooks', '1', NULL, 30, false, 'webhooks', 'Delete one first.'),
     ('goldenSets', 'golden_sets', '1', NULL, 1000, true, 'golden sets', 'Delete one first.'),
+    ('fileBytes', 'files', 'size', NULL, 20000000000, true, 'bytes of attached files', 'They go with their runs.'),
+    ('fileBytesPerEndUser', 'files', 'size * by_token::integer', 'coalesce(subject, '''')', 500000000, true,
+     'bytes of files from one end user', 'They go with their runs.'),
     ('feedbackPerRun', 'feedback', '1', 'run_id::text', 1000, true, 'pieces of feedback on one run', NULL);
 GRANT SELECT ON stored_kinds TO ports_service;
 
@@ -490,23 +606,47 @@ EXECUTE FUNCTION note_stored_changes('added');
 CREATE TRIGGER feedback_removed AFTER DELETE ON feedback REFERENCING OLD TABLE removed
 EXECUTE FUNCTION note_stored_changes('removed');
 
+CREATE TRIGGER files_added AFTER INSERT ON files REFERENCING NEW TABLE added
+EXECUTE FUNCTION note_stored_changes('added');
+
+CREATE TRIGGER files_removed AFTER DELETE ON files REFERENCING OLD TABLE removed
+EXECUTE FUNCTION note_stored_changes('removed');
+
 CREATE VIEW approval_summaries WITH (security_invoker) AS
 SELECT a.id, a.run_id, r.agent, r.subject, r.visible_to_subject, a.call_id, a.tool_name, a.input, a.reason, a.status,
-       a.approver_scope, a.decided_by, a.actor, a.note, a.created_at, a.expires_at, a.decided_at,
+       a.visible, a.answer_scope AS approver_scope, a.decided_by, a.actor, a.note, a.created_at, a.expires_at, a.decided_at,
        CASE WHEN a.status = 'allowed' THEN coalesce(a.edited_input, a.input) END AS decided_input,
        CASE WHEN a.status = 'pending' THEN repeats_of(a.run_id, a.call_id) ELSE a.repeats END AS repeats
-FROM run_approvals a JOIN agent_runs r ON r.id = a.run_id;
+FROM run_waits a JOIN agent_runs r ON r.id = a.run_id WHERE a.kind = 'approval';
 GRANT SELECT ON approval_summaries TO ports_service;
 
 CREATE FUNCTION pending_approval_of(_run uuid) RETURNS text LANGUAGE plpgsql STABLE AS $$
 BEGIN
-    RETURN (SELECT to_json(a) FROM approval_summaries a WHERE run_id = _run AND status = 'pending' LIMIT 1);
+    RETURN (SELECT to_json(a) FROM approval_summaries a WHERE run_id = _run AND status = 'pending'
+            ORDER BY string_to_array(call_id, '-')::integer[] LIMIT 1);
 END $$;
+
+CREATE VIEW wait_summaries WITH (security_invoker) AS
+SELECT w.id, w.run_id, r.agent, r.subject, r.visible_to_subject, w.kind, w.call_id, w.tool_name, w.input, w.reason,
+       w.status, w.visible, w.answer_scope, w.context, w.created_at, w.expires_at, w.decided_at, w.claimed_at,
+       CASE WHEN w.kind = 'tool_result' THEN CASE w.answer_scope WHEN 'tools:serve' THEN 'server' ELSE 'user' END END AS run_by
+FROM run_waits w JOIN agent_runs r ON r.id = w.run_id;
+GRANT SELECT ON wait_summaries TO ports_service;
+
+CREATE FUNCTION open_waits_of(_run uuid) RETURNS text LANGUAGE plpgsql STABLE AS $$
+BEGIN
+    RETURN (SELECT jsonb_agg(to_jsonb(w) - 'context' ORDER BY string_to_array(call_id, '-')::integer[])
+            FROM wait_summaries w WHERE run_id = _run AND status = 'pending');
+END $$;
+
+CREATE FUNCTION needs_somebody(_wait run_waits) RETURNS boolean LANGUAGE sql IMMUTABLE
+RETURN _wait.kind <> 'timer' AND _wait.answer_scope <> 'tools:serve';
 
 CREATE VIEW run_summaries WITH (security_invoker) AS
 SELECT r.*, r.next_index AS step_count, coalesce(r.lease_expires_at < statement_timestamp(), false) AS stalled,
        CASE WHEN r.next_index > 0 THEN effects_of(r.id, (r.lease_expires_at >= statement_timestamp()) IS TRUE) END AS effects,
-       CASE WHEN r.status = 'suspended' THEN pending_approval_of(r.id) END AS pending_approval
+       CASE WHEN r.status = 'suspended' THEN pending_approval_of(r.id) END AS pending_approval,
+       CASE WHEN r.has_waited AND r.finished_at IS NULL THEN open_waits_of(r.id) END AS waits
 FROM agent_runs r;
 GRANT SELECT ON run_summaries TO ports_service;
 
@@ -520,19 +660,19 @@ CREATE FUNCTION read_steps(_workspace uuid, _run uuid, _first integer, _count in
 RETURNS TABLE (
     index integer, kind text, name text, call_id text, status text, input_json text, output_json text,
     tokens_in bigint, tokens_out bigint, cost_usd numeric, cost_estimated boolean, latency_ms integer, inherited boolean,
-    created_at timestamptz, truncated boolean
+    created_at timestamptz, truncated boolean, visible_to_subject boolean
 ) LANGUAGE plpgsql AS $$
 BEGIN
     PERFORM enter_workspace(_workspace), set_config('transaction_read_only', 'on', true);
     RETURN QUERY
     SELECT s.index, s.kind, s.name, s.call_id, s.status, s.input, s.output, s.tokens_in, s.tokens_out, s.cost_usd,
            s.cost_estimated, s.latency_ms, s.inherited, s.created_at,
-           CASE WHEN s.kind IN ('tool_call', 'mcp_call') THEN s.replay::json -> 'shownCharacters' END IS NOT NULL
+           result.replay -> 'shownCharacters' IS NOT NULL, result.replay -> 'visible' IS NOT NULL OR s.kind = 'message'
     FROM (
         SELECT t.*, sum(coalesce(octet_length(t.input), 0) + coalesce(octet_length(t.output), 0))
                         OVER (ORDER BY t.index) AS bytes_so_far
         FROM run_steps t WHERE t.run_id = _run AND t.index >= _first AND t.index < _first::bigint + _count
-    ) s
+    ) s, LATERAL (SELECT CASE WHEN s.kind IN ('tool_call', 'mcp_call') THEN s.replay::json END) result (replay)
     WHERE s.index = _first OR s.bytes_so_far <= _max_bytes
     ORDER BY s.index;
 END $$;
@@ -552,26 +692,16 @@ BEGIN
     END IF;
 END $$;
 
-CREATE FUNCTION history_for(_run agent_runs) RETURNS jsonb LANGUAGE plpgsql STABLE SET enable_seqscan = off AS $$
+CREATE FUNCTION check_run_tools(_run agent_runs) RETURNS void LANGUAGE plpgsql AS $$
+DECLARE
+    agent_config jsonb := (SELECT config FROM agent_configs WHERE hash = _run.config_hash);
 BEGIN
-    RETURN (
-        SELECT jsonb_agg(jsonb_strip_nulls(jsonb_build_object(
-            'runId', r.id, 'steps', r.next_index, 'status', r.status, 'errorCode', r.error_code,
-            'restoredAt', r.restored_at,
-            'openCalls', (SELECT jsonb_object_agg(call_id, state) FROM run_effects
-                          WHERE run_id = r.id AND state IN ('asked', 'waiting', 'started', 'in_doubt'))
-        )) ORDER BY r.created_at)
-        FROM (
-            (SELECT id FROM agent_runs
-             WHERE thread_id = _run.thread_id AND agent = _run.agent AND subject IS NOT DISTINCT FROM _run.subject
-               AND (visible_to_subject OR NOT _run.visible_to_subject)
-             ORDER BY created_at DESC LIMIT 50)
-            UNION
-            (SELECT run_id FROM run_effects
-             WHERE thread_key = thread_key(_run.agent, _run.subject, _run.thread_id) AND state NOT IN ('asked', 'not_run')
-             ORDER BY changed_at DESC LIMIT 200)
-        ) chosen, LATERAL (SELECT * FROM agent_runs WHERE id = chosen.id LIMIT 1) r
-        WHERE r.visible_to_subject OR NOT _run.visible_to_subject);
+    IF NOT agent_config @> '{"allowRunTools": true}' THEN
+        PERFORM refuse('invalid_request', 'tools: this agent takes none from a request. Set allowRunTools in its config.');
+    END IF;
+    PERFORM refuse('invalid_request', format('tools: the agent already has a tool named %L', name))
+    FROM jsonb_to_recordset(_run.tools::jsonb) tool (name text)
+    WHERE agent_config -> 'tools' ? name OR agent_config -> 'callerTools' @> jsonb_build_array(to_jsonb(tool));
 END $$;
 
 CREATE FUNCTION column_defaults(_table regclass) RETURNS jsonb LANGUAGE plpgsql IMMUTABLE AS $$
@@ -592,11 +722,13 @@ DECLARE
     workspace workspaces;
     chosen agents;
     earlier record;
+    steered uuid;
 BEGIN
     PERFORM enter_workspace(run.workspace_id);
     workspace := lock_workspace();
     IF run.idempotency_key IS NOT NULL THEN
-        SELECT id, request_hash INTO earlier FROM agent_runs WHERE idempotency_key = run.idempotency_key;
+        SELECT id, request_hash INTO earlier FROM agent_runs WHERE idempotency_key = run.idempotency_key
+        UNION ALL SELECT run_id, request_hash FROM message_keys WHERE idempotency_key = run.idempotency_key;
         IF FOUND AND earlier.request_hash = run.request_hash THEN
             RETURN QUERY SELECT * FROM run_summaries WHERE id = earlier.id;
             IF FOUND THEN
@@ -610,6 +742,23 @@ BEGIN
     END IF;
 
     chosen := find_live_agent(run.agent);
+    run.created_at := clock_timestamp();
+    run.queued_at := run.created_at;
+    IF run.thread_id IS NOT NULL THEN
+        PERFORM touch_thread(run);
+        IF _request ->> 'on_busy' = 'steer' THEN
+            steered := steer_run(run, _request -> 'steering');
+        END IF;
+        IF steered IS NOT NULL THEN
+            RETURN QUERY SELECT * FROM run_summaries WHERE id = steered;
+            RETURN;
+        ELSIF _request ->> 'on_busy' <> 'reject' AND EXISTS (SELECT FROM active_turns(run) WHERE under_way) THEN
+            run.status := 'suspended';
+            run.shown_as := 'queued';
+        ELSE
+            run.pinned_turns := pin_turns(run);
+        END IF;
+    END IF;
     run.agent_version := coalesce(run.agent_version, chosen.current_version);
     IF run.agent_version IS NULL THEN
         PERFORM refuse('invalid_state', 'Every version of this agent is staged. Promote one first.');
@@ -624,45 +773,19 @@ BEGIN
     IF NOT FOUND THEN
         PERFORM refuse('not_found', format('The agent %L has no version %s.', run.agent, run.agent_version));
     END IF;
+    IF run.tools IS NOT NULL THEN
+        PERFORM check_run_tools(run);
+    END IF;
 
     run.max_steps := least(run.max_steps, (_request -> 'step_ceiling')::integer);
     run.wanted_usd := least(run.max_cost_usd, (_request ->> 'cost_ceiling_usd')::numeric);
     run.max_cost_usd := check_caps(workspace, chosen, run, run.wanted_usd);
     run.wanted_usd := nullif(run.wanted_usd, run.max_cost_usd);
-    IF run.thread_id IS NOT NULL THEN
-        run.history := history_for(run);
-    END IF;
-    run.created_at := clock_timestamp();
-    run.queued_at := run.created_at;
     INSERT INTO agent_runs VALUES (run.*);
-    RETURN QUERY SELECT * FROM run_summaries WHERE id = run.id;
-END $$;
-
-CREATE FUNCTION append_step(_run uuid, _step jsonb) RETURNS void LANGUAGE plpgsql AS $$
-BEGIN
-    WITH moved AS (UPDATE agent_runs SET next_index = next_index + 1 WHERE id = _run RETURNING next_index)
-    INSERT INTO run_steps (run_id, index, kind, name, call_id, status, input, output,
-                           latency_ms, tokens_in, tokens_out, cost_usd, cost_estimated)
-    SELECT _run, next_index - 1, kind, name, call_id, status, input, output, 0, 0, 0, 0, false
-    FROM moved, jsonb_populate_record(NULL::run_steps, _step);
-END $$;
-
-CREATE FUNCTION decide_approval(_workspace uuid, _decision jsonb, _step jsonb) RETURNS SETOF run_summaries
-LANGUAGE plpgsql AS $$
-DECLARE
-    d run_approvals := jsonb_populate_record(NULL::run_approvals, _decision);
-BEGIN
-    PERFORM enter_workspace(_workspace);
-    PERFORM FROM agent_runs WHERE id = d.run_id FOR NO KEY UPDATE;
-    UPDATE run_approvals
-    SET status = d.status, decided_by = d.decided_by, actor = d.actor, note = d.note, edited_input = d.edited_input,
-        repeats = d.repeats, decided_at = clock_timestamp()
-    WHERE id = d.id AND (status = 'pending' AND (expires_at <= clock_timestamp()) = (d.status = 'expired')) IS TRUE;
-    IF FOUND THEN
-        UPDATE agent_runs SET status = 'queued', queued_at = clock_timestamp() WHERE id = d.run_id;
-        PERFORM append_step(d.run_id, _step);
-        RETURN QUERY SELECT * FROM run_summaries WHERE id = d.run_id;
+    IF run.attachments IS NOT NULL THEN
+        PERFORM attach_files(run.id, run.attachments);
     END IF;
+    RETURN QUERY SELECT * FROM run_summaries WHERE id = run.id;
 END $$;
 
 CREATE FUNCTION resume_run(_workspace uuid, _run uuid, _step jsonb, _any_version boolean, _by_token boolean)
@@ -700,8 +823,16 @@ CREATE OR REPLACE FUNCTION end_runs(_endings jsonb) RETURNS integer LANGUAGE plp
 SET enable_seqscan = off SET plan_cache_mode = force_generic_plan AS $$
 DECLARE
     total record;
-    waiting uuid;
+    ending record;
 BEGIN
+    FOR ending IN
+        SELECT e.* FROM jsonb_to_recordset(_endings) e (run_id uuid, status text)
+        WHERE (SELECT has_waited AND finished_at IS NULL FROM agent_runs WHERE id = e.run_id)
+    LOOP
+        PERFORM withdraw_waits(ending.run_id, 'cancel') WHERE ending.status = 'cancelled';
+        PERFORM withdraw_waits(ending.run_id, 'ending');
+        PERFORM empty_inbox(ending.run_id);
+    END LOOP;
     IF _endings @> '[{"status": "cancelled"}]' THEN
         PERFORM close_effects(run_id) FROM jsonb_to_recordset(_endings) e (run_id uuid, status text)
         WHERE status = 'cancelled';
@@ -710,30 +841,39 @@ BEGIN
         UPDATE agent_runs r
         SET status = e.status, error_code = e.error_code, error_message = e.error_message, answer = e.answer,
             output = e.output, citations = e.citations, budget_exceeded = e.budget, settled_usd = r.cost_usd,
-            estimated_usd = 0, lease_expires_at = NULL, finished_at = clock_timestamp()
+            estimated_usd = 0, lease_expires_at = NULL, shown_as = NULL, finished_at = clock_timestamp()
         FROM jsonb_to_recordset(_endings) e (
             run_id uuid, status text, error_code text, error_message text, answer text, output text, citations text,
             budget text
         ), LATERAL (
-            SELECT ctid, status, settled_usd, estimated_usd, finished_at FROM agent_runs WHERE id = e.run_id LIMIT 1
+            SELECT ctid, settled_usd, estimated_usd, finished_at FROM agent_runs WHERE id = e.run_id LIMIT 1
         ) was
         -- A join by id may be planned as a scan of the workspace.
         WHERE r.ctid = was.ctid AND was.finished_at IS NULL
-        RETURNING r.id, r.citations, r.cost_usd - was.settled_usd AS unsettled_usd, was.estimated_usd, was.status AS had_status
+        RETURNING r.id, r.citations, r.cost_usd - was.settled_usd AS unsettled_usd, was.estimated_usd, r.thread_id,
+                  r.status = 'budget_exceeded' AND r.message_count > 0 AS may_have_unread
     ), cited AS (
         INSERT INTO run_citations (doc_id, run_id)
         SELECT (citation ->> 'docId')::uuid, id FROM ended, json_array_elements(citations::json) citation
         ON CONFLICT DO NOTHING
     )
     SELECT count(*) AS runs, sum(unsettled_usd) AS usd, sum(estimated_usd) AS estimated_usd,
-           array_agg(id) FILTER (WHERE had_status = 'suspended') AS waiting
+           array_agg(thread_id) FILTER (WHERE thread_id IS NOT NULL) AS threads,
+           array_agg(id) FILTER (WHERE may_have_unread) AS cut_short
     INTO total FROM ended;
     PERFORM add_spend(total.usd, total.estimated_usd);
-    FOREACH waiting IN ARRAY coalesce(total.waiting, '{}') LOOP
-        UPDATE run_approvals SET status = 'cancelled', decided_at = clock_timestamp()
-        WHERE run_id = waiting AND status = 'pending';
-    END LOOP;
+    IF total.threads IS NOT NULL THEN
+        PERFORM start_next_turns(thread) FROM unnest(total.threads) thread;
+        PERFORM carry_over_messages(run) FROM unnest(total.cut_short) run;
+    END IF;
     RETURN total.runs;
+END $$;
+
+CREATE FUNCTION await_claimers(_run uuid) RETURNS boolean LANGUAGE plpgsql SET enable_seqscan = off AS $$
+BEGIN
+    UPDATE agent_runs SET status = 'suspended', shown_as = 'running', lease_expires_at = NULL, bill_in_doubt = false
+    WHERE id = _run AND EXISTS (SELECT FROM run_waits WHERE run_id = _run AND status = 'pending');
+    RETURN FOUND;
 END $$;
 
 CREATE FUNCTION cancel_run(_run uuid) RETURNS boolean LANGUAGE plpgsql AS $$
@@ -742,10 +882,13 @@ DECLARE
 BEGIN
     UPDATE agent_runs SET cancel_requested = true WHERE id = _run AND finished_at IS NULL
     RETURNING status = 'running' OR bill_in_doubt INTO needs_worker;
-    IF needs_worker IS FALSE THEN
-        RETURN end_cancelled_run(_run);
+    PERFORM withdraw_waits(_run, 'cancel');
+    IF needs_worker IS NOT FALSE THEN
+        RETURN false;
+    ELSIF await_claimers(_run) THEN
+        RETURN false;
     END IF;
-    RETURN false;
+    RETURN end_cancelled_run(_run);
 END $$;
 
 CREATE FUNCTION request_cancel(_workspace uuid, _run uuid) RETURNS SETOF run_summaries LANGUAGE plpgsql AS $$
@@ -761,14 +904,29 @@ END $$;
 CREATE FUNCTION delete_run(_run uuid) RETURNS void LANGUAGE plpgsql SET enable_seqscan = off AS $$
 DECLARE
     gone record;
+    -- These rows go with the run.
+    keys text[] := ARRAY(SELECT idempotency_key FROM message_keys WHERE run_id = _run);
+    its_files uuid[] := ARRAY(SELECT file_id FROM run_files WHERE run_id = _run);
 BEGIN
     DELETE FROM agent_runs WHERE id = _run AND finished_at IS NOT NULL
-    RETURNING idempotency_key, coalesce(family_id, id) AS family_id INTO gone;
+    RETURNING idempotency_key, coalesce(family_id, id) AS family_id, agent, subject, thread_id INTO gone;
     IF NOT FOUND THEN
         RETURN;
     END IF;
-    IF gone.idempotency_key IS NOT NULL THEN
-        INSERT INTO spent_idempotency_keys (key_hash) VALUES (sha256(convert_to(gone.idempotency_key, 'UTF8')));
+    INSERT INTO spent_idempotency_keys (key_hash)
+    SELECT sha256(convert_to(key, 'UTF8')) FROM unnest(keys || gone.idempotency_key) key WHERE key IS NOT NULL;
+    UPDATE once_keys k SET last_state = effect_status(e.state)
+    FROM run_effects e WHERE k.run_id = _run AND e.run_id = _run AND e.call_id = k.call_id;
+    IF its_files <> '{}' THEN
+        -- Locked first, so that the next statement sees any run that was being given one of them, or being deleted.
+        PERFORM FROM files WHERE id = ANY (its_files) ORDER BY id FOR UPDATE;
+        DELETE FROM files f WHERE id = ANY (its_files) AND NOT EXISTS (SELECT FROM run_files WHERE file_id = f.id);
+    END IF;
+    IF gone.thread_id IS NOT NULL THEN
+        PERFORM FROM threads WHERE id = thread_uuid(gone.agent, gone.subject, gone.thread_id) FOR UPDATE;
+        DELETE FROM threads WHERE id = thread_uuid(gone.agent, gone.subject, gone.thread_id) AND NOT EXISTS (
+            SELECT FROM agent_runs
+            WHERE thread_id = gone.thread_id AND (agent = gone.agent AND subject IS NOT DISTINCT FROM gone.subject) IS TRUE);
     END IF;
     IF EXISTS (SELECT FROM agent_runs WHERE id = gone.family_id)
        OR EXISTS (SELECT FROM agent_runs WHERE family_id = gone.family_id) THEN
@@ -853,7 +1011,7 @@ $$;
 RESET ROLE;
 
 CREATE FUNCTION take_runs(_wanted integer, _lease_seconds float8, _unreserved integer, _little integer, _held jsonb)
-RETURNS TABLE (run agent_runs, stored_config text, capability_lock text[]) LANGUAGE plpgsql AS $$
+RETURNS TABLE (run agent_runs, stored_config text, capability_lock text[], waiting_calls text[]) LANGUAGE plpgsql AS $$
 DECLARE
     claim record;
 BEGIN
@@ -861,28 +1019,29 @@ BEGIN
         PERFORM enter_workspace(claim.claimed_workspace);
         RETURN QUERY
         SELECT r, (SELECT c.config FROM agent_configs c WHERE c.hash = r.config_hash),
-               (SELECT a.capability_lock FROM agents a WHERE a.slug = r.agent)
+               (SELECT a.capability_lock FROM agents a WHERE a.slug = r.agent),
+               CASE WHEN r.has_waited THEN ARRAY(SELECT w.call_id FROM run_waits w WHERE w.run_id = r.id AND w.status = 'pending') END
         FROM agent_runs r WHERE r.id = claim.claimed_run;
     END LOOP;
 END $$;
 
 CREATE TYPE write_result AS (
-    held boolean, cancel_requested boolean, intent_call_id text, capability_lock text[], must_wait text
+    held boolean, cancel_requested boolean, intent_call_id text, capability_lock text[], has_mail boolean, must_wait text
 );
 
-CREATE OR REPLACE FUNCTION record_writes(_workspace uuid, _writes jsonb) RETURNS TABLE (
-    tag bigint, held boolean, cancel_requested boolean, intent_call_id text, capability_lock text[]
+CREATE FUNCTION record_writes(_workspace uuid, _writes jsonb) RETURNS TABLE (
+    tag bigint, held boolean, cancel_requested boolean, intent_call_id text, capability_lock text[], has_mail boolean
 ) LANGUAGE plpgsql SET enable_seqscan = off SET plan_cache_mode = force_generic_plan AS $$
 BEGIN
     PERFORM enter_workspace(_workspace);
     RETURN QUERY
     WITH fenced AS (
         SELECT w.tag, w.run_id, w.lease_seconds, w.running_ms, w.at_risk_usd, w.prompt_hash, w.prompt, w.model,
-               r.ctid AS place,
+               w.briefing, r.ctid AS place,
                CASE WHEN r.next_index = w.first_index THEN w.steps ELSE '[]' END AS steps
         FROM jsonb_to_recordset(_writes) w (
             tag bigint, run_id uuid, epoch integer, lease_seconds float8, running_ms bigint, first_index integer,
-            steps jsonb, at_risk_usd numeric, prompt_hash text, prompt text, model text
+            steps jsonb, at_risk_usd numeric, prompt_hash text, prompt text, model text, briefing text
         ), LATERAL (
             SELECT ctid, next_index FROM agent_runs
             WHERE id = w.run_id AND epoch = w.epoch AND lease_expires_at IS NOT NULL FOR NO KEY UPDATE SKIP LOCKED
@@ -904,6 +1063,7 @@ BEGIN
             intent_call_id = CASE WHEN r.intent_call_id = ANY (added.answered_calls) THEN NULL ELSE r.intent_call_id END,
             prompt_hash = coalesce(r.prompt_hash, w.prompt_hash),
             model = coalesce(w.model, r.model),
+            briefing = coalesce(r.briefing, w.briefing),
             running_ms = greatest(r.running_ms, w.running_ms),
             lease_expires_at = clock_timestamp() + make_interval(secs => w.lease_seconds)
         FROM fenced w, LATERAL (
@@ -920,7 +1080,8 @@ BEGIN
         -- A join by id may be planned as a scan of the workspace. A row that changed just before it was locked is not
         -- at this place in the statement's snapshot, and so is left out like a locked one.
         WHERE r.ctid = w.place
-        RETURNING w.tag, w.run_id, w.steps, w.prompt_hash, w.prompt, r.agent, r.cancel_requested, r.intent_call_id
+        RETURNING w.tag, w.run_id, w.steps, w.prompt_hash, w.prompt, r.agent, r.cancel_requested, r.intent_call_id,
+                  r.has_mail
     ), logged AS (
         INSERT INTO run_steps (run_id, index, kind, name, call_id, status, input, output, replay, effects,
                                tokens_in, tokens_out, cost_usd, cost_estimated, latency_ms)
@@ -938,7 +1099,7 @@ BEGIN
         ON CONFLICT DO NOTHING
     )
     SELECT m.tag, true, m.cancel_requested, m.intent_call_id,
-           (SELECT a.capability_lock FROM agents a WHERE a.slug = m.agent)
+           (SELECT a.capability_lock FROM agents a WHERE a.slug = m.agent), m.has_mail
     FROM moved m;
 END $$;
 
@@ -949,91 +1110,512 @@ DECLARE
 BEGIN
     PERFORM enter_workspace(workspace);
     PERFORM FROM agent_runs WHERE id = (_write ->> 'run_id')::uuid FOR NO KEY UPDATE;
-    SELECT held, cancel_requested, intent_call_id, capability_lock, NULL INTO result
+    SELECT held, cancel_requested, intent_call_id, capability_lock, has_mail, NULL INTO result
     FROM record_writes(workspace, jsonb_build_array(_write));
     result.held := FOUND;
     RETURN result;
 END $$;
 
-CREATE FUNCTION open_intent(
-    _result write_result, _run uuid, _call_id text, _tool_name text, _input text, _harmless boolean
-) RETURNS write_result LANGUAGE plpgsql AS $$
-DECLARE
-    call record;
+CREATE FUNCTION open_intent(_result write_result, _run uuid, _call jsonb, _harmless boolean) RETURNS write_result
+LANGUAGE plpgsql AS $$
 BEGIN
-    IF NOT _result.held OR _result.cancel_requested THEN
-        RETURN _result;
-    END IF;
-    -- The tool may have been read-only when the model asked.
-    PERFORM set_effect(_run, _call_id, _tool_name, _input::jsonb, 'asked', NULL)
-    WHERE NOT EXISTS (SELECT FROM run_effects WHERE run_id = _run AND call_id = _call_id);
-    SELECT e.state, coalesce(encode(e.thread_key, 'hex'), e.family_id::text) AS circle, r.restored_at INTO call
-    FROM run_effects e, agent_runs r WHERE e.run_id = _run AND e.call_id = _call_id AND r.id = _run;
-    -- Runs that could repeat each other take turns, so the second sees the first's intent. No other lock follows this one.
-    PERFORM pg_advisory_xact_lock(hashtextextended(current_workspace() || call.circle, 0));
-    IF _harmless THEN
-        NULL;
-    ELSIF call.restored_at IS NOT NULL AND NOT EXISTS (
-        SELECT FROM run_approvals
-        WHERE run_id = _run AND call_id = _call_id AND status = 'allowed' AND created_at > call.restored_at
-    ) THEN
-        _result.must_wait := 'outcome_unknown';
-    ELSIF call.state = 'asked' AND (
-        (SELECT unknown_to_model FROM find_repeated(_run, _call_id)) OR follows_restored_turn(_run, _tool_name)
-    ) THEN
-        _result.must_wait := 'repeat';
-    END IF;
-    IF _result.must_wait IS NULL THEN
-        PERFORM set_effect(_run, _call_id, _tool_name, _input::jsonb, 'started', NULL);
-        UPDATE agent_runs SET intent_call_id = _call_id WHERE id = _run;
-        _result.intent_call_id := _call_id;
+    IF _result.held AND NOT _result.cancel_requested AND NOT _result.has_mail THEN
+        _result.must_wait := start_effect(_run, _call, _harmless);
+        IF _result.must_wait IS NULL THEN
+            _result.intent_call_id := _call ->> 'call_id';
+            UPDATE agent_runs SET intent_call_id = _result.intent_call_id WHERE id = _run;
+        END IF;
     END IF;
     RETURN _result;
 END $$;
 
-CREATE FUNCTION suspend_run(
-    _result write_result, _run uuid, _call_id text, _tool_name text, _input text, _input_schema text, _reason text,
-    _approver_scope text, _ttl_ms bigint
-) RETURNS write_result LANGUAGE plpgsql AS $$
-DECLARE
-    restored boolean;
+CREATE FUNCTION requeue_run(_run uuid, _delay_ms bigint) RETURNS void LANGUAGE plpgsql AS $$
 BEGIN
-    IF _result.held AND NOT _result.cancel_requested THEN
-        UPDATE agent_runs
-        SET status = 'suspended', lease_expires_at = NULL, intent_call_id = NULL, crashes = 0, bill_in_doubt = false
-        WHERE id = _run RETURNING restored_at IS NOT NULL INTO restored;
-        IF _reason <> 'review' OR EXISTS (SELECT FROM run_effects WHERE run_id = _run AND call_id = _call_id) THEN
-            _reason := CASE WHEN restored THEN 'outcome_unknown' ELSE _reason END;
-            PERFORM set_effect(_run, _call_id, _tool_name, _input::jsonb,
-                               CASE _reason WHEN 'outcome_unknown' THEN 'in_doubt' ELSE 'waiting' END, NULL);
-        END IF;
-        INSERT INTO run_approvals (run_id, call_id, tool_name, input, input_schema, reason, approver_scope, expires_at)
-        VALUES (_run, _call_id, _tool_name, _input, _input_schema, _reason, _approver_scope,
-                clock_timestamp() + make_interval(secs => _ttl_ms / 1000.0));
-        _result.held := false;
-    END IF;
-    RETURN _result;
+    UPDATE agent_runs
+    SET status = 'queued', lease_expires_at = NULL, bill_in_doubt = false,
+        queued_at = clock_timestamp() + _delay_ms * interval '1 ms'
+    WHERE id = _run;
+    PERFORM empty_inbox(_run);
 END $$;
 
 CREATE FUNCTION hand_back_run(_result write_result, _run uuid, _delay_ms bigint) RETURNS write_result
 LANGUAGE plpgsql AS $$
 BEGIN
     IF _result.held AND NOT _result.cancel_requested THEN
-        UPDATE agent_runs
-        SET status = 'queued', lease_expires_at = NULL, queued_at = clock_timestamp() + _delay_ms * interval '1 ms'
-        WHERE id = _run;
+        PERFORM requeue_run(_run, _delay_ms);
         _result.held := false;
     END IF;
     RETURN _result;
 END $$;
 
+CREATE FUNCTION open_wait(_run agent_runs, _opening jsonb, _approver_scope text, _approval_ttl_ms bigint) RETURNS void
+LANGUAGE plpgsql AS $$
+DECLARE
+    w run_waits := jsonb_populate_record(NULL::run_waits, _opening);
+    is_effect boolean := _opening -> 'changes_something';
+    ttl_ms bigint := coalesce((_opening ->> 'ttl_ms')::bigint, _approval_ttl_ms);
+BEGIN
+    IF w.kind = 'tool_result' AND is_effect THEN
+        w.reason := start_effect(_run.id, _opening, false);
+    END IF;
+    IF w.reason IS NOT NULL THEN
+        SELECT 'approval', _approver_scope, _approval_ttl_ms, NULL INTO w.kind, w.answer_scope, ttl_ms, w.context;
+        IF is_effect OR w.reason <> 'review' THEN
+            w.reason := CASE WHEN _run.restored_at IS NULL THEN w.reason ELSE 'outcome_unknown' END;
+            PERFORM note_call(_run.id, _opening);
+            PERFORM set_effect(_run.id, w.call_id, w.tool_name, w.input::jsonb,
+                               CASE w.reason WHEN 'outcome_unknown' THEN 'in_doubt' ELSE 'waiting' END, NULL);
+        END IF;
+    END IF;
+    w.created_at := clock_timestamp();
+    INSERT INTO run_waits (run_id, kind, call_id, tool_name, input, input_schema, reason, answer_scope, visible, context,
+                           created_at, expires_at)
+    VALUES (_run.id, w.kind, w.call_id, w.tool_name, w.input, CASE w.kind WHEN 'approval' THEN w.input_schema END, w.reason,
+            w.answer_scope, w.visible, w.context, w.created_at, w.created_at + ttl_ms * interval '1 ms');
+END $$;
+
+CREATE FUNCTION suspend_run(_write jsonb, _openings jsonb, _approver_scope text, _approval_ttl_ms bigint)
+RETURNS write_result LANGUAGE plpgsql SET enable_seqscan = off AS $$
+DECLARE
+    this_run uuid := _write ->> 'run_id';
+    result write_result;
+    run agent_runs;
+BEGIN
+    PERFORM enter_workspace((_write ->> 'workspace_id')::uuid);
+    PERFORM lock_workspace() FROM agent_runs WHERE id = this_run AND (thread_id IS NOT NULL) IS TRUE;
+    result := record_progress(_write);
+    IF result.has_mail OR result.cancel_requested OR NOT result.held THEN
+        RETURN hand_back_run(result, this_run, 0);
+    END IF;
+    SELECT * INTO run FROM agent_runs WHERE id = this_run;
+    PERFORM open_wait(run, opening, _approver_scope, _approval_ttl_ms) FROM jsonb_array_elements(_openings) opening;
+    UPDATE agent_runs
+    SET status = 'suspended', lease_expires_at = NULL, intent_call_id = NULL, crashes = 0, bill_in_doubt = false,
+        has_waited = true, shown_as = CASE WHEN NOT EXISTS (
+            SELECT FROM run_waits w WHERE run_id = this_run AND status = 'pending' AND needs_somebody(w)) THEN 'running' END
+    WHERE id = this_run;
+    PERFORM match_events(this_run);
+    PERFORM start_next_turns(run.thread_id) WHERE run.thread_id IS NOT NULL;
+    result.held := false;
+    RETURN result;
+END $$;
+
+CREATE FUNCTION finish_runs(_writes jsonb) RETURNS TABLE (tag bigint, status text)
+LANGUAGE plpgsql SET plan_cache_mode = force_generic_plan AS $$
+DECLARE
+    workspace uuid := _writes -> 0 ->> 'workspace_id';
+    written record;
+    ending jsonb;
+    endings jsonb := '[]';
+BEGIN
+    PERFORM enter_workspace(workspace);
+    PERFORM lock_runs(_writes);
+    FOR written IN
+        SELECT * FROM record_writes(workspace, _writes) r
+        JOIN jsonb_to_recordset(_writes) w (tag bigint, run_id uuid, ending jsonb) USING (tag)
+    LOOP
+        ending := NULL;
+        IF written.cancel_requested THEN
+            ending := CASE WHEN NOT await_claimers(written.run_id) THEN cancelled_ending(written.run_id) END;
+        ELSIF written.has_mail THEN
+            PERFORM requeue_run(written.run_id, 0);
+        ELSE
+            ending := written.ending;
+        END IF;
+        endings := endings || coalesce(ending, '[]');
+        tag := written.tag;
+        status := ending ->> 'status';
+        RETURN NEXT;
+    END LOOP;
+    PERFORM end_runs(endings);
+END $$;
+
 SET LOCAL ROLE ports_system;
-CREATE FUNCTION expired_approvals(at_most integer) RETURNS TABLE (workspace_id uuid, run_id uuid, id uuid)
+CREATE FUNCTION expired_waits(per_workspace integer) RETURNS TABLE (workspace_id uuid, run_id uuid, id uuid)
 LANGUAGE sql STABLE SECURITY DEFINER SET search_path = pg_catalog, public, pg_temp AS $$
-    SELECT workspace_id, run_id, id FROM run_approvals
-    WHERE status = 'pending' AND expires_at <= now() ORDER BY expires_at LIMIT at_most
+    WITH due AS MATERIALIZED (
+        SELECT workspace_id, run_id, id, expires_at FROM run_waits
+        WHERE status = 'pending' AND expires_at <= now() ORDER BY expires_at
+    )
+    SELECT workspace_id, run_id, id
+    FROM (SELECT *, row_number() OVER (PARTITION BY workspace_id ORDER BY expires_at) AS place FROM due) ranked
+    WHERE place <= per_workspace
 $$;
 RESET ROLE;
+
+SET LOCAL ROLE ports_system;
+CREATE FUNCTION workspaces_with_expired_files() RETURNS SETOF uuid
+LANGUAGE sql STABLE SECURITY DEFINER SET search_path = pg_catalog, public, pg_temp AS $$
+    SELECT DISTINCT workspace_id FROM files WHERE expires_at <= now()
+$$;
+RESET ROLE;
+
+CREATE FUNCTION append_step(_run uuid, _step jsonb) RETURNS void LANGUAGE plpgsql AS $$
+BEGIN
+    WITH moved AS (UPDATE agent_runs SET next_index = next_index + 1 WHERE id = _run RETURNING next_index)
+    INSERT INTO run_steps (run_id, index, kind, name, call_id, status, input, output, replay, effects,
+                           latency_ms, tokens_in, tokens_out, cost_usd, cost_estimated)
+    SELECT _run, next_index - 1, kind, name, call_id, status, input, output, replay, effects, 0, 0, 0, 0, false
+    FROM moved, jsonb_populate_record(NULL::run_steps, _step);
+END $$;
+
+CREATE FUNCTION empty_inbox(_run uuid) RETURNS void LANGUAGE plpgsql SET enable_seqscan = off AS $$
+DECLARE
+    arrived jsonb;
+BEGIN
+    UPDATE agent_runs SET has_mail = false WHERE id = _run AND has_mail;
+    IF FOUND THEN
+        FOR arrived IN
+            WITH taken AS (DELETE FROM run_inbox WHERE run_id = _run RETURNING *) SELECT step FROM taken ORDER BY place
+        LOOP
+            PERFORM append_step(_run, arrived);
+        END LOOP;
+    END IF;
+END $$;
+
+CREATE FUNCTION deliver(_run uuid, _step jsonb) RETURNS void LANGUAGE plpgsql SET enable_seqscan = off AS $$
+DECLARE
+    kept boolean;
+BEGIN
+    UPDATE agent_runs
+    SET has_waited = true, has_mail = has_mail OR status = 'running' OR bill_in_doubt
+    WHERE id = _run RETURNING has_mail INTO kept;
+    UPDATE agent_runs SET status = 'queued', shown_as = NULL, queued_at = clock_timestamp()
+    WHERE id = _run AND (status = 'suspended' AND shown_as IS DISTINCT FROM 'queued') IS TRUE;
+    IF _step IS NULL THEN
+        RETURN;
+    ELSIF kept THEN
+        INSERT INTO run_inbox (run_id, place, step) SELECT _run, count(*), _step FROM run_inbox WHERE run_id = _run;
+    ELSE
+        PERFORM append_step(_run, _step);
+    END IF;
+END $$;
+
+CREATE FUNCTION is_lost(_wait run_waits) RETURNS boolean LANGUAGE sql IMMUTABLE
+RETURN _wait.status <> 'answered' AND (_wait.claimed_at IS NOT NULL OR _wait.reason IS NOT DISTINCT FROM 'outcome_unknown');
+
+CREATE FUNCTION closing_step(_wait run_waits, _answer text, _failed boolean) RETURNS jsonb LANGUAGE sql STABLE
+RETURN jsonb_build_object(
+    'kind', 'wait', 'name', _wait.tool_name, 'call_id', _wait.call_id, 'input', _answer,
+    'status', CASE WHEN _wait.status = 'cancelled' THEN 'cancelled' WHEN _failed THEN 'error' ELSE 'ok' END,
+    'output', jsonb_build_object('waitId', _wait.id, 'kind', _wait.kind, 'outcome', _wait.status,
+                                 'lost', is_lost(_wait), 'answeredBy', _wait.decided_by)::text);
+
+CREATE FUNCTION note_unanswered(_wait run_waits) RETURNS void LANGUAGE plpgsql SET enable_seqscan = off AS $$
+BEGIN
+    UPDATE run_effects SET state = CASE WHEN _wait.claimed_at IS NULL THEN 'asked' ELSE 'in_doubt' END
+    WHERE run_id = _wait.run_id AND call_id = _wait.call_id AND (state = 'started') IS TRUE
+      AND _wait.answer_scope = 'tools:serve';
+END $$;
+
+CREATE FUNCTION close_wait(_wait uuid, _answer text, _failed boolean, _answer_hash bytea, _by text) RETURNS boolean
+LANGUAGE plpgsql SET enable_seqscan = off AS $$
+DECLARE
+    closed run_waits;
+BEGIN
+    UPDATE run_waits SET status = 'answered', answer_hash = _answer_hash, decided_by = _by, decided_at = clock_timestamp()
+    WHERE id = _wait AND (status = 'pending' AND expires_at > clock_timestamp()) IS TRUE RETURNING * INTO closed;
+    IF NOT FOUND THEN
+        RETURN false;
+    END IF;
+    PERFORM deliver(closed.run_id, closing_step(closed, _answer, _failed));
+    RETURN true;
+END $$;
+
+CREATE FUNCTION answer_wait(
+    _workspace uuid, _run uuid, _wait uuid, _answer text, _failed boolean, _answer_hash bytea, _by text
+) RETURNS SETOF run_summaries LANGUAGE plpgsql SET enable_seqscan = off AS $$
+BEGIN
+    PERFORM enter_workspace(_workspace);
+    PERFORM FROM agent_runs WHERE id = _run FOR NO KEY UPDATE;
+    PERFORM close_wait(_wait, _answer, _failed, _answer_hash, _by);
+    RETURN QUERY SELECT * FROM run_summaries
+    WHERE id = _run AND EXISTS (SELECT FROM run_waits WHERE id = _wait AND answer_hash = _answer_hash);
+END $$;
+
+CREATE FUNCTION decide_approval(_workspace uuid, _decision jsonb, _step jsonb) RETURNS SETOF run_summaries
+LANGUAGE plpgsql AS $$
+DECLARE
+    d run_waits := jsonb_populate_record(NULL::run_waits, _decision);
+BEGIN
+    PERFORM enter_workspace(_workspace);
+    PERFORM FROM agent_runs WHERE id = d.run_id FOR NO KEY UPDATE;
+    UPDATE run_waits
+    SET status = d.status, decided_by = d.decided_by, actor = d.actor, note = d.note, edited_input = d.edited_input,
+        repeats = d.repeats, decided_at = clock_timestamp()
+    WHERE id = d.id AND (status = 'pending' AND (expires_at <= clock_timestamp()) = (d.status = 'expired')) IS TRUE;
+    IF FOUND THEN
+        PERFORM deliver(d.run_id, _step);
+        RETURN QUERY SELECT * FROM run_summaries WHERE id = d.run_id;
+    END IF;
+END $$;
+
+CREATE FUNCTION expire_wait(_run uuid, _wait uuid) RETURNS boolean LANGUAGE plpgsql SET enable_seqscan = off AS $$
+DECLARE
+    closed run_waits;
+BEGIN
+    PERFORM FROM agent_runs WHERE id = _run FOR NO KEY UPDATE;
+    UPDATE run_waits SET status = 'expired', decided_at = clock_timestamp()
+    WHERE id = _wait AND (status = 'pending' AND kind <> 'approval' AND expires_at <= clock_timestamp()) IS TRUE
+    RETURNING * INTO closed;
+    IF NOT FOUND THEN
+        RETURN false;
+    END IF;
+    PERFORM note_unanswered(closed), deliver(_run, closing_step(closed, NULL, closed.kind <> 'timer'));
+    RETURN true;
+END $$;
+
+CREATE FUNCTION withdraw_waits(_run uuid, _for text) RETURNS void LANGUAGE plpgsql SET enable_seqscan = off AS $$
+DECLARE
+    closed run_waits;
+BEGIN
+    FOR closed IN
+        UPDATE run_waits w
+        SET status = 'cancelled', decided_at = clock_timestamp(),
+            -- It may have been claimed in the part of history that was lost.
+            claimed_at = CASE WHEN _for = 'restore' AND answer_scope = 'tools:serve' THEN clock_timestamp() ELSE claimed_at END
+        FROM (SELECT id, EXISTS (SELECT FROM run_effects e WHERE (e.run_id, e.call_id) = (_run, o.call_id)) AS is_effect
+              FROM run_waits o WHERE run_id = _run AND status = 'pending') open
+        WHERE w.id = open.id AND CASE _for
+            WHEN 'message' THEN NOT is_lost(w) AND (is_effect OR answer_scope IS DISTINCT FROM 'tools:serve')
+            WHEN 'cancel' THEN NOT (is_effect AND claimed_at IS NOT NULL)
+            WHEN 'restore' THEN is_effect AND kind = 'tool_result'
+            ELSE true END
+        RETURNING w.*
+    LOOP
+        PERFORM note_unanswered(closed);
+        IF _for <> 'cancel' AND (is_lost(closed) OR closed.kind = 'tool_result' AND closed.answer_scope <> 'tools:serve') THEN
+            PERFORM deliver(_run, closing_step(closed, NULL, true));
+        END IF;
+    END LOOP;
+END $$;
+
+CREATE FUNCTION match_events(_run uuid) RETURNS void LANGUAGE plpgsql SET enable_seqscan = off AS $$
+DECLARE
+    asking record;
+    event run_events;
+BEGIN
+    FOR asking IN
+        SELECT id, input::json ->> 'name' AS name FROM run_waits
+        WHERE run_id = _run AND status = 'pending' AND kind = 'event' ORDER BY created_at
+    LOOP
+        SELECT * INTO event FROM run_events WHERE run_id = _run AND name = asking.name AND data IS NOT NULL
+        ORDER BY place LIMIT 1;
+        CONTINUE WHEN NOT FOUND;
+        IF close_wait(asking.id, event.data, false, NULL, event.posted_by) THEN
+            UPDATE run_events SET data = NULL WHERE run_id = _run AND place = event.place;
+        END IF;
+    END LOOP;
+END $$;
+
+CREATE FUNCTION post_event(_workspace uuid, _event jsonb, _at_most integer) RETURNS SETOF run_summaries
+LANGUAGE plpgsql SET enable_seqscan = off AS $$
+DECLARE
+    event run_events := jsonb_populate_record(NULL::run_events, _event);
+    run record;
+    earlier record;
+BEGIN
+    PERFORM enter_workspace(_workspace);
+    SELECT status, finished_at INTO run FROM agent_runs WHERE id = event.run_id FOR NO KEY UPDATE;
+    IF NOT FOUND THEN
+        RETURN;
+    END IF;
+    SELECT count(*) AS events, bool_or(request_hash = event.request_hash) FILTER (
+               WHERE idempotency_key = event.idempotency_key) AS same
+    INTO earlier FROM run_events WHERE run_id = event.run_id;
+    IF NOT earlier.same THEN
+        PERFORM refuse('idempotency_key_reused', 'This idempotency key belongs to a different event of this run.');
+    ELSIF earlier.same THEN
+        NULL;
+    ELSIF run.finished_at IS NOT NULL THEN
+        PERFORM refuse('invalid_state', format('This run is %s, so nothing would read the event.', run.status));
+    ELSIF earlier.events >= _at_most THEN
+        PERFORM refuse('invalid_state', format('A run may be sent %s events.', _at_most));
+    ELSE
+        event.workspace_id := _workspace;
+        event.place := earlier.events;
+        INSERT INTO run_events VALUES (event.*);
+        PERFORM match_events(event.run_id);
+    END IF;
+    RETURN QUERY SELECT * FROM run_summaries WHERE id = event.run_id;
+END $$;
+
+CREATE FUNCTION claim_waits(_workspace uuid, _agent text, _tools text[], _at_most integer, _max_bytes integer)
+RETURNS SETOF wait_summaries LANGUAGE plpgsql SET enable_seqscan = off AS $$
+DECLARE
+    candidate record;
+BEGIN
+    PERFORM enter_workspace(_workspace);
+    PERFORM find_live_agent(_agent);
+    FOR candidate IN
+        SELECT id, octet_length(input) + octet_length(context) AS bytes FROM run_waits w
+        WHERE status = 'pending' AND answer_scope = 'tools:serve' AND claimed_at IS NULL
+          AND (expires_at > clock_timestamp() AND (cardinality(_tools) = 0 OR tool_name = ANY (_tools))) IS TRUE
+          AND (SELECT agent FROM agent_runs WHERE id = w.run_id) = _agent
+        ORDER BY created_at LIMIT _at_most FOR UPDATE SKIP LOCKED
+    LOOP
+        UPDATE run_waits SET claimed_at = clock_timestamp(), expires_at = clock_timestamp() + (expires_at - created_at)
+        WHERE id = candidate.id;
+        RETURN QUERY SELECT * FROM wait_summaries WHERE id = candidate.id;
+        _max_bytes := _max_bytes - candidate.bytes;
+        EXIT WHEN _max_bytes <= 0;
+    END LOOP;
+END $$;
+
+CREATE FUNCTION thread_uuid(_agent text, _subject text, _thread text) RETURNS uuid LANGUAGE sql STABLE
+RETURN left(encode(thread_key(_agent, _subject, _thread), 'hex'), 32)::uuid;
+
+CREATE FUNCTION touch_thread(_run agent_runs) RETURNS void LANGUAGE plpgsql AS $$
+BEGIN
+    INSERT INTO threads AS t (id, agent, subject, thread_id, updated_at, visible_at)
+    VALUES (thread_uuid(_run.agent, _run.subject, _run.thread_id), _run.agent, _run.subject, _run.thread_id,
+            _run.created_at, CASE WHEN _run.visible_to_subject THEN _run.created_at END)
+    ON CONFLICT (id, workspace_id) DO UPDATE
+    SET updated_at = excluded.updated_at, visible_at = coalesce(excluded.visible_at, t.visible_at);
+END $$;
+
+CREATE FUNCTION active_turns(_run agent_runs) RETURNS TABLE (id uuid, created_at timestamptz, under_way boolean)
+LANGUAGE plpgsql STABLE SET enable_seqscan = off AS $$
+BEGIN
+    RETURN QUERY
+    SELECT r.id, r.created_at, r.status <> 'suspended' OR r.shown_as IS NOT NULL FROM agent_runs r
+    WHERE r.thread_id = _run.thread_id AND r.finished_at IS NULL
+      AND (r.agent = _run.agent AND r.subject IS NOT DISTINCT FROM _run.subject
+           AND (r.visible_to_subject OR NOT _run.visible_to_subject)) IS TRUE;
+END $$;
+
+CREATE FUNCTION latest_turn(_run agent_runs) RETURNS uuid LANGUAGE plpgsql STABLE SET enable_seqscan = off AS $$
+BEGIN
+    RETURN (
+        SELECT id FROM agent_runs
+        WHERE thread_id = _run.thread_id AND shown_as IS DISTINCT FROM 'queued'
+          AND (agent = _run.agent AND subject IS NOT DISTINCT FROM _run.subject
+               AND (visible_to_subject OR NOT _run.visible_to_subject)) IS TRUE
+        ORDER BY created_at DESC LIMIT 1);
+END $$;
+
+CREATE FUNCTION pin_turns(_run agent_runs) RETURNS jsonb LANGUAGE plpgsql STABLE SET enable_seqscan = off AS $$
+BEGIN
+    RETURN (
+        SELECT jsonb_agg(jsonb_strip_nulls(jsonb_build_object(
+            'runId', r.id, 'steps', r.next_index, 'status', r.status, 'errorCode', r.error_code,
+            'restoredAt', r.restored_at, 'briefed', CASE WHEN r.briefing IS NOT NULL THEN true END,
+            'openCalls', (SELECT jsonb_object_agg(call_id, state) FROM run_effects
+                          WHERE run_id = r.id AND state IN ('asked', 'waiting', 'started', 'in_doubt'))
+        )) ORDER BY r.created_at)
+        FROM (
+            (SELECT id FROM agent_runs
+             WHERE thread_id = _run.thread_id AND agent = _run.agent AND subject IS NOT DISTINCT FROM _run.subject
+               AND (visible_to_subject OR NOT _run.visible_to_subject) AND created_at < _run.created_at
+             ORDER BY created_at DESC LIMIT 50)
+            UNION
+            (SELECT run_id FROM run_effects
+             WHERE thread_key = thread_key(_run.agent, _run.subject, _run.thread_id) AND state NOT IN ('asked', 'not_run')
+             ORDER BY changed_at DESC LIMIT 200)
+        ) chosen, LATERAL (SELECT * FROM agent_runs WHERE id = chosen.id LIMIT 1) r
+        WHERE r.visible_to_subject OR NOT _run.visible_to_subject);
+END $$;
+
+CREATE FUNCTION start_next_turns(_thread text) RETURNS void LANGUAGE plpgsql SET enable_seqscan = off AS $$
+DECLARE
+    held agent_runs;
+BEGIN
+    FOR held IN
+        SELECT * FROM agent_runs WHERE thread_id = _thread AND finished_at IS NULL AND shown_as = 'queued'
+        ORDER BY created_at
+    LOOP
+        UPDATE agent_runs
+        SET status = 'queued', shown_as = NULL, queued_at = clock_timestamp(), pinned_at = clock_timestamp(),
+            pinned_turns = pin_turns(held)
+        WHERE id = held.id
+          AND NOT EXISTS (SELECT FROM active_turns(held) t WHERE t.under_way AND t.created_at < held.created_at);
+    END LOOP;
+END $$;
+
+CREATE FUNCTION attach_files(_run uuid, _files text) RETURNS void LANGUAGE plpgsql SET enable_seqscan = off AS $$
+DECLARE
+    file uuid;
+BEGIN
+    FOR file IN SELECT id FROM json_to_recordset(_files::json) f (id uuid) ORDER BY id LOOP
+        UPDATE files SET expires_at = NULL WHERE id = file;
+        IF NOT FOUND THEN
+            PERFORM refuse('invalid_request', format('attachments: there is no file %s', file));
+        END IF;
+        INSERT INTO run_files (run_id, file_id) VALUES (_run, file) ON CONFLICT DO NOTHING;
+    END LOOP;
+END $$;
+
+CREATE FUNCTION steer_run(_new agent_runs, _steering jsonb) RETURNS uuid LANGUAGE plpgsql SET enable_seqscan = off AS $$
+DECLARE
+    turn uuid := latest_turn(_new);
+    run agent_runs;
+BEGIN
+    SELECT * INTO run FROM agent_runs WHERE id = turn AND (finished_at IS NULL AND NOT cancel_requested) IS TRUE
+    FOR NO KEY UPDATE;
+    IF NOT FOUND
+       OR (run.visible_to_subject, run.metadata, run.tools, run.policy, run.agent_version) IS DISTINCT FROM
+          (_new.visible_to_subject, _new.metadata, _new.tools, _new.policy, coalesce(_new.agent_version, run.agent_version))
+       OR run.message_count >= (_steering -> 'max_messages')::integer
+       OR run.message_characters + length(_new.input) > (_steering -> 'max_characters')::integer
+       OR length(_new.input) > (SELECT (config::json #>> '{guardrails, input, maxCharacters}')::integer
+                                FROM agent_configs WHERE hash = run.config_hash)
+       OR EXISTS (SELECT FROM run_waits WHERE run_id = run.id AND status = 'pending' AND reason = 'outcome_unknown')
+       OR _new.attachments IS NOT NULL AND (
+           SELECT count(*) > (_steering -> 'files_left')::integer OR sum(size) > (_steering -> 'bytes_left')::integer
+           FROM run_files, LATERAL (SELECT size FROM files WHERE id = file_id LIMIT 1) f WHERE run_id = run.id)
+    THEN
+        RETURN NULL;
+    END IF;
+    UPDATE agent_runs SET message_count = message_count + 1, message_characters = message_characters + length(_new.input)
+    WHERE id = run.id;
+    PERFORM attach_files(run.id, _new.attachments);
+    PERFORM withdraw_waits(run.id, 'message');
+    PERFORM deliver(run.id, _steering -> 'step');
+    INSERT INTO message_keys (idempotency_key, request_hash, run_id)
+    SELECT _new.idempotency_key, _new.request_hash, run.id WHERE _new.idempotency_key IS NOT NULL;
+    RETURN run.id;
+END $$;
+
+CREATE FUNCTION unread_messages(_run uuid) RETURNS SETOF run_steps LANGUAGE plpgsql STABLE SET enable_seqscan = off AS $$
+BEGIN
+    RETURN QUERY
+    SELECT * FROM run_steps WHERE run_id = _run AND kind = 'message' AND NOT inherited AND index > (
+        SELECT coalesce(max(index), -1) FROM run_steps
+        WHERE run_id = _run AND CASE WHEN kind = 'model_call' AND status = 'ok'
+                                     THEN output::json ->> 'purpose' IN ('turn', 'wrap_up') END)
+    ORDER BY index;
+END $$;
+
+CREATE FUNCTION carry_over_messages(_run uuid) RETURNS void LANGUAGE plpgsql SET enable_seqscan = off AS $$
+DECLARE
+    unread record;
+    started uuid;
+BEGIN
+    SELECT string_agg(output::json ->> 'text', E'\n\n' ORDER BY index) AS input, (
+        SELECT jsonb_agg(file)::text FROM unread_messages(_run), jsonb_array_elements(output::jsonb -> 'attachments') file
+    ) AS attachments
+    INTO unread FROM unread_messages(_run);
+    IF unread.input IS NULL THEN
+        RETURN;
+    END IF;
+    SELECT next.id INTO started FROM agent_runs r, admit_run(to_jsonb(unread) || (
+        SELECT jsonb_object_agg(key, value) FROM jsonb_each(to_jsonb(r))
+        WHERE key = ANY ('{workspace_id, agent, agent_version, trigger, metadata, client_metadata, context, client_context,
+                           subject, thread_id, visible_to_subject, started_by_token, deltas, tools, policy, restored_at}')
+    ) || jsonb_build_object('id', gen_random_uuid(), 'on_busy', 'enqueue', 'any_version', true,
+                            'step_ceiling', r.max_steps, 'cost_ceiling_usd', coalesce(r.wanted_usd, r.max_cost_usd))) next
+    WHERE r.id = _run;
+    UPDATE agent_runs SET continued_in = started WHERE id = _run;
+EXCEPTION WHEN SQLSTATE 'PT001' THEN
+    NULL;
+END $$;
+
+CREATE FUNCTION carried_messages(_run uuid) RETURNS SETOF run_steps LANGUAGE plpgsql STABLE AS $$
+BEGIN
+    IF (SELECT continued_in IS NOT NULL FROM agent_runs WHERE id = _run) THEN
+        RETURN QUERY SELECT * FROM unread_messages(_run);
+    END IF;
+END $$;
 
 CREATE FUNCTION announce(_type text, _run uuid, _subject text, _body text, _snapshot text) RETURNS void
 LANGUAGE plpgsql AS $$
@@ -1089,9 +1671,30 @@ BEGIN
     END IF;
     IF TG_ARGV[0] = 'approval.decided' THEN
         SELECT * INTO approval FROM approval_summaries WHERE id = NEW.id;
+    ELSIF TG_ARGV[0] = 'run.suspended' THEN
+        -- Each of a run's approvals has an event of its own.
+        run.pending_approval := (SELECT to_json(a) FROM approval_summaries a WHERE id = NEW.id);
+    ELSIF TG_ARGV[0] = 'run.waiting' THEN
+        -- The other waits that open together share one, unless kept events have closed them all.
+        IF NEW.id IS DISTINCT FROM (
+            SELECT id FROM run_waits w WHERE run_id = run.id AND status = 'pending' AND kind <> 'approval' AND needs_somebody(w)
+            ORDER BY created_at DESC LIMIT 1
+        ) THEN
+            RETURN NULL;
+        END IF;
     END IF;
-    run.history := NULL;
+    run := jsonb_populate_record(run, '{"pinned_turns": null, "history": null, "tools": null, "briefing": null}');
     PERFORM announce(TG_ARGV[0], run.id, run.subject, NULL,
                      json_build_object('run', run, 'approval', CASE WHEN approval.id IS NOT NULL THEN approval END)::text);
     RETURN NULL;
 END $$;
+
+CREATE CONSTRAINT TRIGGER run_suspended AFTER INSERT ON run_waits INITIALLY DEFERRED
+FOR EACH ROW WHEN (NEW.kind = 'approval') EXECUTE FUNCTION announce_run_event('run.suspended');
+
+CREATE CONSTRAINT TRIGGER run_waiting AFTER INSERT ON run_waits INITIALLY DEFERRED
+FOR EACH ROW WHEN (NEW.kind IN ('question', 'tool_result', 'event')) EXECUTE FUNCTION announce_run_event('run.waiting');
+
+CREATE CONSTRAINT TRIGGER approval_decided AFTER UPDATE OF status ON run_waits INITIALLY DEFERRED
+FOR EACH ROW WHEN (NEW.kind = 'approval' AND OLD.status = 'pending' AND NEW.status IN ('allowed', 'denied', 'resolved', 'expired'))
+EXECUTE FUNCTION announce_run_event('approval.decided');

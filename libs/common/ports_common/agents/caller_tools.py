@@ -1,0 +1,59 @@
+"""Tools that Ports only describes to the model. A process of the tenant's, or the run's user, carries them out."""
+
+from collections.abc import Sequence
+from typing import Annotated, Literal
+
+from pydantic import AfterValidator, Field, field_validator
+
+from ports_common.base.shapes import InputShape
+from ports_common.base.text import JsonObject
+
+# Joins a workspace's MCP server and one of its tools into a tool name.
+SERVER_SEPARATOR = "__"
+# What every provider accepts as a tool's name.
+TOOL_NAME_PATTERN = r"[a-zA-Z_][a-zA-Z0-9_-]{0,63}"
+READ_RESULT_TOOL = "read_result"
+MAX_WAIT_SECONDS = 365 * 86_400
+
+
+class CallerTool(InputShape):
+    name: Annotated[str, Field(pattern=f"^{TOOL_NAME_PATTERN}$")]
+    description: Annotated[str, Field(max_length=10_000)] = ""
+    input_schema: JsonObject = Field(default={"type": "object"})
+    run_by: Literal["server", "user"] = "server"
+    """`server` is a process that claims calls. `user` is whoever follows the run, such as the browser."""
+    effect: Literal["read_only", "idempotent", "side_effect"] = "side_effect"
+    timeout_seconds: float | None = Field(default=None, gt=0, le=MAX_WAIT_SECONDS)
+    """To claim a call, and again to answer it: 60 by default. A user has the agent's `approvalTtlMs` by default."""
+
+    @field_validator("name")
+    @classmethod
+    def _not_reserved(cls, name: str) -> str:
+        if SERVER_SEPARATOR in name or name == READ_RESULT_TOOL:
+            raise ValueError(
+                f"it cannot be {READ_RESULT_TOOL}, or hold `{SERVER_SEPARATOR}` as an MCP server's tool does"
+            )
+        return name
+
+    @field_validator("input_schema")
+    @classmethod
+    def _of_an_object(cls, schema: JsonObject) -> JsonObject:
+        if schema.get("type", "object") != "object":
+            raise ValueError("a tool's arguments are an object, so its type must be `object`")
+        return {"type": "object", **schema}
+
+
+class RunTool(CallerTool):
+    """A tool for one run alone."""
+
+    run_by: Literal["user"] = "user"
+
+
+def _distinct(tools: Sequence[CallerTool]) -> Sequence[CallerTool]:
+    names = [tool.name for tool in tools]
+    if twice := [name for name in names if names.count(name) > 1]:
+        raise ValueError(f"two tools are named {twice[0]!r}")
+    return tools
+
+
+DISTINCT_NAMES = AfterValidator(_distinct)

@@ -1,0 +1,24 @@
+"""Reads the files that a run's model is shown."""
+
+from collections.abc import Collection, Sequence
+from uuid import UUID
+
+from ports_common.database.pool import Connection, Database
+from ports_common.runs.files import MAX_RUN_FILE_BYTES, MAX_RUN_FILES, File
+from ports_worker.loop.attachments import Contents
+
+
+async def read_contents(connection: Connection, files: Sequence[File]) -> dict[UUID, Contents]:
+    """Of as many of the first of these as one request may carry, which is all of a run's own."""
+    wanted: dict[UUID, int] = {}
+    for file in files:
+        if len(wanted) < MAX_RUN_FILES and sum(wanted.values()) + file.size <= MAX_RUN_FILE_BYTES:
+            wanted[file.id] = file.size
+    rows = await connection.fetch("SELECT id, pages, text FROM files WHERE id = ANY ($1)", list(wanted))
+    return {row["id"]: Contents(row["pages"], row["text"]) for row in rows}
+
+
+async def read_bytes(database: Database, workspace_id: UUID, ids: Collection[UUID]) -> dict[UUID, bytes]:
+    async with database.workspace(workspace_id, read_only=True) as connection:
+        rows = await connection.fetch("SELECT id, data FROM files WHERE id = ANY ($1)", list(ids))
+    return {row["id"]: row["data"] for row in rows}
