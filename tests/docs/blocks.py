@@ -48,6 +48,8 @@ LEFT_OUT = {
 # The values name parsers in test_manual.py.
 DATA = {
     ("docs/quickstart.md", "# careful.yaml"): "agent",
+    ("docs/conversations.md", "# support.yaml"): "agent",
+    ("docs/conversations.md", "# refund-script.yaml"): "script",
     ("docs/configuration.md", "systemPrompt:"): "agent with every default",
     ("docs/configuration.md", "name: Refund window"): "agent",
     ("docs/configuration.md", "# refunds.yaml"): "golden set",
