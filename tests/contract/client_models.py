@@ -19,7 +19,8 @@ LONGER_FORMS = {
 }
 # A config stays a dict with the API's own names, so that what `get_agent` gives, `put_agent` takes.
 PLAIN = {"SavedAgentConfig": OBJECT}
-BASES = {"Run": "RunReply", "Eval": "EvalReply", "ModelCallFrame": "StepFrame", "ToolCallFrame": "StepFrame"}
+BASES = {"Run": "RunReply", "Turn": "RunReply", "Eval": "EvalReply"}
+BASES |= dict.fromkeys(("ModelCallFrame", "ToolCallFrame", "MessageFrame"), "StepFrame")
 
 
 def generated_files(document):
@@ -76,7 +77,7 @@ def _options(operations, schemas):
     for operation in operations:
         for name in _names_in(operation.get("requestBody")):
             fields, required = schemas[name]["properties"], schemas[name].get("required", ())
-            shapes[f"{name}Options"] = {key: field for key, field in fields.items() if key not in required}
+            shapes[f"{name}Options"] = {key: _with_ids_as_text(fields[key]) for key in fields if key not in required}
         shapes[f"{operation['operationId'][0].upper()}{operation['operationId'][1:]}Query"] = {
             each["name"]: _one_or_more(each["schema"])
             for each in operation.get("parameters", ())
@@ -95,6 +96,12 @@ def _options(operations, schemas):
         use_generic_container_types=True,
         use_standard_primitive_types=True,
     )
+
+
+def _with_ids_as_text(field):
+    """Replies give ids as text, so a list of ids takes that too."""
+    is_ids = field.get("items", {}).get("format") == "uuid"
+    return field | {"items": _one_or_more(field["items"])} if is_ids else field
 
 
 def _one_or_more(parameter):

@@ -33,6 +33,7 @@ LEFT_OUT = {
     ("docs/clients.md", '"use client"'): REACT,
     ("docs/clients.md", "const run = useEliQuery"): REACT,
     ("docs/clients.md", "const client = createAgentsClient"): REACT,
+    ("docs/clients.md", "Ports().serve_tools"): "stays up; tests/client/test_served_tools.py runs such a process",
     ("docs/clients.md", "claude mcp add"): "needs Claude Code",
     ("docs/operations.md", "docker build"): DOCKER,
     ("docs/operations.md", "(umask 077"): DOCKER,

@@ -15,7 +15,7 @@ from pydantic_core import to_jsonable_python
 
 from ports_client.errors import PortsError
 from ports_client.frames import parse_frame
-from ports_client.models import ErrorFrame, FinalFrame, SuspendedFrame
+from ports_client.models import ErrorFrame, FinalFrame, SuspendedFrame, WaitingFrame
 from ports_client.shapes import Frame, StepFrame, TaggedReply, api_name
 
 T = TypeVar("T")
@@ -93,9 +93,13 @@ class Backoff:
         """Seconds to wait before trying again. Raises `error` when it is time to give up."""
         if self._retries >= self._max_retries or (error.retry_after or 0) > MAX_RETRY_AFTER_SECONDS:
             raise error
-        own = min(FIRST_DELAY_SECONDS * 2.0 ** min(self._retries, 10), MAX_DELAY_SECONDS)
         self._retries += 1
-        return max(error.retry_after or 0, own) * random.uniform(1, 1.2)
+        return backoff_seconds(self._retries - 1, error)
+
+
+def backoff_seconds(earlier_retries: int, error: PortsError) -> float:
+    own = min(FIRST_DELAY_SECONDS * 2.0 ** min(earlier_retries, 10), MAX_DELAY_SECONDS)
+    return max(error.retry_after or 0, own) * random.uniform(1, 1.2)
 
 
 class StreamCursor:
@@ -107,7 +111,7 @@ class StreamCursor:
         self._follow = follow
         self._max_reconnects = max_reconnects
         self._backoff = Backoff(max_retries)
-        self._shown_approval: str | None = None
+        self._announced: list[str] | None = None
         self.closed = False
 
     def request(self, http: httpx.Client | httpx.AsyncClient) -> httpx.Request:
@@ -135,10 +139,11 @@ class StreamCursor:
             return None
         if event_id.isdecimal():
             self._after = int(event_id)
-        if isinstance(frame, SuspendedFrame):
-            if frame.approval_id == self._shown_approval:
+        if isinstance(frame, SuspendedFrame | WaitingFrame):
+            awaited = [frame.approval_id] if isinstance(frame, SuspendedFrame) else [wait.id for wait in frame.waits]
+            if awaited == self._announced:
                 return None
-            self._shown_approval, self.closed = frame.approval_id, not self._follow
+            self._announced, self.closed = awaited, not self._follow
         elif isinstance(frame, FinalFrame | ErrorFrame):
             self.closed = True
         return frame

@@ -5,7 +5,8 @@ import os
 import re
 import ssl
 import time
-from collections.abc import AsyncGenerator, AsyncIterator, Generator, Iterator
+from collections.abc import AsyncGenerator, AsyncIterator, Awaitable, Callable, Generator, Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import aclosing, closing, contextmanager
 from typing import Any, Self, TypeVar
 
@@ -16,6 +17,8 @@ from ports_client.calls import Backoff, Call, StreamCursor
 from ports_client.errors import PortsError
 from ports_client.operations import Operations
 from ports_client.shapes import Frame, Id, Page
+from ports_client.stop_signals import on_stop_signal
+from ports_client.tool_server import DEFAULT_CONCURRENCY, StopEvent, ToolServer
 
 T = TypeVar("T")
 
@@ -82,7 +85,7 @@ class Ports(_Client):
         self._http.close()
 
     def stream_run(self, run_id: Id, *, after: int | None = None, follow: bool = False) -> Generator[Frame, None, None]:
-        """The run's frames past step `after`, each once, until it ends or, unless `follow`, waits for approval."""
+        """The run's frames past step `after`, each once, until it ends or, unless `follow`, is suspended."""
         cursor = self._cursor(run_id, after, follow)
         while True:
             request = cursor.request(self._http)
@@ -101,13 +104,37 @@ class Ports(_Client):
             except PortsError as error:
                 time.sleep(cursor.delay_after(error))
 
+    def serve_tools(
+        self,
+        agent: str,
+        functions: Iterable[Callable[..., object]],
+        *,
+        concurrency: int = DEFAULT_CONCURRENCY,
+        stop: StopEvent | None = None,
+    ) -> None:
+        """Carry out the agent's calls of these functions, sync or async, at most `concurrency` at once.
+
+        After SIGINT, SIGTERM or `stop.set()`, it answers the calls in hand and returns.
+        """
+
+        def send(call: Call[T]) -> Awaitable[T]:
+            return asyncio.wrap_future(senders.submit(self._send, call))
+
+        server = ToolServer(send, agent, functions, concurrency, stop)
+        # One for each answer and one for the claim, so that no request waits for a function's thread.
+        with ThreadPoolExecutor(concurrency + 1, "ports-request") as senders, on_stop_signal(server.stop):
+            asyncio.run(server.serve())
+
+    def _send(self, call: Call[T]) -> T:
+        request = call.request(self._http)
+        with _translating(request):
+            return call.result(self._http.send(request))
+
     def _perform(self, call: Call[T]) -> T:
         backoff = Backoff(self._max_retries)
         while True:
-            request = call.request(self._http)
             try:
-                with _translating(request):
-                    return call.result(self._http.send(request))
+                return self._send(call)
             except PortsError as error:
                 if not call.may_repeat_after(error):
                     raise
@@ -140,7 +167,7 @@ class AsyncPorts(_Client):
     async def stream_run(
         self, run_id: Id, *, after: int | None = None, follow: bool = False
     ) -> AsyncGenerator[Frame, None]:
-        """The run's frames past step `after`, each once, until it ends or, unless `follow`, waits for approval."""
+        """The run's frames past step `after`, each once, until it ends or, unless `follow`, is suspended."""
         cursor = self._cursor(run_id, after, follow)
         while True:
             request = cursor.request(self._http)
@@ -161,13 +188,32 @@ class AsyncPorts(_Client):
             except PortsError as error:
                 await asyncio.sleep(cursor.delay_after(error))
 
+    async def serve_tools(
+        self,
+        agent: str,
+        functions: Iterable[Callable[..., object]],
+        *,
+        concurrency: int = DEFAULT_CONCURRENCY,
+        stop: StopEvent | None = None,
+    ) -> None:
+        """Carry out the agent's calls of these functions, sync or async, at most `concurrency` at once.
+
+        After SIGINT, SIGTERM, `stop.set()` or a cancellation, it answers the calls in hand and ends.
+        """
+        server = ToolServer(self._send, agent, functions, concurrency, stop)
+        with on_stop_signal(server.stop):
+            await server.serve()
+
+    async def _send(self, call: Call[T]) -> T:
+        request = call.request(self._http)
+        with _translating(request):
+            return call.result(await self._http.send(request))
+
     async def _perform(self, call: Call[T]) -> T:
         backoff = Backoff(self._max_retries)
         while True:
-            request = call.request(self._http)
             try:
-                with _translating(request):
-                    return call.result(await self._http.send(request))
+                return await self._send(call)
             except PortsError as error:
                 if not call.may_repeat_after(error):
                     raise

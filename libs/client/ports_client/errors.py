@@ -1,4 +1,4 @@
-"""The one error that the client raises."""
+"""The one error that the client raises, and the one that a served function raises."""
 
 import time
 from contextlib import suppress
@@ -37,6 +37,10 @@ class PortsError(Exception):
     @classmethod
     def unreachable(cls, url: httpx.URL, cause: Exception) -> Self:
         return cls("unreachable", f"No answer from {_origin(url)}: {str(cause) or type(cause).__name__}")
+
+
+class ToolError(Exception):
+    """Raised by a served function to say that the call failed and nothing took effect. The model reads the message."""
 
 
 def _origin(url: httpx.URL) -> str:

@@ -329,7 +329,7 @@ class Mentions(Reply):
     """Up to `limit`. Those that hold its name come first."""
 
 
-class MessageFrame(Frame):
+class MessageFrame(StepFrame):
     type: Literal["message"] = "message"
     index: int
     text: str
@@ -889,7 +889,7 @@ class Schedule(TaggedReply):
     updated_at: datetime
 
 
-class Turn(Reply):
+class Turn(RunReply):
     id: str
     agent: str
     agent_version: int

@@ -1,4 +1,4 @@
-"""All that both clients can ask, but for the stream. An operation describes a request, and `binding` makes it."""
+"""All that both clients can ask, but for streams and serving. An operation describes a request; `binding` makes it."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -11,12 +11,16 @@ from ports_client.knowledge import KnowledgeOperations
 from ports_client.mcp_servers import McpServerOperations
 from ports_client.runs import RunOperations
 from ports_client.schedules import ScheduleOperations
+from ports_client.threads import ThreadOperations
+from ports_client.waits import WaitOperations
 from ports_client.webhooks import WebhookOperations
 from ports_client.workspace import WorkspaceOperations
 
 
 class Operations(
     RunOperations,
+    WaitOperations,
+    ThreadOperations,
     AgentOperations,
     KnowledgeOperations,
     WorkspaceOperations,

@@ -283,7 +283,7 @@ class NewRunOptions(TypedDict, total=False):
     """Shown to the model as data. From an end-user token, this becomes the run's `clientContext`."""
     history: Sequence[Mapping[str, Any]] | None
     """Earlier turns that are held elsewhere, oldest first. Not with an end-user token."""
-    attachments: Sequence[UUID] | None
+    attachments: Sequence[str | UUID] | None
     """Ids from `POST /files`."""
     tools: Sequence[Mapping[str, Any]] | None
     """Tools for this run alone, which its user runs. The agent must have `allowRunTools`."""

@@ -80,4 +80,3 @@ class StepFrame(Frame):
     """A stored step. `index` is where a stream can be resumed."""
 
     index: int
-    name: str
