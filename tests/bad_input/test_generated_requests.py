@@ -39,16 +39,22 @@ async def test_no_request_gets_a_server_error_or_a_reply_outside_the_document(se
 
 async def known_values(stack, model, receiver):
     furnished = await furnish(stack, model)
-    named = dict.fromkeys(("slug", "name", "subject"), MARK)
+    named = dict.fromkeys(("slug", "name", "subject", "threadId"), MARK)
     return {
         "key": furnished.tenant.key,
         "operatorKey": await stack.operator_key(),
         "ids": furnished.ids,
-        "paths": named | {"chunkId": furnished.chunk_id, "externalId": (await stack.tenant()).external_id},
+        "paths": named
+        | {
+            "chunkId": furnished.chunk_id,
+            "waitId": furnished.ids["waits"],
+            "externalId": (await stack.tenant()).external_id,
+        },
         "queries": QUERIES,
         "urls": {"putWebhook": receiver.url, "putMcpServer": receiver.url, "putConnector": stack.urls.service},
         "bodies": {
             "resolveApproval": {"approvalId": furnished.bodies["resolveApproval"]["approvalId"]},
+            "claimWaits": {"agent": MARK, "waitSeconds": 0},
             "putSchedule": {"agent": MARK, "cron": "@yearly", "timezone": "Europe/Paris"},
             "createToken": {"agents": [MARK]},
             "createEval": {"set": MARK, "agent": MARK, "versions": [], "judgeSlot": "default"},

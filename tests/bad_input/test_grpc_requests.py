@@ -70,6 +70,9 @@ def valid_fields(method, furnished):
         "eval_id": ids["evals"],
         "feedback_id": ids["feedback"],
         "approval_id": furnished.bodies["resolveApproval"]["approvalId"],
+        "wait_id": furnished.bodies["resolveApproval"]["approvalId"],
+        "thread_id": MARK,
+        "name": MARK,
         "input": "Hi.",
         "kind": "flag",
         "decision": "allow",
@@ -81,6 +84,8 @@ def valid_fields(method, furnished):
 def bad_values(field):
     if field.message_type and field.message_type.name == "Timestamp":
         return BAD_TIMES
+    if field.name == "history":
+        return [[{"role": role, "text": text}] for text in BAD_TEXT for role in ("user", text)]
     if field.message_type:
         return [*({text: text} for text in BAD_TEXT), {str(key): "" for key in range(5000)}]
     special = [value for suffix, values in BAD_BY_SUFFIX.items() if field.name.endswith(suffix) for value in values]

@@ -8,7 +8,8 @@ from ports_gateway.app import create_app
 from tests.support.model_server import Call
 from tests.support.runs import ok, refused
 
-NAMES = {"id": uuid4(), "chunkId": uuid4()} | dict.fromkeys(("slug", "name", "subject", "externalId"), "absent")
+NAMES = dict.fromkeys(("id", "chunkId", "waitId"), uuid4())
+NAMES |= dict.fromkeys(("slug", "name", "subject", "externalId", "threadId"), "absent")
 
 
 @pytest.fixture

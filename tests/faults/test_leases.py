@@ -63,9 +63,10 @@ async def test_a_frozen_worker_that_was_replaced_records_nothing_and_calls_no_to
     [
         "record_writes(($1::jsonb ->> 'workspace_id')::uuid, jsonb_build_array($1::jsonb))",
         "record_progress($1)",
-        "open_intent(record_progress($1), ($1 ->> 'run_id')::uuid, '0-0', 'a', '1', false)",
+        "open_intent(record_progress($1), ($1 ->> 'run_id')::uuid,"
+        """ '{"call_id": "0-0", "tool_name": "a", "input": "1", "once_keys": []}', false)""",
         "hand_back_run(record_progress($1), ($1 ->> 'run_id')::uuid, 0)",
-        "suspend_run(record_progress($1), ($1 ->> 'run_id')::uuid, '0-0', 'a', '1', '1', 'review', 'agents:run', 1000)",
+        "suspend_run($1, '[]', 'agents:run', 1000)",
         "finish_runs(jsonb_build_array($1::jsonb))",
     ],
     ids=lambda write: write.partition("(")[0],
@@ -213,7 +214,7 @@ async def test_a_write_whose_reply_is_lost_takes_effect_once(rig, api, model, sh
     writes = []
 
     def lose_every_first_reply(statement):
-        if any(name in statement for name in (b"record_writes", b"record_progress", b"finish_runs")):
+        if any(name in statement for name in (b"record_writes", b"record_progress", b"suspend_run", b"finish_runs")):
             writes.append(statement)
             return proxy.lose_reply if len(writes) % 2 else None
         return None

@@ -5,7 +5,6 @@ import random
 import re
 from contextlib import suppress
 
-import httpx
 import psutil
 import pytest
 
@@ -15,17 +14,12 @@ from ports_streamer.tails import Tails
 from tests.faults.pgbouncer import local_pgbouncer
 from tests.faults.rig import through
 from tests.support.model_server import Call, Reply
+from tests.support.processes import open_streams
 from tests.support.runs import ok, refused
 from tests.support.waiting import eventually
 
 STREAMS = 1000
 AT_ONCE = 50
-
-
-async def open_streams(streamer):
-    async with httpx.AsyncClient(trust_env=False, verify=False) as http:
-        metrics = (await http.get(f"{streamer.ops_url}/metrics")).text
-    return float(re.search(r"^ports_open_streams\S* (\S+)$", metrics, re.MULTILINE)[1])
 
 
 async def assert_every_remainder(api, run, frames):

@@ -17,7 +17,7 @@ def billed_tokens(script):
     return sum(request.usage.input + request.usage.output for request in script.requests)
 
 
-@pytest.mark.parametrize(("budget", "limit"), [("maxSteps", 3), ("maxTokens", 6000), ("maxCostUsd", 0.008)])
+@pytest.mark.parametrize(("budget", "limit"), [("maxSteps", 3), ("maxTokens", 6000), ("maxCostUsd", 0.0082)])
 async def test_a_run_that_never_stops_is_wrapped_up_within_its_budget(api, model, budget, limit):
     await api.document("refunds.md", REFUNDS)
     await api.agent(tools=["kb_search"], budgets={budget: limit})

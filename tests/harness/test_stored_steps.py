@@ -28,6 +28,7 @@ SIGNED = {
 }
 APPROVAL = {"approvalId": "00000000-0000-0000-0000-000000000001", "reason": "review", "decision": "deny"}
 APPROVAL |= {"decidedBy": "key", "actor": None, "note": None, "output": None, "repeats": None}
+WAIT = {"waitId": APPROVAL["approvalId"], "kind": "question", "outcome": "answered", "lost": False, "answeredBy": "key"}
 WHY = {"reason": "why", "message": "Why."}
 
 
@@ -56,6 +57,10 @@ ROWS = {
     steps.ToolResult: row("mcp_call", "pay", "ok", None, call_id="0-0", input={}, effects={"0-0": "done"}),
     steps.Verdict: row("guardrail", "injection", "ok", {"verdict": "flag", "reasons": ["Why."]}, call_id="0-0"),
     steps.ApprovalDecision: row("approval", "pay", "denied", APPROVAL, call_id="0-0", input={"to": None}),
+    steps.WaitClosed: row("wait", "ask_user", "ok", WAIT, call_id="0-0", input="Blue."),
+    steps.Steer: row(
+        "message", "message", "ok", {"text": "And this.", "attachments": []}, replay={"briefing": "[Noon]"}
+    ),
     steps.ModelRetry: row("retry", "model_call", "error", WHY | {"attempt": 1, "delayMs": 0}),
     # A tool may have the name of another type of retry.
     steps.ToolRetry: row(

@@ -80,7 +80,7 @@ async def test_erasing_a_subject_takes_its_events_that_have_no_run(database, adm
         await announce(database, workspace_id, subject=subject)
 
     async with database.workspace(mine) as connection:
-        await erasures.delete_what_tools_kept(connection, "ann")
+        await erasures.delete_the_rest(connection, "ann")
 
     kept = await admin.fetch("SELECT workspace_id, subject FROM webhook_events")
     assert set(map(tuple, kept)) == {(mine, "bo"), (theirs, "ann")}

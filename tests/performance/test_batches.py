@@ -157,7 +157,7 @@ async def test_runs_that_end_together_each_get_their_own_ending_and_are_all_char
         *(writes.finish(database, one_step(claim, cost), ending) for claim, cost in zip(runs, "124", strict=True))
     )
 
-    assert [result.cancel_requested for result in results] == [False, True, None]
+    assert [result.ended_as for result in results] == ["succeeded", "cancelled", None]
     stored = {row["id"]: (row["status"], row["answer"]) for row in await admin.fetch("SELECT * FROM agent_runs")}
     assert stored == {
         answered.run_id: ("succeeded", "Yes."),

@@ -5,9 +5,10 @@ in every statement inside the SQL functions, and the foreign-key checks.
 """
 
 from contextlib import AsyncExitStack
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from decimal import Decimal
+from types import SimpleNamespace
 from uuid import uuid4
 
 import asyncpg
@@ -15,13 +16,17 @@ import pytest
 
 from ports_admission.store import erasures, waits
 from ports_admission.store import runs as admission_store
+from ports_common.agents.config import AgentConfig
+from ports_common.auth.callers import Caller, EndUser
 from ports_common.base.text import dump_json
 from ports_common.runs.citations import Citation
+from ports_common.runs.requests import ThreadName
 from ports_common.runs.status import RunStatus
 from ports_common.runs.steps import Verdict
-from ports_common.runs.store import read_run
+from ports_common.runs.store import ThreadFilter, list_threads, read_run
 from ports_streamer.store import listings
 from ports_streamer.store import steps as reads
+from ports_streamer.store.turns import list_turns
 from ports_worker.loop.actions import Finish
 from ports_worker.store import claims, writes
 from tests.performance.stored_runs import AGENT, add_runs, add_workspaces, admission, run_filter
@@ -115,10 +120,45 @@ async def make_hot_calls(session):
     }.items():
         assert (await measure(name, listings.list_runs(session, wanted, None, None, PAGE)))[0]
     await measure("delete", erasures.delete_run(session, first.run_id))
+    await make_chat_calls(session)
 
 
-# The rows that a call may read beyond the slack. Caps are derived from the active runs, and so is the fair order.
-ALLOWED = {"admit": 3 * ACTIVE, "admit to a thread": 6 * ACTIVE, "claim": ACTIVE + 20, "rescue": ACTIVE}
+async def make_chat_calls(session):
+    measure, workspace_id, subject = session.measure, session.workspace_id, uuid4().hex
+    user = Caller(workspace_id, uuid4(), frozenset(), end_user=EndUser(subject, frozenset([AGENT]), {}))
+
+    def turn(on_busy):
+        request = admission(
+            workspace_id, uuid4().hex, subject=subject, thread_id=subject, on_busy=on_busy, visible_to_subject=True
+        )
+        return admission_store.admit(session, replace(request, started_by_token=True))
+
+    run = await measure("admit a token's turn", turn("steer"))
+    held = await measure("admit a held turn", turn("enqueue"))
+    await measure("steer", turn("steer"))
+    lease = "UPDATE agent_runs SET status = 'running', lease_expires_at = now() WHERE id = $1"
+    await measure("set up", session.execute(lease, run.id))
+    claim = SimpleNamespace(workspace_id=workspace_id, run_id=run.id, epoch=0, config=AgentConfig(system_prompt="Hi."))
+    served = replace(approval_of(), reason=None, kind="tool_result", answer_scope="tools:serve", context="{}")
+    served = replace(served, changes_something=True, once_keys=[subject])
+    await measure("serve", writes.suspend(session, writes.Progress(claim, 10, 1, 1, [], None), [served]))
+    [call] = await measure(
+        "claim a call", session.call("SELECT * FROM claim_waits($1, $2, '{}', 1, 9)", workspace_id, AGENT)
+    )
+    assert await measure(
+        "answer",
+        session.call("SELECT answer_wait($1, $2, $3, '1', false, 'h', 'me')", workspace_id, run.id, call["id"]),
+    )
+    assert await measure("list threads", list_threads(session, user, ThreadFilter(None, None), None, PAGE))
+    name = ThreadName(agent=AGENT, thread_id=subject, subject=subject)
+    assert (await measure("list turns", list_turns(session, name, user.end_user, None, PAGE, newest_first=False)))[0]
+    for each in run, held:
+        assert await measure("end a turn", session.call("SELECT request_cancel($1, $2)", workspace_id, each.id))
+
+
+# The rows that a call may read beyond the slack. Caps are derived from the runs in progress, and so is the fair order.
+ALLOWED = {"admit": 2 * ACTIVE, "admit to a thread": 2 * ACTIVE, "claim": ACTIVE + 20, "rescue": ACTIVE}
+ALLOWED |= dict.fromkeys(("admit a token's turn", "admit a held turn"), 2 * ACTIVE)
 
 
 async def never_analysed(admin, workspace_id):
@@ -178,7 +218,8 @@ async def test_hot_calls_read_a_bounded_number_of_rows_after_a_workspace_grows(s
 
     excessive = []
     for mode, session in sessions.items():
-        assert sum(session.readings["admit"].rows.values()) >= 3 * ACTIVE, "the counters missed the active runs"
+        assert sum(session.readings["admit"].rows.values()) >= 2 * ACTIVE, "the counters missed the active runs"
+        del session.readings["set up"]
         for name, reading in session.readings.items():
             for unit, counts, slack in (("rows", reading.rows, SLACK_ROWS), ("blocks", reading.blocks, SLACK_BLOCKS)):
                 if max(counts.values(), default=0) > ALLOWED.get(name, 0) + slack:

@@ -28,8 +28,9 @@ SHAPES = {
     name: shape
     for module in (shapes, frames, eval_shapes, schedule_shapes)
     for name, shape in vars(module).items()
-    if isinstance(shape, type)
-}
+    # The message of a turn holds a run, where its shape extends one.
+    if isinstance(shape, type) and name != "Turn"
+} | {"Wait": shapes.ClaimedWait}
 
 
 def names_in(descriptor):
@@ -58,18 +59,20 @@ def test_a_shape_and_its_message_have_the_same_fields(name):
         (requests.NewRun, admission_pb2.CreateRunRequest),
         (requests.Fork, admission_pb2.ForkRunRequest),
         (requests.Decision, admission_pb2.ResolveApprovalRequest),
+        (requests.Answer, admission_pb2.AnswerWaitRequest),
+        (requests.NewEvent, admission_pb2.PostEventRequest),
         (requests.NewFeedback, admission_pb2.RecordFeedbackRequest),
     ],
 )
 def test_a_request_and_its_message_have_the_same_fields(shape, message):
-    assert set(shape.model_fields) == names_in(message.DESCRIPTOR) - {"agent", "run_id", "idempotency_key"}
+    assert set(shape.model_fields) == names_in(message.DESCRIPTOR) - {"agent", "run_id", "wait_id", "idempotency_key"}
 
 
 async def test_each_field_of_a_request_and_of_a_run_has_a_column(own):
     _, admin, _ = own
     columns = {column.name for column in (await admin.prepare("SELECT * FROM run_summaries")).get_attributes()}
 
-    assert requests.NewRun.model_fields.keys() - columns == {"version"}
+    assert requests.NewRun.model_fields.keys() - columns == {"version", "on_busy"}
     assert shapes.Run.model_fields.keys() - columns == {"error", "budgets"}
 
 

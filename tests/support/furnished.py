@@ -13,6 +13,7 @@ from tests.support.waiting import eventually
 # The name of each thing that has one.
 MARK = "theirs"
 QUERIES = {"search": {"q": "note"}, "walkGraph": {"entity": MARK}, "deleteGoldenCase": {"case": MARK}}
+QUERIES |= {f"{verb}Thread": {"subject": MARK} for verb in ("get", "update", "delete")}
 
 
 @dataclass
@@ -36,8 +37,9 @@ async def furnish(stack, model):
     ok(await http.put(f"/connectors/{MARK}", json={"url": stack.urls.service}))
     ok(await http.put(f"/queries/{MARK}", json={"connector": MARK, "description": "One.", "sql": "SELECT 1"}))
     await api.agent(MARK, tools=["memory_save", "kb_list_docs"], requireApproval=["kb_list_docs"])
+    file = await api.upload(f"{MARK}.txt", MARK.encode())
     calls = [Call("memory_save", {"text": MARK}), Call("kb_list_docs")]
-    run = await api.run(model.script(Reply(calls=calls)), MARK, subject=MARK)
+    run = await api.run(model.script(Reply(calls=calls)), MARK, subject=MARK, threadId=MARK, attachments=[file["id"]])
     correction = ok(await http.post(f"/runs/{run['id']}/feedback", json={"kind": "correction", "comment": MARK}))
     schedule = {"agent": MARK, "input": MARK, "cron": "@yearly"}
     ok(await http.put(f"/schedules/{MARK}", json=schedule))
@@ -52,6 +54,8 @@ async def furnish(stack, model):
         task_id = str(await enqueue(connection, MARK, {}))
     ids = {
         "runs": run["id"],
+        "waits": run["pendingApproval"]["id"],
+        "files": file["id"],
         "documents": document["id"],
         "entities": entities[0]["id"],
         "relations": relation["id"],
@@ -65,6 +69,10 @@ async def furnish(stack, model):
     bodies = {
         "createAgentRun": {"input": "Hi."},
         "resolveApproval": {"approvalId": run["pendingApproval"]["id"], "decision": "allow"},
+        "answerWait": {"output": "Mine."},
+        "postEvent": {"name": "mine"},
+        "claimWaits": {"agent": MARK},
+        "updateThread": {"title": "Mine"},
         "recordFeedback": {"kind": "flag"},
         "forkRun": {"fromStep": 0},
         "putAgent": {"config": {"systemPrompt": "Mine."}},

@@ -1,8 +1,10 @@
 """Real processes that a test can kill, freeze and start again."""
 
+import re
 import signal
 from contextlib import suppress
 
+import httpx
 import psutil
 
 from tests.support.waiting import eventually
@@ -113,3 +115,9 @@ def is_alive(process):
         return process.is_running() and process.status() != psutil.STATUS_ZOMBIE
     except psutil.NoSuchProcess:
         return False
+
+
+async def open_streams(service):
+    async with httpx.AsyncClient(trust_env=False, verify=False) as http:
+        metrics = (await http.get(f"{service.ops_url}/metrics")).text
+    return float(re.search(r"^ports_open_streams\S* (\S+)$", metrics, re.MULTILINE)[1])

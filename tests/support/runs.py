@@ -103,6 +103,17 @@ class Api:
     async def approve(self, run, decision="allow", **fields):
         return await self.wait(ok(await self.decide(run, decision, **fields)))
 
+    async def answer(self, wait, output=None, **fields):
+        body = fields if "error" in fields else {"output": output}
+        return await self.http.post(f"/runs/{wait['runId']}/waits/{wait['id']}", json=body)
+
+    async def claim(self, slug="helper", **fields):
+        """The served calls that are there, once there is one."""
+        return ok(await self.http.post("/waits/claim", json={"agent": slug, "waitSeconds": 30, **fields}))["items"]
+
+    async def upload(self, name, data, **fields):
+        return ok(await self.http.post("/files", files={"file": (name, data)}, data=fields), 201)
+
     async def cancel(self, run):
         return ok(await self.http.post(f"/runs/{run['id']}/cancel"))
 

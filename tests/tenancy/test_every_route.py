@@ -11,10 +11,13 @@ from tests.support.runs import ok, refused
 # Written out here, so that a route which asks for the wrong scope fails. Any one of a row's scopes will do.
 NEEDS = {
     " ".join(Scope): "getCurrentKey",
-    "agents:run": "createAgentRun cancelRun recordFeedback resumeRun forkRun createToken",
+    "agents:run": "createAgentRun cancelRun recordFeedback resumeRun forkRun createToken"
+    " postEvent uploadFile updateThread",
+    "agents:run tools:serve": "answerWait",
+    "tools:serve": "claimWaits",
     "agents:run approvals:decide": "resolveApproval",
     "agents:run agents:write": "getAgent listAgents listAgentVersions listTools",
-    "runs:read": "getRun listRunSteps streamRun listRuns listApprovals",
+    "runs:read": "getRun listRunSteps streamRun listRuns listApprovals listWaits listThreads getThread downloadFile",
     "runs:read agents:write": "getSchedule listSchedules listScheduleHistory",
     "reports:read": "getUsage listRunFeedback listFeedback sumFeedback getEval listEvals listEvalCases",
     "reports:read agents:write": "getGoldenSet listGoldenSets",
@@ -25,7 +28,8 @@ NEEDS = {
     "kb:write": "addDocument labelDocument deleteDocument putSearchSettings putEntity importEntities deleteEntity"
     " putRelation importRelations deleteRelation",
     "data:read": "listQueries",
-    "admin": "deleteRun eraseSubject putConnector deleteConnector listConnectors putQuery getQuery deleteQuery tryQuery"
+    "admin": "deleteThread"
+    " deleteRun eraseSubject putConnector deleteConnector listConnectors putQuery getQuery deleteQuery tryQuery"
     " putMcpServer getMcpServer deleteMcpServer listMcpServers listMemories eraseMemories deleteMemory listTasks"
     " retryTask createKey listKeys revokeKey putWebhook getWebhook deleteWebhook listWebhooks listWebhookDeliveries"
     " getWebhookDelivery redeliverWebhook getConnector",
@@ -54,8 +58,8 @@ async def owner(stack, model):
 
     def request(operation, method, path, *, missing=False):
         values = {"id": uuid4() if missing else ids.get(path.split("/")[1]), "chunkId": furnished.chunk_id}
-        names = dict.fromkeys(("slug", "name", "subject"), "absent" if missing else MARK)
-        url = path.format(**values, **names, externalId=tenant.external_id)
+        names = dict.fromkeys(("slug", "name", "subject", "threadId"), "absent" if missing else MARK)
+        url = path.format(**values, **names, externalId=tenant.external_id, waitId=ids["waits"])
         body = furnished.bodies.get(operation, {}) if method in ("POST", "PUT", "PATCH") else None
         return {"method": method, "url": url, "params": QUERIES.get(operation), "json": body}
 
@@ -109,7 +113,7 @@ async def test_another_workspaces_object_is_exactly_like_one_that_does_not_exist
 
     before = await everything_the_owner_sees()
     for name, (method, path) in theirs.items():
-        if ("{" in path or name == "createEval") and name not in NAME_THEIR_OWN:
+        if ("{" in path or name in ("createEval", "claimWaits")) and name not in NAME_THEIR_OWN:
             refused(await stranger.request(**request(name, method, path)), 404, "not_found")
             refused(await stranger.request(**request(name, method, path, missing=True)), 404, "not_found")
         elif method == "GET":

@@ -27,6 +27,7 @@ def as_announced(run):
     run = {field: value for field, value in run.items() if field != "steps"}
     if gate := run["pendingApproval"]:
         run["pendingApproval"] = {field: value for field, value in gate.items() if field != "canDecide"}
+    run["waits"] = [{field: value for field, value in wait.items() if field != "canAnswer"} for wait in run["waits"]]
     return run
 
 

@@ -119,13 +119,13 @@ class AdmissionServicer(admission_pb2_grpc.AdmissionServicer):
     @rpc
     async def UpdateThread(self, request: pb.UpdateThreadRequest, context: Context) -> runs_pb2.Thread:
         caller = await caller_of(context, self._authenticator, Scope.AGENTS_RUN)
-        caller.require(Scope.RUNS_READ)
         name = named_by(caller, ThreadName.parse(given_fields(request, "title")))
         changes = ThreadChanges.parse({"title": request.title if request.HasField("title") else None})
         async with self._database.workspace(caller.workspace_id) as connection:
             await threads.set_title(connection, name, changes.title)
             # A thread that the caller does not reach is refused here, which takes the title back.
-            return to_message(runs_pb2.Thread, await read_thread(connection, caller, name))
+            thread = await read_thread(connection, caller, name)
+        return to_message(runs_pb2.Thread, thread, title=thread.title if caller.has(Scope.RUNS_READ) else changes.title)
 
     @rpc
     async def DeleteThread(self, request: pb.DeleteThreadRequest, context: Context) -> pb.DeleteThreadResponse:

@@ -4,7 +4,8 @@ from ports_common.auth.keys import Scope
 from ports_common.base.paging import encode_cursor
 from ports_common.base.wire import given_fields, to_message
 from ports_common.runs.requests import ThreadName
-from ports_common.runs.threads import ThreadFilter, list_threads, named_by, read_thread
+from ports_common.runs.store import ThreadFilter, list_threads
+from ports_common.runs.threads import named_by, read_thread
 from ports_common.runs.views import run_message
 from ports_common.service.rpc import Context, caller_of, rpc
 from ports_protos.v1 import runs_pb2

@@ -17,6 +17,8 @@ _FIELDS = {"model", "messages", "system", "tools", "tool_choice", "max_tokens", 
 _FIELDS |= {"temperature", "top_p", "top_k", "stop_sequences", "metadata", "cache_control"}
 _BLOCK_FIELDS = {
     "text": {"text"},
+    "image": {"source"},
+    "document": {"source", "title"},
     "thinking": {"thinking", "signature"},
     "tool_use": {"id", "name", "input"},
     "tool_result": {"tool_use_id", "content", "is_error"},

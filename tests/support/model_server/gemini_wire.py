@@ -14,7 +14,7 @@ _NAME = re.compile(r"[a-zA-Z_][a-zA-Z0-9_.:-]{0,63}")
 # In place of a signature, this switches the API's check off and loses the reasoning.
 _PLACEHOLDER = base64.b64encode(b"skip_thought_signature_validator").decode()
 _FIELDS = {"contents", "systemInstruction", "tools", "toolConfig", "generationConfig", "safetySettings"}
-_PART_FIELDS = {"inline_data", "text", "thought", "thoughtSignature", "functionCall", "functionResponse"}
+_PART_FIELDS = {"inlineData", "text", "thought", "thoughtSignature", "functionCall", "functionResponse"}
 _FINISH_REASONS = {"length": "MAX_TOKENS", "refusal": "PROHIBITED_CONTENT", "content_filter": "SAFETY"}
 _STATUSES = {400: "INVALID_ARGUMENT", 401: "UNAUTHENTICATED", 429: "RESOURCE_EXHAUSTED", 503: "UNAVAILABLE"}
 
@@ -80,7 +80,7 @@ def _messages(body):
 
 
 def _said(part):
-    return (part["inline_data"]["mime_type"], part["inline_data"]["data"]) if "inline_data" in part else part["text"]
+    return (part["inlineData"]["mimeType"], part["inlineData"]["data"]) if "inlineData" in part else part["text"]
 
 
 def _signature(earlier):

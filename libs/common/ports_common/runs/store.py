@@ -1,15 +1,19 @@
-"""Reads a run, and turns the rows of the views `*_summaries` and of `webhook_events` into their shapes."""
+"""Reads runs and threads, and turns the rows of the views `*_summaries` and of `webhook_events` into their shapes."""
 
+from dataclasses import dataclass
+from datetime import datetime
 from typing import Any
 from uuid import UUID
 
-from ports_common.base.text import dump_json, load_json
+from ports_common.auth.callers import Caller
+from ports_common.base.text import dump_json, load_json, shorten
 from ports_common.base.wire import all_fields
-from ports_common.database.pool import Database, Row
+from ports_common.database.pool import Connection, Database, Row
 from ports_common.database.rows import Columns, error_of, from_row
-from ports_common.runs.shapes import Approval, PendingApproval, Run, Wait
+from ports_common.runs.shapes import Approval, PendingApproval, Run, Thread, Wait
 from ports_protos.v1 import runs_pb2, streamer_pb2
 
+TITLE_CHARACTERS = 80
 # What a snapshot has in a field that was added after it was taken.
 _BLANK_RUN = all_fields(runs_pb2.Run())
 _BLANK_APPROVAL = all_fields(streamer_pb2.Approval())
@@ -58,3 +62,48 @@ def event_body(event: Row) -> str:
         approval = approval_from(_BLANK_APPROVAL | rows["approval"])
         data["approval"] = approval.model_dump(mode="json", exclude={"can_decide"})
     return dump_json({"type": event["type"], "timestamp": event["created_at"], "data": data})
+
+
+@dataclass(frozen=True)
+class ThreadFilter:
+    agent: str | None
+    subject: str | None
+    # With this, a subject of None is one that the thread lacks, and not any.
+    thread_id: str | None = None
+
+
+async def list_threads(
+    connection: Connection, caller: Caller, wanted: ThreadFilter, after: tuple[datetime, UUID] | None, limit: int
+) -> list[Thread]:
+    token = caller.end_user
+    # The best index depends on which filters are set.
+    await connection.execute("SET LOCAL plan_cache_mode = force_custom_plan")
+    rows = await connection.fetch(
+        """
+        SELECT t.id, t.agent, t.subject, t.thread_id, t.title, t.seen_at AS updated_at, first.words
+        FROM (SELECT *, CASE WHEN $4::text IS NULL THEN updated_at ELSE visible_at END AS seen_at FROM threads) t,
+        LATERAL (
+            SELECT left(input, 1000) AS words FROM agent_runs
+            WHERE thread_id = t.thread_id
+              AND (agent = t.agent AND subject IS NOT DISTINCT FROM t.subject
+                   AND (visible_to_subject OR $4 IS NULL)) IS TRUE
+            ORDER BY created_at LIMIT 1
+        ) first
+        WHERE ($1::text IS NULL OR t.agent = $1) AND ($2::text IS NULL OR t.subject = $2)
+          AND ($3::text IS NULL OR t.id = (SELECT thread_uuid($1, $2, $3)))
+          AND ($4 IS NULL OR t.subject = $4 AND t.agent = ANY ($5))
+          AND ($6::timestamptz IS NULL OR (t.seen_at, t.id) < ($6, $7))
+        ORDER BY t.seen_at DESC, t.id DESC LIMIT $8
+        """,
+        wanted.agent,
+        wanted.subject,
+        wanted.thread_id,
+        token and token.subject,
+        list(token.agents) if token else [],
+        *(after or (None, None)),
+        limit,
+    )
+    return [
+        from_row(Thread, row, title=row["title"] or shorten(" ".join(row["words"].split()), TITLE_CHARACTERS))
+        for row in rows
+    ]

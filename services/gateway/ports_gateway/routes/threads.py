@@ -70,7 +70,7 @@ async def get_thread(
 
 @router.patch(ONE_THREAD)
 async def update_thread(access: CanRun, name: Named, body: JsonBody[ThreadChanges]) -> Thread:
-    """Give a thread a title, which its subject sees too. This also needs the scope `runs:read`."""
+    """Give a thread a title, which its subject sees too."""
     request = to_message(admission_pb2.UpdateThreadRequest, name, title=body.title)
     return Thread.of(await access.command(access.admission.UpdateThread, request))
 

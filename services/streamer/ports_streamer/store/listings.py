@@ -129,7 +129,7 @@ async def list_approvals(
                        OVER listed AS bytes_so_far
             FROM (
                 SELECT * FROM approval_summaries a
-                WHERE a.status = ANY ($1)
+                WHERE a.status = ANY ($1) AND a.reason IS NOT NULL
                   AND ($2::uuid IS NULL OR a.run_id = $2)
                   AND ($3::text IS NULL OR a.agent = $3)
                   AND ($4::text IS NULL OR a.subject = $4)

@@ -5,18 +5,17 @@ import logging
 from collections import Counter
 from contextlib import suppress
 from dataclasses import dataclass
-from datetime import UTC, datetime, timedelta
 from itertools import islice
 from typing import cast
 
 from ports_common.base.logs import current_run
 from ports_common.database.pool import Database
-from ports_common.runs.briefing import compose_briefing, time_note
-from ports_common.runs.steps import LostWorker, ModelCall, Reply, Step, StepStatus, ToolResult
+from ports_common.runs.steps import LostWorker, ModelCall, Step, StepStatus
 from ports_common.service.bus import Bus
 from ports_tools.memory import memory_save
 from ports_tools.tool import Effect, Tool
 from ports_worker import observations
+from ports_worker.execution.briefer import Briefer
 from ports_worker.execution.journal import NOTHING, Journal
 from ports_worker.execution.model_calls import ModelCaller
 from ports_worker.execution.setup_loader import SetupLoader, fit_to_files, without_model
@@ -24,15 +23,13 @@ from ports_worker.execution.tool_calls import Outcome, ToolCaller, record_of
 from ports_worker.leasing.leases import ANY_SIGNAL, Lease, Signal
 from ports_worker.loop import model_steps, tool_steps
 from ports_worker.loop.actions import Action, Append, CallModel, CheckAnswer, Finish, RunTools, Suspend
-from ports_worker.loop.attachments import Attachments
 from ports_worker.loop.context import RunContext, RunSetup
 from ports_worker.loop.decision import INTERRUPTED, MAX_CRASHES, decide
 from ports_worker.loop.guardrails import injection
 from ports_worker.loop.state import Failure, OpenCall, RunState, result_text
 from ports_worker.loop.tool_turn import MAX_PARALLEL_CALLS, suspend
 from ports_worker.outages import OUTAGE_RETRY_SECONDS, outlast_outage
-from ports_worker.store.claims import Claim
-from ports_worker.store.progress import StoredProgress, read_progress
+from ports_worker.store.progress import read_progress
 
 log = logging.getLogger(__name__)
 
@@ -40,8 +37,6 @@ log = logging.getLogger(__name__)
 MAX_PAUSE_MS = 2000
 # Of a read-only tool that loses Postgres, although the run's own writes reach it in between.
 MAX_OUTAGES_PER_CALL = 3
-# After this long, as after a wait, the next result tells the model the time again.
-TIME_GOES_STALE = timedelta(minutes=5)
 _FAILED_BY_ITSELF = Outcome(StepStatus.ERROR, "The tool failed each time that it used Ports' database.", 0)
 
 
@@ -70,8 +65,15 @@ class RunExecutor:
 
 class Driver:
     def __init__(
-        self, executor: RunExecutor, lease: Lease, journal: Journal, state: RunState, choices: list[RunSetup]
+        self,
+        executor: RunExecutor,
+        lease: Lease,
+        journal: Journal,
+        state: RunState,
+        choices: list[RunSetup],
+        briefer: Briefer,
     ) -> None:
+        self._briefer = briefer
         self._executor, self._lease, self._journal, self._state = executor, lease, journal, state
         self._claim = lease.claim
         self._config = lease.claim.config
@@ -95,7 +97,15 @@ class Driver:
         except TimeoutError:
             choices = without_model(Failure("interrupted", "The run was stopped before its tools had been listed."))
         choices, attachments = fit_to_files(claim, stored.contents, choices)
-        return cls(executor, lease, journal, _fold(claim, stored, attachments), choices)
+        briefer = Briefer(claim, stored)
+        state = RunState(
+            claim.input, stored.thread, briefing=briefer.briefing, files=claim.attachments, attachments=attachments
+        )
+        for step in stored.steps:
+            state.apply(step)
+        for call in state.open_calls:
+            call.waiting = call.id in claim.waiting_calls
+        return cls(executor, lease, journal, state, choices, briefer)
 
     async def run(self) -> None:
         if self._claim.bill_in_doubt:
@@ -167,7 +177,7 @@ class Driver:
             observations.describe_model_call(span, call, step, with_content=self._executor.trace_content)
         if isinstance(step, ModelCall) and step.status == StepStatus.OK and not self._frozen:
             self._frozen, self._choices = True, [context.setup]
-            self._journal.freeze(context.setup.prompt, self._state.briefing)
+            self._journal.freeze(context.setup.prompt, self._briefer.briefing)
         return self._append(step)
 
     async def _run_tools(self, action: RunTools, context: RunContext) -> None:
@@ -256,16 +266,9 @@ class Driver:
 
     def _append(self, *steps: Step) -> None:
         observations.count_steps(steps, self._setup.prompt.model)
-        for step in map(self._with_the_time, steps):
+        for step in map(self._briefer.with_the_time, steps):
             self._state.apply(step)
             self._journal.stage(step)
-
-    def _with_the_time(self, step: Step) -> Step:
-        if isinstance(step, ToolResult):
-            now = datetime.now(UTC)
-            if now - (self._state.told_at or self._claim.began_at) > TIME_GOES_STALE:
-                return step.model_copy(update={"note": f"{step.note or ''}\n{time_note(now)}", "told_at": now})
-        return step
 
     @property
     def _postgres_is_away(self) -> bool:
@@ -277,19 +280,3 @@ class Driver:
             async with self._lease.until(ANY_SIGNAL, None):
                 await asyncio.sleep(seconds)
         self._journal.clock.turn_back_to(since.running_ms)
-
-
-def _fold(claim: Claim, stored: StoredProgress, attachments: Attachments) -> RunState:
-    briefing = claim.briefing
-    if briefing is None:
-        # A reply that was written without one is signed without one.
-        replied = any(isinstance(step, Reply) for step in stored.steps)
-        briefing = (
-            "" if replied else compose_briefing(datetime.now(UTC), claim.context, claim.client_context, stored.notes)
-        )
-    state = RunState(claim.input, stored.thread, briefing=briefing, files=claim.attachments, attachments=attachments)
-    for step in stored.steps:
-        state.apply(step)
-    for call in state.open_calls:
-        call.waiting = call.id in claim.waiting_calls
-    return state

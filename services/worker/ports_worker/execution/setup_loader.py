@@ -5,8 +5,8 @@ import time
 from collections.abc import Collection, Mapping
 from dataclasses import replace
 from functools import lru_cache
-from uuid import UUID
 
+from ports_common.runs.files import File
 from ports_models.model import Model
 from ports_tools.tool import Tool, ToolError
 from ports_tools.toolbox import Toolbox, ToolOffer
@@ -94,7 +94,7 @@ class SetupLoader:
 
 
 def fit_to_files(
-    claim: Claim, contents: Mapping[UUID, Contents], choices: list[RunSetup]
+    claim: Claim, contents: Mapping[File, Contents], choices: list[RunSetup]
 ) -> tuple[list[RunSetup], Attachments]:
     """Files are shown as the first model takes them, so a fallback that takes less is no choice."""
     first = choices[0].model

@@ -2,7 +2,6 @@
 
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass
-from types import MappingProxyType
 from typing import NamedTuple
 
 from ports_common.agents.approval_rules import ApprovalRule
@@ -56,7 +55,7 @@ class RunContext(NamedTuple):
     lowered_by_cap: bool = False
     # What approval rules read beside a call's arguments. Nothing that a browser sent is among it.
     subject: str | None = None
-    metadata: Mapping[str, str] = MappingProxyType({})
+    metadata: Mapping[str, str] | None = None
 
     @property
     def ms_left(self) -> int:
@@ -83,7 +82,7 @@ class RunContext(NamedTuple):
         return [rule for rule in self.config.approval_rules if matches([rule.tool], *self.setup.names_of(call.name))]
 
     def _variables(self, call: OpenCall) -> JsonObject:
-        return {"input": call.arguments, "subject": self.subject, "metadata": {**self.metadata}}
+        return {"input": call.arguments, "subject": self.subject, "metadata": {**(self.metadata or {})}}
 
     def is_like(self, earlier: "RunContext") -> bool:
         """Whether nothing has changed but the time, and that has not run out meanwhile. Then a decision stands."""

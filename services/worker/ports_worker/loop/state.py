@@ -3,7 +3,6 @@
 from collections import Counter, deque
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, field
-from datetime import datetime
 from decimal import Decimal
 from typing import Any, assert_never
 
@@ -90,7 +89,7 @@ class RunState:
         files: Sequence[File] = (),
         attachments: Attachments = NO_FILES,
     ) -> None:
-        self.task, self.briefing = task, briefing
+        self.task = task
         self._attachments = attachments
         self.opening = user_message(task, attachments.parts(files), briefing)
         self.transcript = Transcript(self.opening, earlier, attachments)
@@ -100,7 +99,6 @@ class RunState:
         # The messages since the last reply, and whether they have been flagged.
         self.unread: list[UserMessage] = []
         self.unread_flagged = False
-        self.told_at: datetime | None = None
         # What counts against the budgets. Inherited steps add nothing.
         self.model_calls = 0
         self.tokens = 0
@@ -239,7 +237,7 @@ class RunState:
             seen.add(asked)
 
     def _apply_result(self, step: steps.ToolResult) -> None:
-        call, self.retry_delay_ms, self.told_at = self.open_call(step.call_id), 0, step.told_at or self.told_at
+        call, self.retry_delay_ms = self.open_call(step.call_id), 0
         earlier_results = call.place - self.open_calls.index(call)
         self.open_calls.remove(call)
         if step.status != StepStatus.OK or call.edited or EffectState.NOT_RUN in (step.effects or {}).values():

@@ -8,14 +8,14 @@ from ports_common.runs.files import MAX_RUN_FILE_BYTES, MAX_RUN_FILES, File
 from ports_worker.loop.attachments import Contents
 
 
-async def read_contents(connection: Connection, files: Sequence[File]) -> dict[UUID, Contents]:
+async def read_contents(connection: Connection, files: Sequence[File]) -> dict[File, Contents]:
     """Of as many of the first of these as one request may carry, which is all of a run's own."""
-    wanted: dict[UUID, int] = {}
+    wanted: dict[UUID, File] = {}
     for file in files:
-        if len(wanted) < MAX_RUN_FILES and sum(wanted.values()) + file.size <= MAX_RUN_FILE_BYTES:
-            wanted[file.id] = file.size
+        if len(wanted) < MAX_RUN_FILES and sum(other.size for other in (*wanted.values(), file)) <= MAX_RUN_FILE_BYTES:
+            wanted[file.id] = file
     rows = await connection.fetch("SELECT id, pages, text FROM files WHERE id = ANY ($1)", list(wanted))
-    return {row["id"]: Contents(row["pages"], row["text"]) for row in rows}
+    return {wanted[row["id"]]: Contents(row["pages"], row["text"]) for row in rows}
 
 
 async def read_bytes(database: Database, workspace_id: UUID, ids: Collection[UUID]) -> dict[UUID, bytes]:

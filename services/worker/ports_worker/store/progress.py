@@ -2,12 +2,12 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from uuid import UUID
 
 from pydantic import JsonValue
 
 from ports_common.agents.config import Area
 from ports_common.database.pool import Connection, Database
+from ports_common.runs.files import File
 from ports_common.runs.steps import Steer, Step, read_step
 from ports_tools.lock import allows
 from ports_tools.store.memories import search_memories
@@ -26,7 +26,7 @@ class StoredProgress:
     steps: Sequence[Step] = ()
     thread: Sequence[Turn] = ()
     prompt: str | None = None
-    contents: Mapping[UUID, Contents] = field(default_factory=dict)
+    contents: Mapping[File, Contents] = field(default_factory=dict)
     notes: Sequence[JsonValue] = ()
 
 

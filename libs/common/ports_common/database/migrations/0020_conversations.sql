@@ -66,7 +66,9 @@ ALTER TABLE run_waits
     ADD CHECK (status IN ('pending', 'allowed', 'denied', 'resolved', 'answered', 'expired', 'cancelled'));
 DROP INDEX one_open_gate_per_run, approvals_by_status;
 CREATE UNIQUE INDEX one_open_wait_per_call ON run_waits (run_id, call_id, workspace_id) WHERE status = 'pending';
-CREATE INDEX approvals_by_status ON run_waits (workspace_id, status, created_at, id) WHERE kind = 'approval';
+-- These two are for listings. Each says one thing twice, and only a listing does the same, which keeps lookups off them.
+CREATE INDEX approvals_by_status ON run_waits (workspace_id, status, created_at, id)
+    WHERE kind = 'approval' AND reason IS NOT NULL;
 CREATE INDEX open_waits ON run_waits (workspace_id, created_at, id) WHERE status = 'pending' AND decided_at IS NULL;
 ALTER INDEX approvals_by_run RENAME TO waits_by_run;
 ALTER INDEX open_gates_by_expiry RENAME TO open_waits_by_expiry;
@@ -188,4 +190,5 @@ CALL isolate_by_workspace('once_keys', 'SELECT, INSERT, UPDATE');
 CALL isolate_by_workspace('threads');
 CALL isolate_by_workspace('files');
 CALL open_to_system('files', 'SELECT (workspace_id, expires_at)');
+CREATE POLICY schema_floor ON files AS RESTRICTIVE TO ports_system USING ((SELECT require_schema_floor()));
 CALL isolate_by_workspace('run_files', 'SELECT, INSERT');

@@ -1448,7 +1448,7 @@ BEGIN
     PERFORM enter_workspace(_workspace);
     PERFORM find_live_agent(_agent);
     FOR candidate IN
-        SELECT id, octet_length(input) + octet_length(context) AS bytes FROM run_waits w
+        SELECT id, run_id, octet_length(input) + octet_length(context) AS bytes FROM run_waits w
         WHERE status = 'pending' AND answer_scope = 'tools:serve' AND claimed_at IS NULL
           AND (expires_at > clock_timestamp() AND (cardinality(_tools) = 0 OR tool_name = ANY (_tools))) IS TRUE
           AND (SELECT agent FROM agent_runs WHERE id = w.run_id) = _agent
@@ -1456,7 +1456,7 @@ BEGIN
     LOOP
         UPDATE run_waits SET claimed_at = clock_timestamp(), expires_at = clock_timestamp() + (expires_at - created_at)
         WHERE id = candidate.id;
-        RETURN QUERY SELECT * FROM wait_summaries WHERE id = candidate.id;
+        RETURN QUERY SELECT * FROM wait_summaries WHERE id = candidate.id AND run_id = candidate.run_id;
         _max_bytes := _max_bytes - candidate.bytes;
         EXIT WHEN _max_bytes <= 0;
     END LOOP;
@@ -1670,10 +1670,10 @@ BEGIN
         RETURN NULL;
     END IF;
     IF TG_ARGV[0] = 'approval.decided' THEN
-        SELECT * INTO approval FROM approval_summaries WHERE id = NEW.id;
+        SELECT * INTO approval FROM approval_summaries WHERE id = NEW.id AND run_id = run.id;
     ELSIF TG_ARGV[0] = 'run.suspended' THEN
         -- Each of a run's approvals has an event of its own.
-        run.pending_approval := (SELECT to_json(a) FROM approval_summaries a WHERE id = NEW.id);
+        run.pending_approval := (SELECT to_json(a) FROM approval_summaries a WHERE id = NEW.id AND run_id = run.id);
     ELSIF TG_ARGV[0] = 'run.waiting' THEN
         -- The other waits that open together share one, unless kept events have closed them all.
         IF NEW.id IS DISTINCT FROM (

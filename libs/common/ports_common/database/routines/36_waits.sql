@@ -217,7 +217,7 @@ BEGIN
     PERFORM enter_workspace(_workspace);
     PERFORM find_live_agent(_agent);
     FOR candidate IN
-        SELECT id, octet_length(input) + octet_length(context) AS bytes FROM run_waits w
+        SELECT id, run_id, octet_length(input) + octet_length(context) AS bytes FROM run_waits w
         WHERE status = 'pending' AND answer_scope = 'tools:serve' AND claimed_at IS NULL
           AND (expires_at > clock_timestamp() AND (cardinality(_tools) = 0 OR tool_name = ANY (_tools))) IS TRUE
           AND (SELECT agent FROM agent_runs WHERE id = w.run_id) = _agent
@@ -225,7 +225,7 @@ BEGIN
     LOOP
         UPDATE run_waits SET claimed_at = clock_timestamp(), expires_at = clock_timestamp() + (expires_at - created_at)
         WHERE id = candidate.id;
-        RETURN QUERY SELECT * FROM wait_summaries WHERE id = candidate.id;
+        RETURN QUERY SELECT * FROM wait_summaries WHERE id = candidate.id AND run_id = candidate.run_id;
         _max_bytes := _max_bytes - candidate.bytes;
         EXIT WHEN _max_bytes <= 0;
     END LOOP;

@@ -55,10 +55,10 @@ BEGIN
         RETURN NULL;
     END IF;
     IF TG_ARGV[0] = 'approval.decided' THEN
-        SELECT * INTO approval FROM approval_summaries WHERE id = NEW.id;
+        SELECT * INTO approval FROM approval_summaries WHERE id = NEW.id AND run_id = run.id;
     ELSIF TG_ARGV[0] = 'run.suspended' THEN
         -- Each of a run's approvals has an event of its own.
-        run.pending_approval := (SELECT to_json(a) FROM approval_summaries a WHERE id = NEW.id);
+        run.pending_approval := (SELECT to_json(a) FROM approval_summaries a WHERE id = NEW.id AND run_id = run.id);
     ELSIF TG_ARGV[0] = 'run.waiting' THEN
         -- The other waits that open together share one, unless kept events have closed them all.
         IF NEW.id IS DISTINCT FROM (
