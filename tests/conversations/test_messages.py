@@ -5,8 +5,9 @@ import asyncio
 import pytest
 
 from tests.support.model_server import Call, Fail, Reply
+from tests.support.receiver import Receiver
 from tests.support.runs import effects, end_user, kinds, ok, refused, steps_of
-from tests.support.unattended import items
+from tests.support.unattended import items, subscribe
 from tests.support.waiting import eventually
 
 REFUND = Call("shop__refund", {"orderId": "A1"})
@@ -132,8 +133,12 @@ async def test_a_message_withdraws_what_its_run_waits_for(api, model, shop):
     script = model.script(Reply(calls=calls), "Credit it is.")
     suspended = await api.run(script, threadId="t")
 
-    run = await api.wait(await steer(api))
+    async with Receiver() as receiver:
+        await subscribe(api.http, receiver, "approval.decided")
+        run = await api.wait(await steer(api))
+        [post] = await receiver.received()
 
+    assert post.event["data"]["approval"]["status"] == "cancelled"
     assert (run["id"], run["answer"], effects(run)) == (suspended["id"], "Credit it is.", ["not_run"] * 2)
     assert ["new message" in result for result in script.requests[1].tool_results] == [True, True, True, False]
     assert "sent a message" in refused(await api.decide(suspended, "allow"), 404, "not_found")

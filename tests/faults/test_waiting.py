@@ -12,6 +12,13 @@ ASK = Call("ask_user", {"question": "Which order?"})
 CREDIT = "Make it store credit."
 
 
+async def interrupt(rig):
+    """Wakes the run that sleeps, as if it had then lost its worker three times."""
+    await rig.sql("UPDATE agent_runs SET crashes = 3")
+    await rig.sql("UPDATE run_waits SET expires_at = now() WHERE kind = 'timer'")
+    await eventually(lambda: rig.sql("SELECT FROM agent_runs WHERE status = 'interrupted'"))
+
+
 async def test_a_message_outlives_the_worker_and_the_lost_call_is_charged_before_it(rig, api, model):
     script = model.script([Reply("Unheard.", hold=asyncio.Event()), "Credit it is."])
     run = await api.start(script, threadId="t")
@@ -62,9 +69,7 @@ async def test_a_resumed_run_asks_again_and_does_not_forget_what_may_have_run(ri
     await api.agent(tools=["ask_user", "sleep"], callerTools=[{"name": "refund"}, {"name": "ship"}])
     run = await api.run(model.script(Reply(calls=[ASK, Call("refund"), Call("ship"), Call("sleep", {"seconds": 600})])))
     await api.claim(tools=["refund"])
-    await rig.sql("UPDATE agent_runs SET crashes = 3")
-    await rig.sql("UPDATE run_waits SET expires_at = now() WHERE kind = 'timer'")
-    await eventually(lambda: rig.sql("SELECT FROM agent_runs WHERE status = 'interrupted'"))
+    await interrupt(rig)
     assert effects(await api.get(run)) == ["unknown", "not_run"]
 
     run = await api.wait(ok(await api.http.post(f"/runs/{run['id']}/resume")))
@@ -96,3 +101,16 @@ async def test_without_nats_calls_are_claimed_and_held_back_turns_start(rig, api
     ok(await api.answer((await claiming)[0], "Paid."))
 
     assert ((await api.wait(second))["answer"], len(steps_of(await api.get(first), "wait"))) == ("Two.", 1)
+
+
+async def test_a_repeat_whose_approval_closed_with_its_run_is_asked_about_again(rig, api, model, shop):
+    await api.agent(
+        tools=["shop__refund", "sleep"], approvalRules=[{"tool": "shop__refund", "oncePer": "input.orderId"}]
+    )
+    await api.run(model.script(REFUND, "Paid."))
+    run = await api.run(model.script(Reply(calls=[REFUND, Call("sleep", {"seconds": 600})])))
+    await interrupt(rig)
+
+    run = await api.wait(ok(await api.http.post(f"/runs/{run['id']}/resume")))
+
+    assert (waits_for(run)[0], len(shop.calls)) == ("repeat", 1)

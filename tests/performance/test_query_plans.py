@@ -60,7 +60,7 @@ class Session:
         self.database, self.workspace_id, self.plan_cache_mode = database, workspace_id, plan_cache_mode
         self.readings = {}
 
-    async def fetch(self, statement, *arguments):
+    async def fetch(self, statement, *arguments, share_of=None):
         return await self._connection.fetch(statement, *arguments)
 
     async def execute(self, statement, *arguments):
@@ -138,7 +138,9 @@ async def make_chat_calls(session):
     await measure("steer", turn("steer"))
     lease = "UPDATE agent_runs SET status = 'running', lease_expires_at = now() WHERE id = $1"
     await measure("set up", session.execute(lease, run.id))
-    claim = SimpleNamespace(workspace_id=workspace_id, run_id=run.id, epoch=0, config=AgentConfig(system_prompt="Hi."))
+    claim = SimpleNamespace(
+        workspace_id=workspace_id, run_id=run.id, thread_id=subject, epoch=0, config=AgentConfig(system_prompt="Hi.")
+    )
     served = replace(approval_of(), reason=None, kind="tool_result", answer_scope="tools:serve", context="{}")
     served = replace(served, changes_something=True, once_keys=[subject])
     await measure("serve", writes.suspend(session, writes.Progress(claim, 10, 1, 1, [], None), [served]))

@@ -80,7 +80,7 @@ def _messages(body):
 
 
 def _said(part):
-    return (part["inlineData"]["mimeType"], part["inlineData"]["data"]) if "inlineData" in part else part["text"]
+    return (part["inlineData"]["mime_type"], part["inlineData"]["data"]) if "inlineData" in part else part["text"]
 
 
 def _signature(earlier):

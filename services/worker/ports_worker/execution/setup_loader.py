@@ -96,12 +96,13 @@ class SetupLoader:
 def fit_to_files(
     claim: Claim, contents: Mapping[File, Contents], choices: list[RunSetup]
 ) -> tuple[list[RunSetup], Attachments]:
-    """Files are shown as the first model takes them, so a fallback that takes less is no choice."""
+    """Files are shown as the first model takes them, so a fallback that cannot take them so is no choice."""
     first = choices[0].model
     if isinstance(first, Failure) or not contents:
         return choices, NO_FILES
     media, models = first.media, [(choice, choice.model.media) for choice in choices if isinstance(choice.model, Model)]
-    able = [(choice, other) for choice, other in models if other.images >= media.images and other.pdfs >= media.pdfs]
+    needed = [file.media_type for file in contents if media.takes(file.media_type)]
+    able = [(choice, other) for choice, other in models if all(map(other.takes, needed))]
     media = replace(media, max_image_tokens=max(other.max_image_tokens for _, other in able))
     attachments = Attachments(contents, media, max_pdf_tokens=_affordable(claim, first) // 2)
     for file in claim.attachments:

@@ -106,8 +106,17 @@ async def hand_back(database: Database, progress: Progress, delay_ms: int = 0) -
 
 
 async def suspend(database: Database, progress: Progress, waits: Sequence[WaitRecord]) -> WriteResult:
-    config, statement = progress.claim.config, "SELECT * FROM suspend_run($1, $2, $3, $4)"
-    return await _alone(database, statement, progress, dump_json(waits), config.approver_scope, config.approval_ttl_ms)
+    """In a thread it waits for the workspace's lock, so it takes from that workspace's share of the pool."""
+    claim = progress.claim
+    [row] = await database.call(
+        "SELECT * FROM suspend_run($1, $2, $3, $4)",
+        dump_json(progress.request()),
+        dump_json(waits),
+        claim.config.approver_scope,
+        claim.config.approval_ttl_ms,
+        share_of=claim.workspace_id if claim.thread_id else None,
+    )
+    return _result(row)
 
 
 async def finish(database: Database, progress: Progress, ending: Finish) -> WriteResult:

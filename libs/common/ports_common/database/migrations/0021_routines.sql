@@ -917,16 +917,17 @@ BEGIN
     SELECT sha256(convert_to(key, 'UTF8')) FROM unnest(keys || gone.idempotency_key) key WHERE key IS NOT NULL;
     UPDATE once_keys k SET last_state = effect_status(e.state)
     FROM run_effects e WHERE k.run_id = _run AND e.run_id = _run AND e.call_id = k.call_id;
-    IF its_files <> '{}' THEN
-        -- Locked first, so that the next statement sees any run that was being given one of them, or being deleted.
-        PERFORM FROM files WHERE id = ANY (its_files) ORDER BY id FOR UPDATE;
-        DELETE FROM files f WHERE id = ANY (its_files) AND NOT EXISTS (SELECT FROM run_files WHERE file_id = f.id);
-    END IF;
+    -- The thread and then the files, as in admission. Each is locked first, so that the next statement sees any run that
+    -- was being admitted or deleted.
     IF gone.thread_id IS NOT NULL THEN
         PERFORM FROM threads WHERE id = thread_uuid(gone.agent, gone.subject, gone.thread_id) FOR UPDATE;
         DELETE FROM threads WHERE id = thread_uuid(gone.agent, gone.subject, gone.thread_id) AND NOT EXISTS (
             SELECT FROM agent_runs
             WHERE thread_id = gone.thread_id AND (agent = gone.agent AND subject IS NOT DISTINCT FROM gone.subject) IS TRUE);
+    END IF;
+    IF its_files <> '{}' THEN
+        PERFORM FROM files WHERE id = ANY (its_files) ORDER BY id FOR UPDATE;
+        DELETE FROM files f WHERE id = ANY (its_files) AND NOT EXISTS (SELECT FROM run_files WHERE file_id = f.id);
     END IF;
     IF EXISTS (SELECT FROM agent_runs WHERE id = gone.family_id)
        OR EXISTS (SELECT FROM agent_runs WHERE family_id = gone.family_id) THEN
@@ -1304,8 +1305,8 @@ RETURN jsonb_build_object(
 CREATE FUNCTION note_unanswered(_wait run_waits) RETURNS void LANGUAGE plpgsql SET enable_seqscan = off AS $$
 BEGIN
     UPDATE run_effects SET state = CASE WHEN _wait.claimed_at IS NULL THEN 'asked' ELSE 'in_doubt' END
-    WHERE run_id = _wait.run_id AND call_id = _wait.call_id AND (state = 'started') IS TRUE
-      AND _wait.answer_scope = 'tools:serve';
+    WHERE run_id = _wait.run_id AND call_id = _wait.call_id
+      AND (state = 'waiting' OR state = 'started' AND _wait.answer_scope = 'tools:serve') IS TRUE;
 END $$;
 
 CREATE FUNCTION close_wait(_wait uuid, _answer text, _failed boolean, _answer_hash bytea, _by text) RETURNS boolean
@@ -1671,6 +1672,10 @@ BEGIN
     END IF;
     IF TG_ARGV[0] = 'approval.decided' THEN
         SELECT * INTO approval FROM approval_summaries WHERE id = NEW.id AND run_id = run.id;
+        -- Only a message withdraws an approval without another event to tell of it.
+        IF approval.status = 'cancelled' AND (run.message_count = 0 OR run.cancel_requested OR run.finished_at IS NOT NULL) THEN
+            RETURN NULL;
+        END IF;
     ELSIF TG_ARGV[0] = 'run.suspended' THEN
         -- Each of a run's approvals has an event of its own.
         run.pending_approval := (SELECT to_json(a) FROM approval_summaries a WHERE id = NEW.id AND run_id = run.id);
@@ -1696,5 +1701,5 @@ CREATE CONSTRAINT TRIGGER run_waiting AFTER INSERT ON run_waits INITIALLY DEFERR
 FOR EACH ROW WHEN (NEW.kind IN ('question', 'tool_result', 'event')) EXECUTE FUNCTION announce_run_event('run.waiting');
 
 CREATE CONSTRAINT TRIGGER approval_decided AFTER UPDATE OF status ON run_waits INITIALLY DEFERRED
-FOR EACH ROW WHEN (NEW.kind = 'approval' AND OLD.status = 'pending' AND NEW.status IN ('allowed', 'denied', 'resolved', 'expired'))
+FOR EACH ROW WHEN (NEW.kind = 'approval' AND OLD.status = 'pending' AND NEW.status <> 'pending')
 EXECUTE FUNCTION announce_run_event('approval.decided');

@@ -59,12 +59,13 @@ RETURN jsonb_build_object(
     'output', jsonb_build_object('waitId', _wait.id, 'kind', _wait.kind, 'outcome', _wait.status,
                                  'lost', is_lost(_wait), 'answeredBy', _wait.decided_by)::text);
 
--- A served call counts as started from the moment that it can be claimed. This corrects that once its wait is over.
+-- Corrects the record of a call whose wait has closed unanswered. A served call counts as started from the moment that
+-- it can be claimed, and one that has been put to a person is not checked for repeats again.
 CREATE FUNCTION note_unanswered(_wait run_waits) RETURNS void LANGUAGE plpgsql SET enable_seqscan = off AS $$
 BEGIN
     UPDATE run_effects SET state = CASE WHEN _wait.claimed_at IS NULL THEN 'asked' ELSE 'in_doubt' END
-    WHERE run_id = _wait.run_id AND call_id = _wait.call_id AND (state = 'started') IS TRUE
-      AND _wait.answer_scope = 'tools:serve';
+    WHERE run_id = _wait.run_id AND call_id = _wait.call_id
+      AND (state = 'waiting' OR state = 'started' AND _wait.answer_scope = 'tools:serve') IS TRUE;
 END $$;
 
 -- Whether this answer was the one that closed the wait.

@@ -56,6 +56,10 @@ BEGIN
     END IF;
     IF TG_ARGV[0] = 'approval.decided' THEN
         SELECT * INTO approval FROM approval_summaries WHERE id = NEW.id AND run_id = run.id;
+        -- Only a message withdraws an approval without another event to tell of it.
+        IF approval.status = 'cancelled' AND (run.message_count = 0 OR run.cancel_requested OR run.finished_at IS NOT NULL) THEN
+            RETURN NULL;
+        END IF;
     ELSIF TG_ARGV[0] = 'run.suspended' THEN
         -- Each of a run's approvals has an event of its own.
         run.pending_approval := (SELECT to_json(a) FROM approval_summaries a WHERE id = NEW.id AND run_id = run.id);
@@ -86,5 +90,5 @@ CREATE CONSTRAINT TRIGGER run_waiting AFTER INSERT ON run_waits INITIALLY DEFERR
 FOR EACH ROW WHEN (NEW.kind IN ('question', 'tool_result', 'event')) EXECUTE FUNCTION announce_run_event('run.waiting');
 
 CREATE CONSTRAINT TRIGGER approval_decided AFTER UPDATE OF status ON run_waits INITIALLY DEFERRED
-FOR EACH ROW WHEN (NEW.kind = 'approval' AND OLD.status = 'pending' AND NEW.status IN ('allowed', 'denied', 'resolved', 'expired'))
+FOR EACH ROW WHEN (NEW.kind = 'approval' AND OLD.status = 'pending' AND NEW.status <> 'pending')
 EXECUTE FUNCTION announce_run_event('approval.decided');
