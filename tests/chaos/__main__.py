@@ -1,4 +1,7 @@
-"""`python -m tests.chaos`: runs under random faults, and then the invariant checker. Exits with 1 on a violation."""
+"""`python -m tests.chaos`: runs under random faults, and then the invariant checker.
+
+Exits with 1 on a violation, or if some kind of wait or message never occurred, as in too few runs.
+"""
 
 import argparse
 import asyncio
@@ -16,4 +19,5 @@ options = parser.parse_args()
 if min(options.runs, options.faults, options.minutes) <= 0:
     parser.error("--runs, --faults and --minutes must be positive")
 
-sys.exit(report(asyncio.run(conduct(options.seed, options.runs, options.faults, options.minutes * 60))))
+evidence = asyncio.run(conduct(options.seed, options.runs, options.faults, options.minutes * 60))
+sys.exit(report(evidence, every_kind=True))

@@ -8,8 +8,8 @@ from itertools import takewhile
 from uuid import UUID, uuid5
 
 from tests.chaos.evidence import ToolCall, Visit
+from tests.chaos.tools import GATED, IDEMPOTENT, ONCE_PER_INVOICE, READ_ONLY, REMOTE, SERVED, name_of
 
-READ_ONLY, IDEMPOTENT, GATED = "lookup", "upsert", "wire"
 TOOL_KINDS = ("tool_call", "mcp_call")
 
 
@@ -85,13 +85,21 @@ def with_earlier(evidence):
     """Each deed of a tool that is not read-only, with that tool's earlier deeds in its family or its thread."""
     circles = defaultdict(list)
     for deed in deeds(evidence):
-        if deed.tool != READ_ONLY:
+        if deed.tool not in READ_ONLY:
             circle = circles[deed.visit.thread or deed.visit.root.key, deed.tool]
             yield deed, list(circle)
             circle.append(deed)
 
 
 def repeated_effects(evidence):
+    return (finding for deed, finding in _repeated(evidence) if deed.tool not in SERVED)
+
+
+def repeated_served_effects(evidence):
+    return (finding for deed, finding in _repeated(evidence) if deed.tool in SERVED)
+
+
+def _repeated(evidence):
     threads = defaultdict(list)
     for visit in read_back(evidence):
         threads[visit.thread].append(visit)
@@ -99,11 +107,11 @@ def repeated_effects(evidence):
         # A call may act once unasked, unless it is gated, and once for each approval that a person gave it.
         for approval_id, count in Counter(arrival.approval_id for arrival in deed.arrivals).items():
             permitted = deed.allowed(approval_id) if approval_id else deed.tool != GATED
-            if not permitted or (count > 1 and deed.tool != IDEMPOTENT):
-                yield f"{deed} {count} times with the approval {approval_id}"
+            if not permitted or (count > 1 and deed.tool not in IDEMPOTENT):
+                yield deed, f"{deed} {count} times with the approval {approval_id}"
         reasons = [_repeats(deed, other, threads[deed.visit.thread]) for other in earlier]
         if not deed.grant and any(reasons):
-            yield f"{deed} unasked, {next(filter(None, reasons))}"
+            yield deed, f"{deed} unasked, {next(filter(None, reasons))}"
 
 
 def _repeats(deed, other, thread):
@@ -114,11 +122,11 @@ def _repeats(deed, other, thread):
             return f"like call {other.call_id} of the same reply"
         if same:  # the model asks again only for a call that it was told had failed
             return f"under a new key for what call {other.call_id} had done"
+        if other.reply is deed.reply and deed.tool not in REMOTE:  # a reply's caller tools are started together
+            return None
         return other.stays_unknown and f"after the unknown outcome of call {other.call_id}"
     if other.visit.root is deed.visit.root:
-        # A call that was slow to leave its worker can be overtaken by one that a person allowed as its repeat.
-        overtaken = other.grant and other.grant["repeats"] and _time(other.grant) > deed.asked_at
-        return not overtaken and f"after run {other.visit.run_id} of its family"
+        return not _overtaken(deed, other) and f"after run {other.visit.run_id} of its family"
     since = other.in_doubt_since(deed.arrived_at)
     if since and since < deed.asked_at:
         # The doubt holds up a thread until a later call has gone through. With the same arguments, a person must have
@@ -133,12 +141,32 @@ def _repeats(deed, other, thread):
     return None
 
 
+def _overtaken(deed, other):
+    """A call that was slow to arrive can be overtaken by one that a person allowed as its repeat."""
+    return other.grant and other.grant["repeats"] and _time(other.grant) > deed.asked_at
+
+
+def values_paid_twice(evidence):
+    """An `oncePer` value is paid unasked only by the first call in its workspace."""
+    paid = defaultdict(list)
+    for deed in deeds(evidence):
+        if deed.tool in ONCE_PER_INVOICE:
+            earlier = paid[deed.visit.workspace_id, deed.tool, invoice_of(deed.arguments)]
+            if not deed.grant and (other := next((one for one in earlier if not _overtaken(deed, one)), None)):
+                yield f"{deed} unasked, for the invoice that run {other.visit.run_id} had paid"
+            earlier.append(deed)
+
+
+def invoice_of(arguments):
+    return arguments["invoice"].strip().lower()
+
+
 def _done(tool, thread):
     """The steps that record calls of this tool as done, each with whether a person allowed or resolved it."""
     for visit in thread:
         statuses = _statuses(visit.run["effects"])
         for step in _own_steps(visit, *TOOL_KINDS):
-            if step["name"] == f"shop__{tool}" and statuses.get(step["callId"]) == "done":
+            if step["name"] == name_of(tool) and statuses.get(step["callId"]) == "done":
                 approvals = [approval for approval in visit.approvals if approval["callId"] == step["callId"]]
                 yield step, any(_decided(visit, approvals, decision) for decision in ("allow", "resolve"))
 
@@ -146,7 +174,7 @@ def _done(tool, thread):
 def hidden_effects(evidence):
     arrived = defaultdict(dict)
     for deed in deeds(evidence):
-        if deed.tool != READ_ONLY:
+        if deed.tool not in READ_ONLY:
             arrived[deed.visit.run_id][deed.call_id] = deed.arrived_at
             if deed.status not in ("done", "unknown"):
                 yield f"{deed}, and its effects say {deed.status or 'nothing'}"
@@ -197,7 +225,7 @@ def turns_with_past(evidence):
     """
     threads = defaultdict(list)
     for deed in deeds(evidence):
-        if deed.visit.thread and (deed.tool != READ_ONLY or deed.result):
+        if deed.visit.thread and (deed.tool not in READ_ONLY or deed.result):
             threads[deed.visit.thread].append(deed)
     for turn in evidence.visits:
         if turn.thread and turn.model_requests:
@@ -210,7 +238,7 @@ def shown(turn, deed):
     history = list(takewhile(lambda message: message.text != turn.task, messages))
     results = {message.call_id: message.text for message in history if message.role == "tool"}
     calls = [call for message in history for call in message.calls if call.id in results]
-    return [results[c.id] for c in calls if (c.name, c.arguments_object) == (f"shop__{deed.tool}", deed.arguments)]
+    return [results[c.id] for c in calls if (c.name, c.arguments_object) == (name_of(deed.tool), deed.arguments)]
 
 
 def _may_have_run(result):
@@ -223,7 +251,7 @@ def _decided(visit, approvals, decision):
     return [
         approval
         for approval in approvals
-        if approval["status"] == status and visit.decisions.get(approval["id"]) == decision
+        if approval["status"] == status and decision in visit.decisions.get(approval["id"], ())
     ]
 
 

@@ -1,12 +1,57 @@
 """All that the checker goes by: the database, the mock servers' own logs, and what each customer was told."""
 
+import asyncio
 from collections import Counter, defaultdict
+from contextlib import suppress
 from dataclasses import dataclass, field
 from datetime import datetime
 from decimal import Decimal
 from uuid import UUID
 
 import asyncpg
+
+SNAPSHOT_SECONDS = 0.5
+
+
+@dataclass
+class Event:
+    """Its `data` is its own, and is its idempotency key too."""
+
+    name: str
+    data: str
+    acknowledged_at: datetime | None = None
+
+
+@dataclass
+class Answer:
+    """One request to close a wait, or to decide an approval."""
+
+    wait_id: str
+    body: dict
+    # None if nothing that the client heard says whether this was the answer that closed it.
+    acknowledged: bool | None = None
+
+
+@dataclass
+class Message:
+    """A request with `onBusy`. Its text is its own, and is its idempotency key too."""
+
+    thread: str
+    text: str
+    on_busy: str
+    # It was sent as the model gave a run's last reply.
+    at_the_end: bool = False
+    # The run that it was answered with, each time that it was sent.
+    run_ids: list[str] = field(default_factory=list)
+    acknowledged_at: datetime | None = None
+
+
+@dataclass(frozen=True)
+class Snapshot:
+    """The rows of the active runs and of `suspended_totals` at one instant."""
+
+    runs: list[dict]
+    totals: list[dict]
 
 
 @dataclass(eq=False)
@@ -31,7 +76,8 @@ class Visit:
     asked_at: datetime | None = None
     cancelled_at: datetime | None = None
     # What the customer sent, by approval id.
-    decisions: dict[str, str] = field(default_factory=dict)
+    decisions: dict[str, set[str]] = field(default_factory=dict)
+    events: list[Event] = field(default_factory=list)
     # The run's `effects` in each answer, with the time of the request, and in its closing frame or its last poll.
     effects_heard: list[tuple[datetime, list[dict]]] = field(default_factory=list)
     closing_effects: list[dict] | None = None
@@ -46,7 +92,7 @@ class Visit:
 
 @dataclass(frozen=True)
 class ToolCall:
-    """As the tool server logged it."""
+    """As whoever carried it out logged it: the tool server, a claimer or the user."""
 
     run_id: str
     tool: str
@@ -65,7 +111,7 @@ class Evidence:
     # What the model server billed each workspace outside any run.
     query_bills: dict[UUID, Decimal]
     workspaces: list[dict]
-    # By id, each with its `steps` and `approvals`.
+    # By id, each with its `steps`, its `approvals`, its other `waits` and its `events`.
     runs: dict[str, dict]
     # 250 tokens of output at $40 a million, and a request of up to 20,000 bytes at $1.
     dearest_call_usd: Decimal = Decimal("0.03")
@@ -75,6 +121,44 @@ class Evidence:
     turned_away: Counter = field(default_factory=Counter)
     wakings: list[datetime] = field(default_factory=list)
     complaints: list[str] = field(default_factory=list)
+    answers: list[Answer] = field(default_factory=list)
+    messages: list[Message] = field(default_factory=list)
+    # Taken throughout, and last with the rest of the database.
+    snapshots: list[Snapshot] = field(default_factory=list)
+
+    def accepted(self):
+        return [(visit, self.runs[visit.run_id]) for visit in self.visits if visit.run_id in self.runs]
+
+
+def own_steps(run, *kinds):
+    return [step for step in run["steps"] if step["kind"] in kinds and not step["inherited"]]
+
+
+def replies_after(run, step):
+    return sum(reply["status"] == "ok" and reply["index"] > step["index"] for reply in own_steps(run, "model_call"))
+
+
+async def take_snapshots(admin_url, snapshots):
+    """Until it is cancelled. What a later transition would put right shows only in these."""
+    while True:
+        await asyncio.sleep(SNAPSHOT_SECONDS)
+        with suppress(OSError, asyncpg.PostgresError, asyncpg.InterfaceError):  # Postgres is among what gets broken
+            admin = await asyncpg.connect(admin_url)
+            try:
+                async with admin.transaction(isolation="repeatable_read"):
+                    snapshots.append(await _snapshot(admin))
+            finally:
+                admin.terminate()
+
+
+async def _snapshot(admin):
+    runs = await admin.fetch(
+        """
+        SELECT id, workspace_id, thread_id, status, shown_as, created_at, max_cost_usd, cost_usd, settled_usd
+        FROM agent_runs WHERE finished_at IS NULL
+        """
+    )
+    return Snapshot(list(map(dict, runs)), list(map(dict, await admin.fetch("SELECT * FROM suspended_totals"))))
 
 
 async def collect(admin_url, visits, tool_calls, query_bills):
@@ -82,7 +166,10 @@ async def collect(admin_url, visits, tool_calls, query_bills):
     try:
         async with admin.transaction(isolation="repeatable_read"):
             steps = _by_run(await admin.fetch("SELECT * FROM run_steps ORDER BY index"))
-            approvals = _by_run(await admin.fetch("SELECT * FROM run_waits"))
+            approvals = _by_run(await admin.fetch("SELECT * FROM run_waits WHERE kind = 'approval'"))
+            waits = _by_run(await admin.fetch("SELECT * FROM run_waits WHERE kind <> 'approval'"))
+            events = _by_run(await admin.fetch("SELECT * FROM run_events ORDER BY place"))
+            snapshot = await _snapshot(admin)
             runs = await admin.fetch("SELECT * FROM agent_runs")
             workspaces = await admin.fetch(
                 """
@@ -97,8 +184,9 @@ async def collect(admin_url, visits, tool_calls, query_bills):
             )
     finally:
         await admin.close()
-    runs = {str(run["id"]): {**run, "steps": steps[run["id"]], "approvals": approvals[run["id"]]} for run in runs}
-    return Evidence(visits, tool_calls, query_bills, list(map(dict, workspaces)), runs)
+    parts = {"steps": steps, "approvals": approvals, "waits": waits, "events": events}
+    runs = {str(run["id"]): {**run, **{name: rows[run["id"]] for name, rows in parts.items()}} for run in runs}
+    return Evidence(visits, tool_calls, query_bills, list(map(dict, workspaces)), runs, snapshots=[snapshot])
 
 
 def _by_run(rows):

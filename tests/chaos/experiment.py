@@ -6,7 +6,7 @@ import time
 from contextlib import suppress
 
 from tests.chaos import faults
-from tests.chaos.evidence import collect
+from tests.chaos.evidence import collect, take_snapshots
 from tests.chaos.workload import Workload
 from tests.support.cluster import Cluster
 from tests.support.model_server import ModelServer
@@ -28,9 +28,15 @@ async def conduct(seed, run_count, fault_count, seconds):
         async with Cluster(None, SERVICES, slots=slots, env=ENV) as cluster:
             workload, saboteur = Workload(cluster, model, shop), faults.Saboteur(cluster, model)
             customers = await workload.prepare(run_count, chance)
-            with suppress(TimeoutError):
-                async with asyncio.timeout(seconds):
-                    await _interleave(customers, schedule, saboteur, began)
+            snapshots = []
+            async with asyncio.TaskGroup() as group:
+                serving = group.create_task(workload.serve_tools())
+                watching = group.create_task(take_snapshots(cluster.urls.admin, snapshots))
+                with suppress(TimeoutError):
+                    async with asyncio.timeout(seconds):
+                        await _interleave(customers, schedule, saboteur, began)
+                serving.cancel()
+                watching.cancel()
             await saboteur.mend()
             evidence = await collect(cluster.urls.admin, workload.visits, workload.shop.calls, workload.query_bills())
             try:
@@ -38,6 +44,8 @@ async def conduct(seed, run_count, fault_count, seconds):
                     evidence.listed_as_unknown = await workload.audit()
             except TimeoutError:
                 workload.complaints.append("the runs could not be read back in time")
+            evidence.answers, evidence.messages = workload.answers, workload.messages
+            evidence.snapshots[:0] = snapshots
             evidence.wakings, evidence.turned_away = saboteur.wakings, model.turned_away
             evidence.complaints = [*model.rejections, *workload.complaints, *saboteur.complaints()]
             if unfinished := sum(not customer.finished for customer in workload.customers):

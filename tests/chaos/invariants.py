@@ -3,7 +3,10 @@
 from collections import Counter, defaultdict
 from datetime import timedelta
 
-from tests.chaos.effects import READ_ONLY, TOOL_KINDS, forgetful_threads, hidden_effects, key_of, repeated_effects
+from tests.chaos import effects, messages, waits
+from tests.chaos.effects import TOOL_KINDS, key_of
+from tests.chaos.evidence import own_steps
+from tests.chaos.tools import BUILT_IN, READ_ONLY
 
 ACTIVE = ("queued", "running", "suspended")
 # A request that a worker was just sending when it froze goes out when it wakes. No lease can prevent that.
@@ -14,8 +17,11 @@ def lost_runs(evidence):
     for visit in evidence.visits:
         run = evidence.runs.get(visit.run_id, {})
         out_of_money = run.get("error_code") == "spend_cap_exceeded" and run["wanted_usd"]
-        if visit.run_id and run.get("status") in (None, "failed", *ACTIVE) and not out_of_money:
+        held_back = run.get("shown_as") == "queued"  # which `stuck_turns` counts
+        if visit.run_id and run.get("status") in (None, "failed", *ACTIVE) and not (out_of_money or held_back):
             yield f"run {visit.run_id} was accepted and is {run.get('status', 'missing')}"
+        if run.get("status") == "cancelled" and not (visit.cancelled_at or messages.was_interrupted(visit, evidence)):
+            yield f"run {visit.run_id} was cancelled, which nobody asked for"
 
 
 def stray_runs(evidence):
@@ -36,7 +42,7 @@ def repeated_steps(evidence):
                 turn += step["kind"] == "model_call" and step["status"] == "ok"
         for turn, extra in (Counter(request.turn for request in root.model_requests) - accounted).items():
             yield f"run {root.run_id} and its forks asked the model for turn {turn} {extra} more times than recorded"
-    for visit, run in _accepted(evidence):
+    for visit, run in evidence.accepted():
         for call_id, count in Counter(step["call_id"] for step in _results(run)).items():
             if count > 1:
                 yield f"run {visit.run_id} has {count} results for call {call_id}"
@@ -57,20 +63,21 @@ def unrecorded_effects(evidence):
         for step in tried:
             if (
                 step["status"] == "ok"
+                and step["name"] not in BUILT_IN
                 and step["call_id"] not in resolved
                 and (run_id, _key(run_id, step)) not in called
             ):
                 yield f"run {run_id} recorded a success for call {step['call_id']}, which was never made"
     for (run_id, key), tool in called.items():
-        if tool != READ_ONLY and (run_id, key) not in on_record:
+        if tool not in READ_ONLY and (run_id, key) not in on_record:
             yield f"run {run_id} called {tool} and has no record of it"
 
 
 def gaps(evidence):
-    for visit, run in _accepted(evidence):
+    for visit, run in evidence.accepted():
         if [step["index"] for step in run["steps"]] != list(range(run["next_index"])):
             yield f"the steps of run {visit.run_id} are not numbered from 0 to {run['next_index'] - 1}"
-        framed = [step["index"] for step in run["steps"] if step["kind"] in ("model_call", *TOOL_KINDS)]
+        framed = [step["index"] for step in run["steps"] if step["kind"] in ("model_call", "message", *TOOL_KINDS)]
         if visit.event_ids not in (None, framed):
             yield f"the stream of run {visit.run_id} gave {visit.event_ids} for {framed}"
 
@@ -80,7 +87,7 @@ def misdecided_approvals(evidence):
         decided = Counter(
             approval["call_id"] for approval in run["approvals"] if approval["status"] not in ("pending", "cancelled")
         )
-        if decided != Counter(step["call_id"] for step in _own_steps(run, "approval")):
+        if decided != Counter(step["call_id"] for step in own_steps(run, "approval")):
             yield f"the approvals of run {run_id} do not match its approval steps"
 
 
@@ -91,7 +98,7 @@ def overspend(evidence):
         bill, charged = sum(request.cost for request in root.model_requests), sum(run["cost_usd"] for run in family)
         if bill > charged:
             yield f"run {root.run_id} and its forks were billed ${bill} and charged ${charged}"
-    for visit, run in _accepted(evidence):
+    for visit, run in evidence.accepted():
         if run["cost_usd"] > run["max_cost_usd"]:
             yield f"run {visit.run_id} was charged ${run['cost_usd']} of ${run['max_cost_usd']}"
     for workspace in evidence.workspaces:
@@ -110,7 +117,7 @@ def overcharges(evidence):
         seen_to_end = [step for step in paid if step["name"] != "worker_lost" and step["status"] != "cancelled"]
         if len(seen_to_end) > len(billed):
             yield f"run {root.run_id} and its forks paid for {len(seen_to_end)} calls, and {len(billed)} were billed"
-    for visit, run in _accepted(evidence):
+    for visit, run in evidence.accepted():
         if run["cost_usd"] > (recorded := sum(step["cost_usd"] for step in run["steps"])):
             yield f"run {visit.run_id} was charged ${run['cost_usd']}, and its steps cost ${recorded}"
         for step in run["steps"]:
@@ -131,12 +138,23 @@ CHECKS = (
     lost_runs,
     stray_runs,
     repeated_steps,
-    repeated_effects,
+    effects.repeated_effects,
+    effects.repeated_served_effects,
+    effects.values_paid_twice,
     unrecorded_effects,
-    hidden_effects,
-    forgetful_threads,
+    effects.hidden_effects,
+    effects.forgetful_threads,
     gaps,
     misdecided_approvals,
+    waits.misanswered_waits,
+    waits.waits_left_open,
+    waits.lost_events,
+    waits.doubled_events,
+    messages.lost_messages,
+    messages.doubled_messages,
+    messages.stuck_turns,
+    messages.early_turns,
+    waits.miscounted_suspensions,
     overspend,
     overcharges,
     errors,
@@ -145,10 +163,6 @@ CHECKS = (
 
 def check(evidence):
     return {invariant.__name__.replace("_", " "): list(invariant(evidence)) for invariant in CHECKS}
-
-
-def _accepted(evidence):
-    return [(visit, evidence.runs[visit.run_id]) for visit in evidence.visits if visit.run_id in evidence.runs]
 
 
 def _bills(evidence):
@@ -161,17 +175,13 @@ def _bills(evidence):
 def _families(evidence):
     """The runs of each family, by the visit that began it."""
     families = defaultdict(list)
-    for visit, run in _accepted(evidence):
+    for visit, run in evidence.accepted():
         families[visit.root].append(run)
     return families
 
 
-def _own_steps(run, *kinds):
-    return [step for step in run["steps"] if step["kind"] in kinds and not step["inherited"]]
-
-
 def _results(run):
-    return _own_steps(run, *TOOL_KINDS)
+    return own_steps(run, *TOOL_KINDS)
 
 
 def _key(run_id, step_or_approval):

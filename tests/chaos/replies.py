@@ -3,30 +3,47 @@
 from dataclasses import replace
 from functools import partial
 
-from tests.chaos.shop import TOOLS
+from tests.chaos.tools import EVENTS, name_of
 from tests.support.model_server import Call, Fail, Reply
 
 FLAKY_SHARE = 0.12
 # High enough that an idempotent call often fails until a person is asked.
 FLAKINESS = 0.7
+WORKERS_TOOLS = {"lookup": 3, "upsert": 3, "refund": 3, "wire": 1}
+WAITING_TOOLS = {
+    "ask_user": 3,
+    "wait_for_event": 5,
+    "sleep": 2,
+    "stock": 1,
+    "reserve": 1,
+    "ship": 3,
+    "locate": 1,
+    "sign": 2,
+}
+# Of the replies that call tools.
+WAITING_SHARE = 0.4
 
 
-def new_call(chance, tool):
-    """Its order number is its own, so two calls are identical only where that is meant."""
+def new_call(chance, tool, **more):
+    """Its order number, or a number in it, is its own, so two calls are identical only where that is meant."""
+    match tool:
+        case "ask_user":
+            return Call(tool, {"question": f"Is it order {chance.getrandbits(48):x}?"})
+        case "wait_for_event":
+            return Call(tool, {"name": chance.choice(EVENTS), "timeoutSeconds": round(chance.uniform(1, 4), 6)})
+        case "sleep":
+            return Call(tool, {"seconds": round(chance.uniform(0, 1.5), 6)})
     arguments = {
         "order": f"{chance.getrandbits(48):x}",
         "seconds": round(chance.uniform(0, 0.6), 2),
         "flaky": FLAKINESS if chance.random() < FLAKY_SHARE else 0,
     }
-    return Call(f"shop__{tool}", arguments)
+    return Call(name_of(tool), arguments | more)
 
 
 def new_script(model, chance, *, wanted=None, forked=False):
     """`wanted` is a call to make among the others. A script that is `forked` may give its forks a call of their own."""
-    turns = [
-        [new_call(chance, tool) for tool in chance.choices(TOOLS, (3, 3, 3, 1), k=chance.randint(1, 2))]
-        for _ in range(chance.randint(0, 2 if wanted or forked else 3))
-    ]
+    turns = [_new_calls(chance) for _ in range(chance.randint(0, 2 if wanted or forked else 3))]
     if wanted:
         turns.insert(chance.randint(0, len(turns)), [wanted])
     for calls in turns:
@@ -37,6 +54,20 @@ def new_script(model, chance, *, wanted=None, forked=False):
         # The source answers here. Whoever asks again is given a refund to make, for which forks then race.
         entries.append([*_attempts(chance, []), _attempts(chance, [new_call(chance, "refund")])[-1]])
     return model.script(*entries, _attempts(chance, []))
+
+
+def rushing_script(model, chance, tool, invoice):
+    """It pays at once, so that the runs which are given one invoice meet at its `oncePer` rule."""
+    call = new_call(chance, tool, invoice=chance.choice((invoice, invoice.upper(), f" {invoice}")))
+    return model.script(Reply("Some words.", [call]), _attempts(chance, []))
+
+
+def _new_calls(chance):
+    tools = chance.choices(list(WORKERS_TOOLS), WORKERS_TOOLS.values(), k=chance.randint(1, 2))
+    if chance.random() < WAITING_SHARE:
+        tools[1:] = chance.choices(list(WAITING_TOOLS), WAITING_TOOLS.values(), k=chance.randint(1, 3))
+        chance.shuffle(tools)
+    return [new_call(chance, tool) for tool in tools]
 
 
 def _attempts(chance, calls):

@@ -3,8 +3,10 @@
 from collections import Counter
 from datetime import datetime, timedelta
 
-from tests.chaos.effects import IDEMPOTENT, READ_ONLY, deeds, read_back, turns_with_past, with_earlier
+from tests.chaos.effects import deeds, read_back, turns_with_past, with_earlier
 from tests.chaos.invariants import check, late_calls, sent_on_waking
+from tests.chaos.kinds import kinds
+from tests.chaos.tools import BUILT_IN, IDEMPOTENT, READ_ONLY, name_of
 
 EXAMPLES_SHOWN = 5
 REASONS = {"review": "review", "outcome_unknown": "an unknown outcome", "repeat": "a repeat"}
@@ -12,7 +14,8 @@ REASONS = {"review": "review", "outcome_unknown": "an unknown outcome", "repeat"
 
 def activity(evidence):
     """What the faults and the customers brought about. Zeros here would make the checks' zeros worth little."""
-    return _runs(evidence) | _forks(evidence) | _threads(evidence) | _calls(evidence) | _approvals(evidence)
+    parts = (_runs, _forks, _threads, _calls, _approvals, kinds)
+    return {name: count for part in parts for name, count in part(evidence).items()}
 
 
 def _runs(evidence):
@@ -72,8 +75,9 @@ def _threads(evidence):
 def _calls(evidence):
     made, visits = deeds(evidence), read_back(evidence)
     answers = Counter(call.answer for call in evidence.tool_calls)
+    harmless = {*map(name_of, READ_ONLY), *BUILT_IN}
     replies = [
-        [call["input"]["order"] for call in step["output"].get("toolCalls", ()) if READ_ONLY not in call["name"]]
+        [call["input"]["order"] for call in step["output"].get("toolCalls", ()) if call["name"] not in harmless]
         for visit in visits
         for step in visit.run["steps"]
         if step["kind"] == "model_call" and not step["inherited"]
@@ -83,8 +87,8 @@ def _calls(evidence):
     return {
         "tool calls": len(evidence.tool_calls),
         "  dropped after acting": answers["dropped"],
-        "  answered -32603 after acting": answers["error"],
-        "  repeatable and repeated": sum(len(one.arrivals) - 1 for one in made if one.tool in (READ_ONLY, IDEMPOTENT)),
+        "  answered with an error after acting": answers["error"],
+        "  repeatable and repeated": sum(len(one.arrivals) - 1 for one in made if one.tool in READ_ONLY + IDEMPOTENT),
         "  sent late by a waking worker": sum(sent_on_waking(call, evidence) for call in late_calls(evidence)),
         "  under way at a cancel": sum(_spans(call, one.visit.cancelled_at) for one in made for call in one.arrivals),
         "identical calls in one reply": sum(len(orders) - len(set(orders)) for orders in replies),
@@ -115,14 +119,16 @@ def _spans(call, moment):
     return bool(moment) and timedelta(0) <= moment - call.arrived_at <= timedelta(seconds=call.arguments["seconds"])
 
 
-def report(evidence):
-    """Print the summary, and return the exit code."""
+def report(evidence, *, every_kind=False):
+    """Print the summary, and return the exit code. With `every_kind`, a kind of wait or message must have occurred."""
     findings = check(evidence)
+    if every_kind:
+        findings["kinds that never occurred"] = [name.strip() for name, count in kinds(evidence).items() if not count]
     for name, count in activity(evidence).items():
-        print(f"{name:36}{count:6}")
+        print(f"{name:44}{count:6}")
     print()
     for name, violations in findings.items():
-        print(f"{name:36}{len(violations):6}", *violations[:EXAMPLES_SHOWN], sep="\n    ")
+        print(f"{name:44}{len(violations):6}", *violations[:EXAMPLES_SHOWN], sep="\n    ")
     failed = any(findings.values())
     print("\nFAILED" if failed else "\nEvery invariant holds.")
     return int(failed)

@@ -6,9 +6,9 @@ from collections import Counter, defaultdict
 from datetime import UTC, datetime
 
 from tests.chaos.evidence import ToolCall
+from tests.chaos.tools import REMOTE
 from tests.support.tool_server import DROP, RpcError
 
-TOOLS = ("lookup", "upsert", "refund", "wire")
 ANSWERS = {"ok": {"ok": True}, "dropped": DROP, "error": RpcError(-32603, "Internal error")}
 
 
@@ -18,18 +18,22 @@ class Shop:
         # By run id, set once a call of that run has arrived.
         self.called = defaultdict(asyncio.Event)
         self._calls_for_order = Counter()
-        for name in TOOLS:
+        for name in REMOTE:
             server.add_tool(name, self._serve)
 
     async def _serve(self, call):
-        context, arguments, order = call.context, call.arguments, call.arguments["order"]
+        return ANSWERS[await self.carry_out(call.name, call.arguments, call.context)]
+
+    async def carry_out(self, tool, arguments, context):
+        """Returns how the call is to be answered: "ok", "dropped" or "error"."""
+        order = arguments["order"]
         self._calls_for_order[order] += 1
         chance = random.Random(f"{order} {self._calls_for_order[order]}")
         answer = chance.choice(("dropped", "error")) if chance.random() < arguments["flaky"] else "ok"
         run_id, approval_id = context["runId"], context["approval"] and context["approval"]["id"]
         self.calls.append(
-            ToolCall(run_id, call.name, arguments, context["idempotencyKey"], approval_id, datetime.now(UTC), answer)
+            ToolCall(run_id, tool, arguments, context["idempotencyKey"], approval_id, datetime.now(UTC), answer)
         )
         self.called[run_id].set()
         await asyncio.sleep(arguments["seconds"])
-        return ANSWERS[answer]
+        return answer

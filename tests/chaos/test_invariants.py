@@ -7,10 +7,11 @@ from uuid import uuid4
 
 import pytest
 
-from tests.chaos.evidence import Visit
+from tests.chaos.evidence import Answer, Visit
 from tests.chaos.invariants import CHECKS, check
 from tests.chaos.report import report
 from tests.chaos.staging import WORKSPACE, Stage
+from tests.support.model_server import Message
 
 MINUTE = timedelta(minutes=1)
 
@@ -39,6 +40,7 @@ BREAKAGES = {
         lambda w: w.run.update(status="running"),
         lambda w: w.run.update(status="failed", error_code="model_unavailable"),
         lambda w: w.run.update(status="failed", error_code="spend_cap_exceeded", wanted_usd=None),
+        lambda w: w.run.update(status="cancelled"),
         lambda w: w.evidence.visits.append(Visit("other", WORKSPACE, [], str(uuid4()))),
     ],
     "stray runs": [lambda w: setattr(w.visit, "run_id", None)],
@@ -72,7 +74,17 @@ BREAKAGES = {
         lambda w: w.visit.event_ids.remove(2),
         lambda w: w.visit.event_ids.append(5),
     ],
-    "misdecided approvals": [lambda w: w.run["approvals"].append({**w.run["approvals"][0], "id": uuid4()})],
+    "misdecided approvals": [
+        lambda w: w.run["approvals"].append({**w.run["approvals"][0], "id": uuid4(), "status": "expired"})
+    ],
+    "misanswered waits": [
+        lambda w: w.run["approvals"][0].update(status="denied"),
+        lambda w: w.run["approvals"][0].update(actor="another"),
+        lambda w: w.evidence.answers.clear(),
+        lambda w: w.evidence.answers.append(
+            Answer(w.run["approvals"][0]["id"], {"decision": "allow", "actor": "b"}, True)
+        ),
+    ],
     "overspend": [
         lambda w: w.run.update(cost_usd=2),
         lambda w: w.run.update(max_cost_usd=2),
@@ -113,8 +125,14 @@ def test_a_call_under_a_key_that_the_run_does_not_know_is_unrecorded_and_hidden(
     assert broken(world.evidence) == ["unrecorded effects", "hidden effects"]
 
 
-def pay(run, order="A", *, asked=False):
-    [call] = run.ask(("refund", order))
+def test_a_kind_of_wait_or_message_that_never_occurred_fails_the_run(world, capsys):
+    assert report(world.evidence, every_kind=True) == 1
+    missing = capsys.readouterr().out.partition("kinds that never occurred")[2]
+    assert ("questions answered" in missing, "approvals decided" in missing) == (True, False)
+
+
+def pay(run, order="A", *, asked=False, tool="refund"):
+    [call] = run.ask((tool, order))
     run.make(call, asked and run.decide(call, "repeat", "allow"))
     return run.end()
 
@@ -203,7 +221,9 @@ def a_turn_pays_what_a_person_has_since_let_through(stage, sound):
 
 def a_slow_turn_pays_what_a_later_one_has(stage, sound):
     slow = stage.start("t")
+    question = slow.wait("ask_user", question="Which?")
     pay(stage.start("t"))
+    slow.close(question)
     pay(slow, asked=sound)
 
 
@@ -245,6 +265,275 @@ def a_turn_is_told_that_a_payment_was_not_run(stage, sound):
     stage.start("t", shown=[lost], result="It may have taken effect." if sound else "This call was not run.").end()
 
 
+def an_abandoned_call_is_served_again(stage, sound):
+    run = stage.start()
+    [call] = run.ask(("ship", "A"))
+    run.arrive(call, answer="dropped")
+    run.make(call, sound and run.decide(call, "outcome_unknown", "allow"))
+    run.end()
+
+
+def a_served_call_follows_one_of_unknown_outcome(stage, sound):
+    """Those of one reply are started together, before any outcome is known."""
+    run = stage.start()
+    first, *second = run.ask(("ship", "A"), *([("ship", "B")] if sound else []))
+    run.arrive(first, answer="error")
+    run.record(first, "unknown")
+    run.make(*(second or run.ask(("ship", "B"))))
+    run.end()
+
+
+def two_runs_pay_one_invoice(stage, sound):
+    pay(stage.start(), {"order": "A", "invoice": "inv-1"}, tool="pay")
+    pay(stage.start(), {"order": "B", "invoice": " INV-1"}, tool="pay", asked=sound)
+
+
+def a_run_pays_an_invoice_after_a_person_has(stage, sound):
+    pay(stage.start(), {"order": "A", "invoice": "inv-1"}, tool="payout", asked=True)
+    pay(stage.start(), {"order": "B", "invoice": "inv-2" if sound else "inv-1"}, tool="payout")
+
+
+def asked_and_answered(stage, answer="Yes."):
+    run = stage.start()
+    run.close(wait := run.wait("ask_user", question="Which?"), answer)
+    return run, wait
+
+
+def two_answers_race(stage, sound):
+    run, wait = asked_and_answered(stage)
+    run.answer(wait, "Yes.", True)
+    run.answer(wait, "No.", not sound)
+    run.end()
+
+
+def an_answer_is_sent_again(stage, sound):
+    run, wait = asked_and_answered(stage)
+    run.answer(wait, "Yes.", True)
+    run.answer(wait, "Yes.", sound)
+    run.end()
+
+
+def a_wait_has_an_answer_that_nobody_sent(stage, sound):
+    run, wait = asked_and_answered(stage)
+    run.answer(wait, "Yes." if sound else "No.", None)
+    run.end()
+
+
+def an_acknowledged_answer_is_dropped(stage, sound):
+    run = stage.start()
+    wait = run.wait("ask_user", question="Which?")
+    run.answer(wait, "Yes.", True)
+    wait["expires_at"] = stage.now()
+    run.close(wait, "Yes." if sound else None)
+    run.end()
+
+
+def a_wait_closes_twice(stage, sound):
+    run, wait = asked_and_answered(stage)
+    run.answer(wait, "Yes.", True)
+    if not sound:
+        run.row["steps"].append(run.row["steps"][1] | {"index": 3})
+        run.row["next_index"] += 1
+    run.end()
+
+
+def the_model_gets_an_answer_as_another_calls_result(stage, sound):
+    run, wait = asked_and_answered(stage)
+    run.answer(wait, "Yes.", True)
+    if not sound:
+        run.messages[-1] = replace(run.messages[-1], call_id="another")
+    run.end()
+
+
+def a_timer_rings_early(stage, sound):
+    run = stage.start()
+    run.close(run.wait("sleep", seconds=1 if sound else 2))
+    run.end()
+
+
+def a_timer_has_a_result_without_ringing(stage, sound):
+    run = stage.start()
+    run.close(run.wait("sleep", seconds=1))
+    if not sound:
+        run.row["waits"].clear()
+    run.end()
+
+
+def an_ending_leaves_a_question_open(stage, sound):
+    run = stage.start()
+    wait = run.wait("ask_user", question="Which?")
+    if sound:
+        wait.update(status="cancelled", decided_at=stage.now())
+    run.end("cancelled")
+
+
+def wait_for_payment(run):
+    return run.wait("wait_for_event", name="paid", timeoutSeconds=1)
+
+
+def an_event_vanishes(stage, sound):
+    run = stage.start()
+    run.post("paid", kept=sound)
+    run.end()
+
+
+def an_early_event_is_passed_over(stage, sound):
+    run = stage.start()
+    run.post("packed" if sound else "paid", kept=True)
+    run.close(wait_for_payment(run))
+    run.end()
+
+
+def an_event_closes_a_wait_for_another(stage, sound):
+    run = stage.start()
+    run.close(wait_for_payment(run), run.post("paid" if sound else "packed", kept=False).data)
+    run.end()
+
+
+def the_model_is_not_given_an_event(stage, sound):
+    run = stage.start()
+    run.close(wait_for_payment(run), run.post("paid", kept=False).data)
+    if not sound:
+        run.messages[-1] = replace(run.messages[-1], text="null")
+    run.end()
+
+
+def an_event_closes_two_waits(stage, sound):
+    run = stage.start()
+    first = run.post("paid", kept=False)
+    run.close(wait_for_payment(run), first.data)
+    run.close(wait_for_payment(run), (run.post("paid", kept=False) if sound else first).data)
+    run.end("cancelled")
+
+
+def a_refused_event_is_kept(stage, sound):
+    run = stage.start()
+    run.post("paid", kept=not sound).acknowledged_at = None
+    run.end()
+
+
+def the_model_is_given_an_event_twice(stage, sound):
+    run = stage.start()
+    run.close(wait_for_payment(run), run.post("paid", kept=False).data)
+    run.messages += [] if sound else run.messages[-1:]
+    run.end()
+
+
+def a_message_leaves_no_step(stage, sound):
+    run = stage.start("t")
+    if sound:
+        run.steer("Stop.")
+    else:
+        stage.say(run, "steer", "Stop.")
+    run.end()
+
+
+def a_message_is_logged_and_not_sent_to_the_model(stage, sound):
+    run = stage.start("t")
+    run.steer("Stop.")
+    if not sound:
+        run.messages.pop()
+    run.end()
+
+
+def an_ending_overtakes_a_message(stage, sound):
+    run = stage.start("t").end()
+    run.steer("Stop.")
+    if sound:
+        run.end()
+
+
+def out_of_budget(stage, next_task):
+    run = stage.start("t")
+    run.steer("Stop.")
+    run.end("budget_exceeded")
+    run.row["continued_in"] = stage.start("t", task=next_task).end().visit.run_id
+    return run
+
+
+def a_message_is_not_carried_over(stage, sound):
+    out_of_budget(stage, "Stop." if sound else "Other words.")
+
+
+def a_cancelled_turn_takes_its_message_along(stage, sound):
+    run = stage.start("t")
+    run.steer("Stop.")
+    run.end("cancelled")
+    stage.start("t", said=["Stop."] if sound else []).end()
+
+
+def a_message_is_logged_twice(stage, sound):
+    run = stage.start("t")
+    run.steer("Stop.")
+    run.steer("Go on." if sound else "Stop.")
+    run.messages.pop()
+    run.end("cancelled")
+
+
+def a_message_is_both_read_and_carried_over(stage, sound):
+    run = out_of_budget(stage, "Stop.")
+    if not sound:
+        run.ask()
+
+
+def a_retried_message_starts_another_run(stage, sound):
+    run = stage.start("t", task="Stop.")
+    message = stage.say(run, "enqueue", "Stop.")
+    run.end()
+    message.run_ids.append((run if sound else stage.start().end()).visit.run_id)
+
+
+def a_later_turn_is_shown_a_message_twice(stage, sound):
+    out_of_budget(stage, "Stop.")
+    later = stage.start("t", said=["Stop."])
+    later.messages += [] if sound else [Message("user", "Stop.")]
+    later.end()
+
+
+def a_retried_interrupt_cancels_its_own_run(stage, sound):
+    first = stage.start("t").end("cancelled")
+    second = stage.start("t", task="Stop.")
+    stage.say(second, "interrupt", "Stop.")
+    second.end("succeeded" if sound else "cancelled")
+    first.visit.cancelled_at = second.visit.cancelled_at = None
+
+
+def a_turn_stays_held_back(stage, sound):
+    first, held = stage.start("t"), stage.start("t").hold_back()
+    first.end()
+    if sound:
+        held.let_start().end()
+
+
+def a_turn_is_held_back_behind_one_that_waits(stage, sound):
+    first, held = stage.start("t"), stage.start("t").hold_back()
+    first.row.update(status="suspended", shown_as="running" if sound else None)
+    stage.snapshot()
+    first.end()
+    held.let_start().end()
+
+
+def a_turn_starts_beside_an_earlier_one(stage, sound):
+    first, held = stage.start("t"), stage.start("t").hold_back()
+    wait = first.wait("ask_user", question="Which?") if sound else first.wait("sleep", seconds=1)
+    held.let_start().end()
+    wait.update(status="cancelled", decided_at=stage.now())
+    first.end("cancelled")
+
+
+def a_suspension_is_not_counted(stage, sound):
+    run = stage.start()
+    run.row["status"] = "suspended"
+    stage.snapshot().totals[0]["runs"] = int(sound)
+    run.end()
+
+
+def a_hold_outlasts_its_suspension(stage, sound):
+    stage.start().end()
+    totals = stage.snapshot().totals
+    totals += [{"workspace_id": WORKSPACE, "runs": runs, "held_usd": usd} for runs, usd in ((1, 4), (-1, -4 * sound))]
+
+
 # Each is told twice: as it should go, and with one thing wrong.
 STORIES = {
     "repeated effects": [
@@ -267,6 +556,43 @@ STORIES = {
         a_turn_is_shown_one_payment_of_two,
         a_turn_is_told_that_a_payment_was_not_run,
     ],
+    "lost runs": [a_retried_interrupt_cancels_its_own_run],
+    "repeated served effects": [an_abandoned_call_is_served_again, a_served_call_follows_one_of_unknown_outcome],
+    "values paid twice": [two_runs_pay_one_invoice, a_run_pays_an_invoice_after_a_person_has],
+    "misanswered waits": [
+        two_answers_race,
+        an_answer_is_sent_again,
+        a_wait_has_an_answer_that_nobody_sent,
+        an_acknowledged_answer_is_dropped,
+        a_wait_closes_twice,
+        the_model_gets_an_answer_as_another_calls_result,
+        a_timer_rings_early,
+        a_timer_has_a_result_without_ringing,
+    ],
+    "waits left open": [an_ending_leaves_a_question_open],
+    "lost events": [
+        an_event_vanishes,
+        an_early_event_is_passed_over,
+        an_event_closes_a_wait_for_another,
+        the_model_is_not_given_an_event,
+    ],
+    "doubled events": [an_event_closes_two_waits, a_refused_event_is_kept, the_model_is_given_an_event_twice],
+    "lost messages": [
+        a_message_leaves_no_step,
+        a_message_is_logged_and_not_sent_to_the_model,
+        an_ending_overtakes_a_message,
+        a_message_is_not_carried_over,
+        a_cancelled_turn_takes_its_message_along,
+    ],
+    "doubled messages": [
+        a_message_is_logged_twice,
+        a_message_is_both_read_and_carried_over,
+        a_retried_message_starts_another_run,
+        a_later_turn_is_shown_a_message_twice,
+    ],
+    "stuck turns": [a_turn_stays_held_back, a_turn_is_held_back_behind_one_that_waits],
+    "early turns": [a_turn_starts_beside_an_earlier_one],
+    "miscounted suspensions": [a_suspension_is_not_counted, a_hold_outlasts_its_suspension],
 }
 
 

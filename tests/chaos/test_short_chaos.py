@@ -16,7 +16,7 @@ MUST_HAPPEN = (
     "  while an earlier one waited",
     "  earlier calls they had to show",
     "  dropped after acting",
-    "  answered -32603 after acting",
+    "  answered with an error after acting",
     "identical calls in one reply",
     "runs with an unknown outcome",
     "approvals for review",
