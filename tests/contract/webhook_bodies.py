@@ -24,6 +24,8 @@ async def webhook_bodies(cluster, model):
         await api.document("refunds.md", "Refunds take a week.")
         run = await api.run(model.script(Call("kb_search", {"query": "refunds"}), "A week [1]."), subject="ann")
         await api.approve(run, actor="Bo", note="Fine.")
+        await api.agent("asking", tools=["ask_user"])
+        await api.run(model.script(Call("ask_user", {"question": "Which order?"})), "asking")
         schedule = {"agent": "helper", "input": "Hello.", "cron": "@yearly", "subject": "ann"}
         ok(await capped.http.put("/schedules/refused", json=schedule))
         async with cluster.database.workspace(capped.id) as connection:

@@ -139,6 +139,9 @@ async def test_a_file_is_its_subjects_alone_and_is_erased_with_them(api, stack, 
     refused(
         await ann.http.post("/files", files={"file": ("a.txt", b"a")}, data={"subject": "bob"}), 403, "missing_scope"
     )
+    refused(
+        await api.http.post("/files", files={"file": ("a.txt", b"a")}, data={"subject": ""}), 422, "invalid_request"
+    )
     headers = (await ann.http.get(f"/files/{own}")).headers
     assert headers["content-type"] == "application/octet-stream"
     assert headers["content-disposition"] == "attachment; filename*=UTF-8''%C3%A9%3B.html"

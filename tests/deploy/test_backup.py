@@ -207,6 +207,7 @@ async def test_a_run_suspended_at_the_backup_finishes_on_another_server(ports, c
         in_doubt = await api.get(suspended)
         assert {field for field in suspended if in_doubt[field] != suspended[field]} == {
             "pendingApproval",
+            "waits",
             "effects",
             "restoredAt",
         }

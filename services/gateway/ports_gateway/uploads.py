@@ -19,8 +19,13 @@ class Upload:
     data: bytes
     name: str
     media_type: str | None
-    # The form's other fields, less the empty ones.
-    fields: dict[str, str]
+    # The form's other fields.
+    given: dict[str, str]
+
+    @property
+    def fields(self) -> dict[str, str]:
+        """Less the empty ones, which a browser's form sends for what was not filled in."""
+        return {name: value for name, value in self.given.items() if value}
 
 
 def media_type_of(request: Request) -> str:
@@ -41,5 +46,5 @@ async def read_upload(request: Request, shape: type[InputShape] = InputShape) ->
                 raise unknown("field", name, known)
             if len(form.getlist(name)) > 1 or (form[name] and name in request.query_params):
                 raise repeated(name)
-        fields = {name: value for name, value in form.items() if isinstance(value, str) and value}
+        fields = {name: value for name, value in form.items() if isinstance(value, str)}
         return Upload(await file.read(), clean_text(file.filename or ""), file.content_type, fields)

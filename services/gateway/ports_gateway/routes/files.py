@@ -44,7 +44,8 @@ async def upload_file(access: CanRun, request: Request) -> File:
     """Store an image, a PDF or a file of text, for `attachments`. It goes with its runs, or in a day if none."""
     if not (upload := await read_upload(request, FileDetails)):
         raise Refusal("invalid_request", "Send a multipart form with the file in a part named `file`.")
-    subject, token = FileDetails.parse(upload.fields).subject, access.caller.end_user
+    # An empty subject is refused. Taken for none, it would let the file outlive its owner's erasure.
+    subject, token = FileDetails.parse(upload.given).subject, access.caller.end_user
     if token and subject not in (None, token.subject):
         raise Refusal("missing_scope", "An end-user token uploads files only as its own subject.")
     if len(upload.data) > MAX_FILE_BYTES:
