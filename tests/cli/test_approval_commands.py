@@ -5,7 +5,7 @@ import asyncio
 import pytest
 
 from ports_cli.client import approval_prompt
-from tests.support.model_server import Call
+from tests.support.model_server import Call, Reply
 from tests.support.tool_server import DROP
 
 REFUND = Call("shop__refund", {"amount": 500})
@@ -56,6 +56,24 @@ async def test_a_denial_that_lost_the_race_says_so(ports, waiting, tenant, monke
         asyncio.run_coroutine_threadsafe(tenant.http.post(f"/runs/{run_id}/approve", json=decision), loop).result()
         return "d"
 
-    monkeypatch.setattr(approval_prompt, "_ask", type_after_a_colleague)
+    monkeypatch.setattr(approval_prompt, "ask", type_after_a_colleague)
     assert "not recorded. This approval was already allowed by Bo" in (await ports("runs", "watch", run_id, *ASK)).err
     assert "already allowed" in (await ports("approvals", "deny", run_id, "--approval", approval_id, code=1)).cause
+
+
+async def test_of_several_open_approvals_only_the_one_that_is_named_is_decided(ports, api, model, shop):
+    await api.agent("payer", tools=["shop__refund"], requireApproval=["shop__refund"])
+    script = model.script(Reply(calls=[REFUND, Call("shop__refund", {"amount": 5})]), "Done.")
+    stopped = await ports("run", "payer", script.task, "--json", code=7)
+    run_id, (large, small) = stopped.json["id"], (wait["id"] for wait in stopped.json["waits"])
+    cause = (await ports("approvals", "allow", run_id, code=1)).cause
+    assert f'--approval {small} for shop__refund {{"amount": 5}}' in cause
+    for text in (stopped.err, cause, (await ports("approvals", "--run", run_id)).out):
+        assert large in text and small in text
+
+    left = await ports("runs", "watch", run_id, *ASK, typed="later\nallow\n", code=7)
+    assert f"--approval {large}" in left.err and small not in left.err
+    assert "has had other approvals" in (await ports("approvals", "deny", run_id, code=1)).cause
+    await ports("approvals", "deny", run_id, "--approval", large)
+    await ports("runs", "watch", run_id)
+    assert [call.arguments for call in shop.calls] == [{"amount": 5}]

@@ -1,13 +1,9 @@
 import asyncio
-import os
-import pty
 import signal
-import subprocess
-import sys
-from contextlib import contextmanager, suppress
 
 import pytest
 
+from tests.cli.terminal import on_a_terminal
 from tests.support.model_server import Call, Fail, Reply
 from tests.support.waiting import eventually
 
@@ -134,29 +130,6 @@ async def test_text_from_models_and_documents_stays_text(ports, tenant, model):
 )
 async def test_a_mistake_gets_one_line(ports, arguments, cause):
     assert cause in (await ports(*arguments, code=1)).cause
-
-
-@contextmanager
-def on_a_terminal(*arguments, **env):
-    """Yields the process, a function that returns all that it has shown so far, and one that types."""
-    ours, theirs = pty.openpty()
-    os.set_blocking(ours, False)
-    shown = bytearray()
-
-    def screen():
-        with suppress(OSError):
-            while chunk := os.read(ours, 65536):
-                shown.extend(chunk)
-        return shown.decode(errors="replace")
-
-    command, env = [sys.executable, "-m", "ports_cli", *arguments], os.environ | {"TERM": "xterm"} | env
-    with subprocess.Popen(command, stdin=theirs, stdout=theirs, stderr=theirs, env=env) as process:
-        try:
-            yield process, screen, lambda text: os.write(ours, text.encode())
-        finally:
-            process.kill()
-            os.close(ours)
-            os.close(theirs)
 
 
 async def test_a_terminal_shows_tokens_before_the_reply_is_whole_and_ctrl_c_leaves_the_run(ports, model):

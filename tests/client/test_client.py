@@ -208,3 +208,52 @@ async def test_an_absent_server_and_a_server_that_is_not_ports_are_told_apart(cl
                 with pytest.raises(PortsError, match=url) as failed:
                     await ports.get_usage()
             assert failed.value.code == code
+
+
+async def test_a_stream_closes_at_a_wait_and_goes_on_after_answers_events_and_messages(ports, model, network):
+    await ports.put_agent("asker", {"systemPrompt": "Help.", "tools": ["ask_user", "wait_for_event"]})
+    question, paid = (
+        Call("ask_user", {"question": "Which?"}),
+        Call("wait_for_event", {"name": "paid", "timeoutSeconds": 99}),
+    )
+    script = model.script(Reply(calls=[question, paid]), question, "Done.")
+    run = await ports.create_run("asker", script.task, thread_id="t")
+    *_, waiting = [frame async for frame in ports.stream_run(run.id)]
+    assert [wait.kind for wait in waiting.waits] == ["question", "event"]
+    [asked] = [wait async for wait in ports.list_waits(kind="question", run_id=run.id)]
+
+    network.cut_before = b"configHash"
+    await ports.answer_wait(run.id, asked.id, output=None)
+    with pytest.raises(PortsError, match="another answer"):
+        await ports.answer_wait(run.id, asked.id, error="No.")
+    await ports.post_event(run.id, "paid", {"total": 7})
+    await script.wait_for_request(2)
+    assert (await ports.get_run(run.id, wait=60)).pending_approval is None
+    assert (await ports.create_run("asker", "Never mind.", thread_id="t", on_busy="steer")).id == run.id
+
+    frames = [frame async for frame in ports.stream_run(run.id, follow=True)]
+    [message] = [frame for frame in frames if frame.type == "message"]
+    assert (message.text, frames[-1].answer) == ("Never mind.", "Done.") and "7" in script.requests[1].tool_results[1]
+    assert "message" not in [frame.type async for frame in ports.stream_run(run.id, after=message.index)]
+
+
+async def test_a_thread_with_a_file_is_read_titled_and_erased(ports, model):
+    thread, script = ("helper", "a/b c?"), model.script("Read.")
+    file = await ports.upload_file("notes.txt", b"The code is 4711.", subject="ada")
+    history = [{"role": "user", "text": "I like tea."}, {"role": "assistant", "text": "Noted."}]
+    turn = {"subject": "ada", "thread_id": thread[1], "wait": 60}
+    await ports.create_run(
+        "helper", script.task, attachments=[file.id], context={"page": "/cart"}, history=history, **turn
+    )
+    await ports.create_run("helper", "And then?", **turn)
+    assert all(part in str(script.requests[0].body) for part in ("4711", "/cart", "I like tea."))
+    assert await ports.download_file(file.id) == b"The code is 4711."
+
+    turns = [turn async for turn in ports.list_turns(*thread, subject="ada", order="newest", page_size=1)]
+    assert [turn.input for turn in turns] == ["And then?", script.task] and turns[1].attachments == [file]
+    await ports.title_thread(*thread, "Codes", subject="ada")
+    assert (await ports.get_thread(*thread, subject="ada")).title == "Codes"
+    assert (await ports.title_thread(*thread, None, subject="ada")).title == script.task
+    assert [each.thread_id async for each in ports.list_threads(subject="ada")] == [thread[1]]
+    await ports.delete_thread(*thread, subject="ada")
+    assert [each async for each in ports.list_threads()] == []

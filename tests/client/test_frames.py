@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from ports_client import DeltaFrame, Frame, LiveText, ModelCallFrame, ToolCallFrame
+from ports_client import DeltaFrame, Frame, LiveText, MessageFrame, ModelCallFrame, ToolCallFrame
 from ports_client.calls import StreamCursor
 from ports_client.frames import parse_frame
 
@@ -29,6 +29,7 @@ TOOL = ToolCallFrame(index=1, name="t", call_id="0.0", status="ok", truncated=Fa
         pytest.param([delta(0, "dra"), stored("Whole."), delta(0, "draft, late")], "Whole.", id="the step wins"),
         pytest.param([delta(0, "ne", index=2), stored("Old."), TOOL, delta(2, "w", index=2)], "new", id="late steps"),
         pytest.param([delta(0, "dra", index=1), TOOL], "", id="any step at its index withdraws it"),
+        pytest.param([delta(0, "dra", index=1), MessageFrame(index=1, text="Stop.")], "", id="so does a message"),
         pytest.param([stored("Answer."), stored("", 1, "groundedness")], "Answer.", id="the harness's own call"),
     ],
 )
@@ -49,3 +50,12 @@ def test_an_approval_that_a_new_connection_repeats_is_shown_once():
     approval["expiresAt"] = "2026-03-01T12:00:00Z"
     shown = [cursor.accept("", json.dumps(approval | {"approvalId": name})) for name in "aab"]
     assert [frame and frame.approval_id for frame in shown] == ["a", None, "b"]
+
+
+def test_each_set_of_waits_is_shown_once():
+    cursor = StreamCursor("run", None, follow=True, max_retries=0, max_reconnects=0)
+    wait = {"runId": "run", "agent": "a", "kind": "question", "callId": "0.0", "toolName": "t", "canAnswer": True}
+    wait |= dict.fromkeys(("createdAt", "expiresAt"), "2026-03-01T12:00:00Z")
+    frames = [{"type": "waiting", "waits": [wait | {"id": name} for name in names]} for names in ("ab", "ab", "b")]
+    shown = [cursor.accept("", json.dumps(frame)) for frame in frames]
+    assert [frame and len(frame.waits) for frame in shown] == [2, None, 1] and not cursor.closed

@@ -14,6 +14,7 @@ import pytest
 from pydantic import BaseModel, field_validator
 
 from ports_client import AsyncPorts, Ports, PortsError, ToolContext, ToolError, caller_tool
+from ports_client.stop_signals import on_stop_signal
 from tests.client.faulty_network import FaultyNetwork
 from tests.support.model_server import Call, Reply
 from tests.support.runs import Api, effects, ok, steps_of, waits_for
@@ -369,6 +370,26 @@ async def test_a_signal_in_the_middle_of_a_call_lets_it_finish(api, paying, kind
         process.send_signal(number)
         await process.communicate(b"paid\n")
     assert process.returncode == 0 and results(await api.wait(run)) == ["paid"]
+
+
+def test_a_signal_reaches_every_server_and_the_programs_own_handler_which_then_has_it_back():
+    heard = []
+    before = signal.signal(signal.SIGTERM, lambda *_: heard.append("own"))
+    try:
+        with on_stop_signal(lambda: heard.append("first")), on_stop_signal(lambda: heard.append("second")):
+            signal.raise_signal(signal.SIGTERM)
+            signal.raise_signal(signal.SIGTERM)
+    finally:
+        signal.signal(signal.SIGTERM, before)
+    assert heard == ["first", "second", "own", "own"]
+
+
+@pytest.mark.slow
+async def test_ctrl_c_under_asyncio_is_raised_once_the_call_is_answered(api, paying):
+    async with paying("async") as (process, run):
+        process.send_signal(signal.SIGINT)
+        await process.communicate(b"paid\n")
+    assert process.returncode == -signal.SIGINT and results(await api.wait(run)) == ["paid"]
 
 
 @pytest.mark.slow

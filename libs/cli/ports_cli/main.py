@@ -34,8 +34,11 @@ COMMANDS = {
     },
     "Using it, through the API": {
         "run": "Give an agent a task and watch it work",
+        "chat": "Talk with an agent",
         "runs": "List, show, watch, cancel, resume and fork runs",
         "approvals": "Decide tool calls that wait for a person",
+        "waits": "Answer runs' questions, and send them events",
+        "threads": "List, read, title and erase conversations",
         "agents": "Publish agents from YAML and choose their versions",
         "docs": "Add, list and remove documents",
         "search": "Search the documents",

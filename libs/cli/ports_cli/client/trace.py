@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 
 from rich.live import Live
@@ -10,7 +10,7 @@ from rich.text import Text
 
 from ports_cli.output.safe_text import one_line, printable
 from ports_cli.output.terminal import Piece, console, counted, dollars, say, say_prose, styled
-from ports_client import Frame, LiveText, ModelCallFrame, Run, ToolCallFrame
+from ports_client import File, Frame, LiveText, MessageFrame, ModelCallFrame, Run, ToolCallFrame, Turn
 
 MAX_PREVIEW_CHARACTERS = 100
 # Enough to fill a screen. Laying out all of a long answer for every token would be quadratic.
@@ -27,8 +27,18 @@ def preview(value: object, max_characters: int = MAX_PREVIEW_CHARACTERS) -> str:
     return one_line(value if isinstance(value, str) else json.dumps(value, ensure_ascii=False), max_characters)
 
 
+def files_piece(files: Sequence[File]) -> Piece:
+    return "".join(f"  [{one_line(file.name)}]" for file in files), "dim"
+
+
 class _Draft(LiveText):
     """The last screenful of what the model is saying."""
+
+    def add(self, frame: Frame) -> str:
+        super().add(frame)
+        if isinstance(frame, ModelCallFrame) and frame.tool_calls:  # its step has been printed, and the calls come next
+            self.text = ", ".join(call.name for call in frame.tool_calls) + " …"
+        return self.text
 
     def __rich__(self) -> Text:
         screen = console()
@@ -36,13 +46,13 @@ class _Draft(LiveText):
         return Text("\n").join(lines[-max(screen.height - 2, 1) :])
 
 
-def show_trace(frames: Iterable[Frame]) -> Frame | None:
+def show_trace(frames: Iterable[Frame], line_for: Callable[[Frame], Text | None]) -> Frame | None:
     """Print each step as it arrives, with live tokens below them on a terminal. Returns the last frame."""
     draft, frame = _Draft(), None
     with _live(draft) as live:
         for frame in frames:
             draft.add(frame)
-            if line := _step_line(frame):
+            if line := line_for(frame):
                 live.console.print(line, soft_wrap=True)
     return frame
 
@@ -57,7 +67,7 @@ def _live(draft: _Draft) -> Iterator[Live]:
         yield live
 
 
-def _step_line(frame: Frame) -> Text | None:
+def step_line(frame: Frame) -> Text | None:
     if isinstance(frame, ModelCallFrame):
         cost = f"  {frame.tokens_in:,} in, {frame.tokens_out:,} out, {dollars(frame.cost_usd)}"
         pieces: list[Piece] = [("model ", "magenta"), one_line(frame.name), (cost, "dim")]
@@ -72,6 +82,8 @@ def _step_line(frame: Frame) -> Text | None:
         pieces += ["  ", status_piece(one_line(frame.status)), (f"  {_summary(frame.output)}", "dim")]
         if frame.truncated:
             pieces.append(("  cut short for the model", "yellow"))
+    elif isinstance(frame, MessageFrame):
+        pieces = [("user  ", "green"), preview(frame.text), files_piece(frame.attachments)]
     else:
         return None
     return styled((f"{frame.index:>3}  ", "dim"), *pieces)
@@ -86,13 +98,13 @@ def _summary(output: object) -> str:
     return preview(output)
 
 
-def answer_text(run: Run) -> str:
+def answer_text(run: Run | Turn) -> str:
     if run.output is not None:
         return json.dumps(run.output, indent=2, ensure_ascii=False)
     return run.answer or ""
 
 
-def show_answer(run: Run) -> None:
+def show_answer(run: Run | Turn) -> None:
     if answer := answer_text(run):
         say_prose("\n", answer.strip())
     if run.citations:
@@ -107,9 +119,11 @@ def show_outcome(run: Run) -> None:
     say("\n", status_piece(run.status), (f"  {totals(run)}", "dim"))
     for line in filter(None, (ending(run), unknown_effects(run))):
         say(line)
+    if run.continued_in:
+        say(f"Its unread messages went to run {run.continued_in}.")
 
 
-def unknown_effects(run: Run) -> str | None:
+def unknown_effects(run: Run | Turn) -> str | None:
     calls = ", ".join(f"{one_line(e.tool_name)} (call {e.call_id})" for e in run.effects if e.status == "unknown")
     return f"Nobody knows whether this took effect: {calls}." if calls else None
 
@@ -120,7 +134,7 @@ def totals(run: Run) -> str:
     return f"{run.tokens_in + run.tokens_out:,} tokens, {cost}{took}"
 
 
-def ending(run: Run) -> str | None:
+def ending(run: Run | Turn) -> str | None:
     """Why a run that has ended did not succeed."""
     if run.budget_exceeded:
         return f"It reached its budget {run.budget_exceeded}."

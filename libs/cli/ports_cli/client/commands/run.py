@@ -1,11 +1,13 @@
 """`ports run`"""
 
 import sys
-from typing import Annotated
+from pathlib import Path
+from typing import Annotated, Literal
 
 import typer
 
 from ports_cli.client.connection import connect
+from ports_cli.client.turn_options import Attach, Context, Subject, Version, parse_context, read_list, upload
 from ports_cli.client.watching import Detach, OnApproval, Quiet, RunAsJson, follow
 from ports_cli.options import Metadata, VisibleToSubject, new_app, parse_pairs, read_task
 
@@ -16,10 +18,18 @@ app = new_app()
 def run(
     agent: str,
     task: Annotated[list[str], typer.Argument(help="What to do, or - to read it from standard input.")],
-    version: Annotated[int | None, typer.Option(help="Another version than the current one.")] = None,
-    subject: Annotated[str | None, typer.Option(help="Your own id for the end user.")] = None,
+    version: Version = None,
+    subject: Subject = None,
     visible_to_subject: VisibleToSubject = False,
     thread: Annotated[str | None, typer.Option(help="Continue the conversation with this name.")] = None,
+    on_busy: Annotated[
+        Literal["reject", "enqueue", "interrupt", "steer"] | None,
+        typer.Option(help="If the thread has a run under way: refuse, go after it, cancel it, or have it read this."),
+    ] = None,
+    context: Context = None,
+    attach: Attach = None,
+    history: Annotated[Path | None, typer.Option(metavar="FILE", help="Earlier turns: JSON, [{role, text}].")] = None,
+    tools: Annotated[Path | None, typer.Option(metavar="FILE", help="A JSON list of tools that you answer.")] = None,
     metadata: Metadata = None,
     idempotency_key: Annotated[str | None, typer.Option(help="The same key again gives the same run.")] = None,
     on_approval: OnApproval = None,
@@ -42,6 +52,11 @@ def run(
             visible_to_subject=visible_to_subject,
             thread_id=thread,
             metadata=parse_pairs(metadata),
+            on_busy=on_busy,
+            context=parse_context(context),
+            history=read_list(history),
+            tools=read_list(tools),
+            attachments=[upload(ports, file, subject).id for file in attach or []] or None,
             # A repeat must send the same body, wherever its output goes.
             deltas=bool(idempotency_key) or (sys.stdout.isatty() and not quiet and not as_json),
             idempotency_key=idempotency_key,

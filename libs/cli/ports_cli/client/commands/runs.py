@@ -7,15 +7,15 @@ import typer
 
 from ports_cli.client.connection import connect
 from ports_cli.client.trace import ending, preview, show_answer, status_piece, totals, unknown_effects
-from ports_cli.client.watching import Detach, OnApproval, Quiet, RunAsJson, Watcher, follow
+from ports_cli.client.wait_prompt import wait_detail
+from ports_cli.client.watching import Detach, OnApproval, Quiet, RunAsJson, Watcher, cancel_and_wait, follow
 from ports_cli.options import AsJson, Limit, Metadata, new_app, parse_pairs
 from ports_cli.output.terminal import dollars, first, print_fields, print_json, print_table, say
-from ports_client import Run, Step
+from ports_client import Run, Step, Wait
 from ports_common.base.paging import MAX_PAGE_SIZE
 
 app = new_app("List, show, watch, cancel, resume and fork runs.")
 
-CANCEL_WAIT_SECONDS = 10
 TIME_FORMATS = ["%Y-%m-%d", "%Y-%m-%d %H:%M", "%Y-%m-%d %H:%M:%S", "%Y-%m-%dT%H:%M:%S", "%Y-%m-%dT%H:%M:%S%z"]
 Time = Annotated[datetime | None, typer.Option(formats=TIME_FORMATS, metavar="TIME", help="Such as 2026-03-01 14:00.")]
 
@@ -57,12 +57,14 @@ def list_runs(
 
 @app.command()
 def show(run_id: str, as_json: AsJson = False) -> None:
-    """Show a run with all its steps."""
+    """Show a run with all its steps and open waits."""
     with connect() as ports:
         run = ports.get_run(run_id)
+        reasons = (
+            {approval.id: approval.reason for approval in ports.list_approvals(run_id=run.id)} if run.waits else {}
+        )
     if as_json:
         return print_json(run)
-    approval = run.pending_approval
     print_fields(
         {
             "Run": run.id,
@@ -70,7 +72,6 @@ def show(run_id: str, as_json: AsJson = False) -> None:
             "Model": run.model,
             "Status": _status(run),
             "Cause": ending(run),
-            "Waits for": approval and f"approval of {approval.tool_name} ({approval.reason})",
             "Effects": ", ".join(f"{effect.tool_name} {effect.status}" for effect in run.effects) or None,
             "Created": run.created_at,
             "In doubt since": run.restored_at,
@@ -79,12 +80,20 @@ def show(run_id: str, as_json: AsJson = False) -> None:
             "Thread": run.thread_id,
             "Metadata": run.metadata or None,
             "Client metadata": run.client_metadata or None,
+            "Context": run.context,
+            "Client context": run.client_context,
+            "Continued in": run.continued_in,
             "Task": run.input,
+            "Files": [file.name for file in run.attachments] or None,
         }
     )
     say()
     columns = ("step", "kind", "name", "status", "ms", "cost", "detail")
     print_table(columns, map(_step_row, run.steps or []), empty="It has no steps yet.")
+    if run.waits:
+        say()
+        rows = ((w.id, _kind(w, reasons), w.tool_name, w.expires_at, wait_detail(w)) for w in run.waits)
+        print_table(("open wait", "kind", "tool", "expires", "detail"), rows, empty="")
     return show_answer(run)
 
 
@@ -99,9 +108,7 @@ def watch(run_id: str, on_approval: OnApproval = None, quiet: Quiet = False, as_
 def cancel(run_id: str, as_json: AsJson = False) -> None:
     """Cancel a run. Harmless on one that has ended."""
     with connect() as ports:
-        run = ports.cancel_run(run_id)
-        if run.in_progress:
-            run = ports.get_run(run_id, steps=False, wait=CANCEL_WAIT_SECONDS)
+        run = cancel_and_wait(ports, run_id)
     if as_json:
         print_json(run)
     elif run.in_progress:
@@ -147,6 +154,11 @@ def _status(run: Run) -> str:
     return run.status + " (stalled)" * run.stalled + " (unknown effect)" * bool(unknown_effects(run))
 
 
+def _kind(wait: Wait, reasons: dict[str, str]) -> str:
+    more = reasons.get(wait.id) or wait.run_by
+    return f"{wait.kind} ({more})" if more else wait.kind
+
+
 def _step_row(step: Step) -> tuple[object, ...]:
     match step.kind, step.output:
         case "model_call", {"toolCalls": [_, *_] as calls}:
@@ -155,6 +167,12 @@ def _step_row(step: Step) -> tuple[object, ...]:
             detail = text
         case "tool_call" | "mcp_call", _ if step.status == "ok":
             detail = step.input
+        case "wait", {"outcome": "answered"}:
+            detail = f"answered: {preview(step.input)}"
+        case "wait", {"outcome": str(outcome)}:
+            detail = outcome + ", and the call may have run" * bool(step.output.get("lost"))
+        case "message", {"text": str(text)}:
+            detail = "".join(f"[{file['name']}] " for file in step.output.get("attachments") or ()) + text
         case _:
             detail = step.output
     status = step.status + " (inherited)" * step.inherited + " (truncated)" * step.truncated

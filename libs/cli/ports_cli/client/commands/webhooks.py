@@ -18,7 +18,7 @@ def set_webhook(
     url: str,
     events: Annotated[
         list[str],
-        typer.Option("--event", help="run.suspended, run.ended, approval.decided or schedule.refused. Repeat it."),
+        typer.Option("--event", help="Such as run.ended, run.suspended or run.waiting. Repeat it."),
     ],
     secret: Annotated[
         str | None, typer.Option(envvar="PORTS_WEBHOOK_SECRET", help="Default: the one it has, or a new one.")
