@@ -10,7 +10,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from ports_cli.client.asking import ask, discard_typed_ahead
+from ports_cli.client.asking import ask
 from ports_cli.client.json_arguments import json_or_text, parse_object
 from ports_cli.errors import CommandError
 from ports_cli.output.safe_text import one_line
@@ -44,7 +44,6 @@ def ask_for_decision(ports: Ports, approval: Approval, *, insist: bool = True) -
     choices = "[a]llow, [d]eny, [e]dit and allow"
     if again:
         choices = f"{'[r]esolve it as done, ' if unknown else ''}[d]eny, [a]llow it to run again, [e]dit and run again"
-    discard_typed_ahead()
     while True:
         try:
             match ask(f"{choices}, or decide [l]ater? ").lower():

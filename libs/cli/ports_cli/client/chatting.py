@@ -135,7 +135,7 @@ class Chat:
         run_id: str | None = first_run_id
         while run_id:
             if not self._watcher or self._watcher.run_id != run_id:
-                self._watcher = Watcher(self.ports, run_id, "ask", line_for=self._line_for, insist=self._on_terminal)
+                self._watcher = Watcher(self.ports, run_id, "ask", line_for=self._line_for, in_chat=True)
             self._latest = None
             try:
                 self._latest = self._watcher.until_settled()

@@ -3,7 +3,7 @@
 import json
 import shlex
 
-from ports_cli.client.asking import ask, discard_typed_ahead
+from ports_cli.client.asking import ask
 from ports_cli.client.json_arguments import json_or_text
 from ports_cli.client.trace import preview
 from ports_cli.output.safe_text import one_line
@@ -54,7 +54,6 @@ def show_wait(wait: Wait) -> None:
 def ask_for_answer(ports: Ports, wait: Wait) -> bool:
     """False if the person leaves it unanswered."""
     is_question = wait.kind == "question"
-    discard_typed_ahead()
     while True:
         try:
             typed = ask(f"{'Your answer' if is_question else 'Its result, as JSON or text'} (nothing for later): ")

@@ -9,6 +9,7 @@ import typer
 from rich.text import Text
 
 from ports_cli.client.approval_prompt import ask_for_decision, show_approval
+from ports_cli.client.asking import discard_typed_ahead
 from ports_cli.client.trace import answer_text, ending, show_outcome, show_trace, step_line, unknown_effects
 from ports_cli.client.wait_prompt import ask_for_answer, how_to_close, is_for_the_user, needs_somebody, show_wait
 from ports_cli.output.safe_text import printable
@@ -42,8 +43,8 @@ class Watcher:
     quiet: bool = False
     as_json: bool = False
     line_for: Callable[[Frame], Text | None] = step_line
-    # Whether to ask again after a line that is no decision.
-    insist: bool = True
+    # There the input holds messages too, and one of those must not be taken for a decision.
+    in_chat: bool = False
     _after: int | None = None
     # The waits to watch past, and those at which to stop without asking again.
     _passed: set[str] = field(default_factory=set)
@@ -97,6 +98,8 @@ class Watcher:
         """Whether it has been closed, or is somebody else's to close while we watch."""
         if not needs_somebody(wait) or (wait.kind == "approval" and not approval):
             return True
+        if self.in_chat:
+            discard_typed_ahead()
         if approval:
             show_approval(approval)
         else:
@@ -105,7 +108,7 @@ class Watcher:
         if mode == "exit":
             return False
         if mode == "ask" and approval and approval.can_decide:
-            return ask_for_decision(self.ports, approval, insist=self.insist)
+            return ask_for_decision(self.ports, approval, insist=not self.in_chat or sys.stdin.isatty())
         if mode == "ask" and is_for_the_user(wait) and wait.can_answer:
             return ask_for_answer(self.ports, wait)
         note("Waiting for someone to decide it." if approval else f"Waiting. {how_to_close(wait)}")
