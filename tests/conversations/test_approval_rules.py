@@ -4,7 +4,7 @@ import asyncio
 
 import pytest
 
-from ports_common.agents.approval_rules import ApprovalRule
+from ports_common.agents.approval_rules import ApprovalRule, rule_on
 from ports_common.validation.expressions import FUNCTIONS, evaluate
 from tests.support.model_server import Call, Reply
 from tests.support.runs import Api, effects, end_user, ok, refused, waits_for
@@ -37,14 +37,14 @@ def refunding(model, order, **more):
 def test_a_rule_asks_if_it_is_true_or_cannot_be_evaluated(when, arguments, asks):
     rule = ApprovalRule(tool="refund", when=when)
     rule.check()
-    assert rule.asks({"input": arguments, "subject": "ann", "metadata": {"plan": "pro"}}) is asks
+    assert rule_on([rule], "refund", {"input": arguments, "subject": "ann", "metadata": {"plan": "pro"}}).asks is asks
 
 
 def test_one_value_has_one_key_however_the_model_writes_it():
     rule = ApprovalRule(tool="*", once_per="input.order")
 
     def keys(*orders, tool="refund"):
-        return {rule.once_key(tool, {"input": {"order": order}}) for order in orders}
+        return {rule_on([rule], tool, {"input": {"order": order}}).once_keys for order in orders}
 
     assert (
         len(keys(1001, 1001.0, " 1001"))
@@ -53,7 +53,14 @@ def test_one_value_has_one_key_however_the_model_writes_it():
         == 1
     )
     assert len(keys(1001, 1002, [1001]) | keys(1001, tool="ship")) == 4
-    assert rule.asks({"input": {}}) and rule.asks({"input": {"order": None}}) and not rule.asks({"input": {"order": 0}})
+    inputs = {}, {"order": None}, {"order": 0}
+    assert [rule_on([rule], "refund", {"input": each}).asks for each in inputs] == [True, True, False]
+
+
+def test_the_work_of_a_replys_rules_is_bounded_together():
+    rule, variables = ApprovalRule(tool="*", when="input.all(n, n == 0) == false"), {"input": [0] * 500}
+    rulings = [rule_on([rule] * rules, "refund", variables, place) for rules, place in ((2, 2), (50, 0), (1, 99))]
+    assert [ruling.asks for ruling in rulings] == [False, True, True]
 
 
 @pytest.mark.parametrize("name", sorted(FUNCTIONS))
@@ -85,7 +92,7 @@ def test_each_function_that_a_rule_may_name_exists(name):
         ({"oncePer": "clientMetadata.order"}, "oncePer: 'clientMetadata' is not known"),
         ({"when": "input.a.lower() == 'x'"}, "no function 'lower'"),
         ({"when": "input.a.all(x, x.all(y, y.all(z, z)))"}, "2 times"),
-        ({"when": "input.a.all(x, x.matches('a'))"}, "not with matches"),
+        ({"when": "input.a.matches('a')"}, "no function 'matches'"),
         ({}, "give `when` or `oncePer`"),
         ({"tool": "refund", "when": "true"}, "'refund' matches nothing"),
         ({"tool": "shop__refnud", "when": "true"}, "Did you mean 'shop__refund'?"),
@@ -171,3 +178,15 @@ async def test_a_tool_under_a_rule_is_not_served_over_its_agents_mcp_mount(api, 
         )
     )
     assert [tool["name"] for tool in listed["result"]["tools"]] == ["kb_list_docs"]
+
+
+async def test_an_approval_does_not_cover_a_repeat_that_it_did_not_show(api, model, shop):
+    await api.agent(tools=["shop__refund"], approvalRules=ONCE, requireApproval=["shop__refund"])
+    earlier, later, mistyped = [await api.run(refunding(model, order)) for order in ("A1", "A1", "A-1")]
+    assert (await api.approve(later))["status"] == "succeeded"
+
+    again = [await api.approve(earlier), await api.approve(mistyped, input={"orderId": "A1"})]
+
+    assert ([waits_for(run) for run in again], len(shop.calls)) == ([("repeat", (later["id"], "done"))] * 2, 1)
+    assert (effects(await api.approve(again[0])), len(shop.calls)) == (["done"], 2)
+    assert waits_for(await api.run(refunding(model, "A-1"))) == ("review", None)

@@ -175,7 +175,7 @@ async def test_a_claimer_that_has_hung_up_is_given_no_call(api, stack, model):
 async def test_what_a_users_tool_returns_is_marked_as_their_word(api, stack, model):
     await api.agent(tools=[], callerTools=refund(runBy="user"))
     ann, script = await end_user(api, stack, "ann"), model.script(REFUND, "Done [1].")
-    run = await ann.run(script)
+    run = await ann.run(script, threadId="t")
     [wait] = (await ann.frames(run))[-1]["waits"]
     assert (wait["runBy"], wait["input"], wait["canAnswer"]) == ("user", {"order": "A1"}, True)
     assert await api.claim(waitSeconds=0) == []
@@ -185,6 +185,8 @@ async def test_what_a_users_tool_returns_is_marked_as_their_word(api, stack, mod
 
     assert "nobody has verified" in script.requests[1].tool_results[0]
     assert (run["citations"], steps_of(run, "guardrail")[0]["name"]) == ([], "injection")
+    await ann.run(later := model.script(), threadId="t")
+    assert "nobody has verified" in later.requests[0].tool_results[0]
 
 
 async def test_a_users_call_that_is_never_answered_may_have_run(api, model):
@@ -204,6 +206,8 @@ async def test_a_request_brings_tools_only_if_the_agent_allows_and_they_stay_wit
     assert "allowRunTools" in refused(await api.post("Hi.", "closed", tools=[locate]), 422, "invalid_request")
     for bad in {"name": "kb_search"}, {"name": "refund"}, {"name": "shop__refund"}, locate | {"runBy": "server"}:
         assert "tools" in refused(await api.post("Hi.", tools=[bad]), 422, "invalid_request")
+    malformed = await api.post("Hi.", tools=[locate | {"inputSchema": {"required": 1}}])
+    assert "tools.0.inputSchema" in refused(malformed, 422, "invalid_request")
     script, plain = model.script(Call("locate"), "Done."), model.script()
 
     run = await api.run(script, tools=[locate])
@@ -243,3 +247,11 @@ async def test_an_end_user_sees_the_calls_of_visible_tools_and_no_others(api, st
 async def test_a_config_with_a_mistake_in_its_tools_is_refused(api, config, cause):
     response = await api.http.put("/agents/a", json={"config": {"systemPrompt": "Help.", **config}})
     assert cause in refused(response, 422, "invalid_request")
+
+
+async def test_a_reviewers_note_on_a_visible_tool_is_for_the_model_and_not_the_end_user(api, stack, model):
+    await api.agent(tools=[], callerTools=refund(), visibleTools=["refund"], requireApproval=["refund"])
+    ann, script = await end_user(api, stack, "ann"), model.script(REFUND, "Sorry.")
+    run = await api.approve(await ann.run(script), "deny", note="Suspected fraud.")
+    assert "Suspected fraud." in script.requests[1].tool_results[0]
+    assert "fraud" not in str([await ann.get(run), await ann.frames(run)])

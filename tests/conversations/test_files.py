@@ -203,3 +203,13 @@ async def test_a_large_photo_is_stored_upright_and_small(api):
 async def test_a_file_that_cannot_be_shown_is_refused_with_the_cause(api, name, data, status, cause):
     response = await api.http.post("/files", files={"file": (name, data)})
     assert cause in refused(response, status, "too_large" if status == 413 else "invalid_request")
+
+
+async def test_a_file_that_is_attached_again_and_again_is_sent_once(api, model):
+    await api.agent(tools=[])
+    release, files = asyncio.Event(), await attach(api, ("lamp.png", picture()))
+    script = model.script(Reply("Seen.", hold=release))
+    runs = [await api.start(script, threadId="t", onBusy="steer", attachments=files) for _ in range(3)]
+    release.set()
+    await api.wait(runs[-1])
+    assert [sum(len(message.files) for message in request.messages) for request in script.requests] == [1] * 3

@@ -256,3 +256,46 @@ async def test_a_fork_keeps_the_messages_before_its_step(api, model):
     await api.wait(ok(await api.http.post(f"/runs/{run['id']}/fork", json={"fromStep": 2})))
 
     assert script.requests[2].messages == script.requests[1].messages
+
+
+async def test_a_message_goes_to_the_latest_turn_that_will_run(api, model):
+    await api.agent(tools=[])
+    running, _, release = await thinking(api, model, "One.")
+    await api.cancel(await api.start("Dropped.", threadId="t", onBusy="enqueue"))
+    assert (await steer(api, "First."))["id"] == running["id"]
+    held = await api.start(script := model.script(), threadId="t", onBusy="enqueue")
+    assert (await steer(api))["id"] == held["id"]
+    release.set()
+
+    await api.wait(held)
+
+    assert [said(request)[-2:] for request in script.requests] == [[script.task, CREDIT]]
+
+
+async def test_messages_stay_in_a_turn_that_was_refused_or_are_too_long_to_be_one(api, model):
+    await api.agent(tools=[], budgets={"maxSteps": 1}, guardrails={"input": {"maxCharacters": 60}})
+    for thread, finish in ("t", None), ("u", "content_filter"):
+        release, texts = asyncio.Event(), [CREDIT, CREDIT.upper()]
+        script = model.script(Reply("One.", finish=finish, hold=release))
+        run = await api.start(script, threadId=thread)
+        await script.wait_for_request()
+        for text in texts:
+            await api.start(text, threadId=thread, onBusy="steer")
+        release.set()
+        assert (await api.wait(run))["continuedIn"] is None
+
+        await api.run(later := model.script(), threadId=thread)
+
+        assert [str(said(later.requests[0])).count(text) for text in texts] == [1, 1]
+
+
+async def test_an_end_user_can_interrupt_at_their_cap_and_cannot_keep_an_old_version_going(api, stack, model):
+    await api.agent(tools=[], budgets={"maxSteps": 1}, details={"maxActiveRunsPerSubject": 1})
+    ann, release = await end_user(api, stack, "ann"), asyncio.Event()
+    await thinking(ann, model, "Unheard.")
+    run = await ann.start(script := model.script(Reply("One.", hold=release)), threadId="t", onBusy="interrupt")
+    await script.wait_for_request()
+    await api.agent(tools=[], systemPrompt="Be careful.")
+    await steer(ann, model.script())
+    release.set()
+    assert (await ann.wait({"id": (await ann.wait(run))["continuedIn"]}))["agentVersion"] == 2

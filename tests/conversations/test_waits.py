@@ -108,7 +108,9 @@ async def test_waits_of_every_kind_open_together_and_their_results_keep_call_ord
 async def test_events_that_come_early_are_kept_in_order_and_a_repeat_adds_none(api, stack, model):
     await api.agent(tools=TOOLS)
     thinking = asyncio.Event()
-    script = model.script(Reply(calls=[PAID], hold=thinking), PAID, PAID, "Done.")
+    script = model.script(
+        Reply(calls=[PAID], hold=thinking), Call(PAID.name, PAID.arguments | {"timeoutSeconds": 0}), PAID, "Done."
+    )
     run = await api.start(script, subject="ann", visibleToSubject=True)
     for key, data in ("a", 1), ("a", 1), ("b", 2):
         ok(await post_event(api, run, key=key, data=data), 202)

@@ -114,3 +114,18 @@ async def test_a_repeat_whose_approval_closed_with_its_run_is_asked_about_again(
     run = await api.wait(ok(await api.http.post(f"/runs/{run['id']}/resume")))
 
     assert (waits_for(run)[0], len(shop.calls)) == ("repeat", 1)
+
+
+async def test_a_call_that_was_answered_beside_one_that_was_lost_is_not_offered_again(rig, api, model, shop):
+    await api.agent(tools=["shop__refund"], requireApproval=["shop__refund"], callerTools=[{"name": "ship"}])
+    shop.hold("refund")
+    run = await api.run(model.script(Reply(calls=[REFUND, Call("ship")]), "Done."))
+    ok(await api.decide(run, "allow"))
+    await shop.next_call("refund")
+    ok(await api.answer((await api.claim())[0], "Shipped."))
+    await rig.crash_worker()
+
+    run = await api.wait(run)
+
+    assert ([wait["kind"] for wait in run["waits"]], effects(run)) == (["approval"], ["unknown", "done"])
+    assert (await api.approve(run, "resolve", output="Paid."))["answer"] == "Done."

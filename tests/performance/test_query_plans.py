@@ -134,8 +134,8 @@ async def make_chat_calls(session):
         return admission_store.admit(session, replace(request, started_by_token=True))
 
     run = await measure("admit a token's turn", turn("steer"))
-    held = await measure("admit a held turn", turn("enqueue"))
     await measure("steer", turn("steer"))
+    held = await measure("admit a held turn", turn("enqueue"))
     lease = "UPDATE agent_runs SET status = 'running', lease_expires_at = now() WHERE id = $1"
     await measure("set up", session.execute(lease, run.id))
     claim = SimpleNamespace(

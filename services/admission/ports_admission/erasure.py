@@ -44,10 +44,12 @@ async def erase_thread(database: Database, bus: Bus, caller: Caller, name: Threa
             run_ids = await threads.run_ids(connection, name, only_visible=caller.end_user is not None)
             sources = await erasures.sources_of_cases(connection, run_ids)
         if not run_ids:
-            return
+            break
         for source in sources:
             await _erase_cases(database, bus, caller.workspace_id, source_run_id=source)
         await _erase_runs(database, bus, caller.workspace_id, name.subject, among=run_ids)
+    async with database.workspace(caller.workspace_id) as connection:
+        await threads.drop_if_empty(connection, name)
 
 
 async def erase_subject(database: Database, bus: Bus, workspace_id: UUID, subject: str) -> None:

@@ -1,5 +1,6 @@
 """The three ways in which a run becomes active: created, forked and resumed. All pass the same caps."""
 
+import asyncio
 from collections.abc import Mapping
 from dataclasses import replace
 from datetime import datetime
@@ -12,9 +13,11 @@ from ports_admission.store import agents, files, runs, threads
 from ports_admission.store.evals import PendingResult
 from ports_admission.store.runs import Admission
 from ports_admission.store.schedules import DueSchedule
+from ports_common.agents.caller_tools import check_schemas
 from ports_common.auth.callers import Caller, EndUser
 from ports_common.auth.keys import Scope
 from ports_common.base.errors import Refusal
+from ports_common.base.fair_share import FairShare
 from ports_common.database.pool import Connection, Database
 from ports_common.runs.files import MAX_RUN_FILE_BYTES, File
 from ports_common.runs.requests import Fork, NewRun
@@ -24,6 +27,8 @@ from ports_common.runs.steps import Resume, StepKind
 from ports_common.runs.store import read_run
 from ports_common.runs.views import reached, reaches
 from ports_common.service.bus import Bus
+
+_schema_checks = FairShare(1)
 
 
 async def create(
@@ -47,6 +52,9 @@ async def create(
         admission = replace(
             admission, new=new.model_copy(update=minted), client_metadata=sent.metadata, client_context=own_context
         )
+    if new.tools:
+        async with _schema_checks.take(caller.workspace_id):
+            await asyncio.to_thread(check_schemas, new.tools, "tools")
     if new.attachments:
         admission = replace(admission, attachments=await _find_attachments(database, caller, new))
     if new.on_busy == "interrupt" and new.thread_id:

@@ -1,13 +1,14 @@
 """Rules that make a call wait for a person, by its arguments."""
 
 import hashlib
-from typing import Annotated, Self
+from collections.abc import Sequence
+from typing import Annotated, NamedTuple, Self
 
 from pydantic import Field, model_validator
 
 from ports_common.base.shapes import NOT_BLANK, InputShape
 from ports_common.base.text import JsonObject, dump_json
-from ports_common.validation.expressions import MAX_CHARACTERS, check_expression, evaluate
+from ports_common.validation.expressions import MAX_CHARACTERS, MAX_WORK, check_expression, evaluate
 
 VARIABLES = ("input", "subject", "metadata")
 
@@ -38,22 +39,29 @@ class ApprovalRule(InputShape):
             except ValueError as error:
                 raise ValueError(f"{name}: {error}") from None
 
-    def asks(self, variables: JsonObject) -> bool:
-        """Whether a person must look at this call, whatever other calls there have been."""
-        try:
-            if self.when is not None and evaluate(self.when, variables) is not False:
-                return True
-        except ValueError:
-            return True
-        return self.once_per is not None and self.once_key("", variables) is None
 
-    def once_key(self, tool_name: str, variables: JsonObject) -> str | None:
-        """These are stored, so the derivation must never change. None if the rule gives the call no value."""
+class Ruling(NamedTuple):
+    # A person must look at the call, whatever other calls there have been.
+    asks: bool
+    # These are stored, so their derivation must never change.
+    once_keys: tuple[str, ...] = ()
+
+
+def rule_on(rules: Sequence[ApprovalRule], tool_name: str, variables: JsonObject, place: int = 0) -> Ruling:
+    """The rules share a bounded amount of work, and less of it for each later `place` among the calls of a reply."""
+
+    def value_of(expression: str) -> object:
         try:
-            value = evaluate(self.once_per, variables) if self.once_per else None
+            return evaluate(expression, variables, MAX_WORK // (len(rules) * (place + 1)))
         except ValueError:
             return None
-        return None if value is None else hashlib.sha256(dump_json([tool_name, _plain(value)]).encode()).hexdigest()
+
+    values = [value_of(rule.once_per) for rule in rules if rule.once_per]
+    keys = (dump_json([tool_name, _plain(value)]).encode() for value in values if value is not None)
+    return Ruling(
+        None in values or any(value_of(rule.when) is not False for rule in rules if rule.when),
+        tuple(hashlib.sha256(key).hexdigest() for key in keys),
+    )
 
 
 def _plain(value: object) -> object:

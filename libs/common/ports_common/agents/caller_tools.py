@@ -5,8 +5,10 @@ from typing import Annotated, Literal
 
 from pydantic import AfterValidator, Field, field_validator
 
+from ports_common.base.errors import Refusal
 from ports_common.base.shapes import InputShape
 from ports_common.base.text import JsonObject
+from ports_common.validation.json_schema import check_schema
 
 # Joins a workspace's MCP server and one of its tools into a tool name.
 SERVER_SEPARATOR = "__"
@@ -47,6 +49,15 @@ class RunTool(CallerTool):
     """A tool for one run alone."""
 
     run_by: Literal["user"] = "user"
+
+
+def check_schemas(tools: Sequence[CallerTool], field: str) -> None:
+    """This can take seconds, so a service calls it in a thread."""
+    for place, tool in enumerate(tools):
+        try:
+            check_schema(tool.input_schema)
+        except ValueError as error:
+            raise Refusal("invalid_request", f"{field}.{place}.inputSchema: {error}") from None
 
 
 def _distinct(tools: Sequence[CallerTool]) -> Sequence[CallerTool]:

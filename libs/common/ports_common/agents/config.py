@@ -11,7 +11,7 @@ from typing import Annotated, Literal, Self
 from pydantic import Field, ValidationInfo, model_validator
 
 from ports_common.agents.approval_rules import ApprovalRule, ToolPattern
-from ports_common.agents.caller_tools import DISTINCT_NAMES, CallerTool
+from ports_common.agents.caller_tools import DISTINCT_NAMES, CallerTool, check_schemas
 from ports_common.base.errors import Refusal
 from ports_common.base.shapes import NOT_BLANK, InputShape, Name, UsdLimit
 from ports_common.base.text import JsonObject
@@ -125,12 +125,10 @@ class AgentConfig(InputShape):
 
     def check_slow_parts(self) -> None:
         """Schemas and expressions. These checks can take seconds, so a service calls this in a thread."""
-        schemas = {
-            f"callerTools.{place}.inputSchema": tool.input_schema for place, tool in enumerate(self.caller_tools)
-        }
+        check_schemas(self.caller_tools, "config.callerTools")
+        where = "outputSchema"
         try:
-            for where, schema in {"outputSchema": self.output_schema or {}, **schemas}.items():  # noqa: B007
-                check_schema(schema)
+            check_schema(self.output_schema or {})
             for place, rule in enumerate(self.approval_rules):
                 where = f"approvalRules.{place}"
                 rule.check()

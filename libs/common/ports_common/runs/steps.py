@@ -225,6 +225,8 @@ class ToolResult(_Step):
     told_at: datetime | None = None
     # An end user may see the input and the output.
     visible: bool | None = None
+    # The user's own device gave it.
+    from_user: bool | None = None
 
 
 class Verdict(_Step):

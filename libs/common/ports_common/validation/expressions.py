@@ -16,9 +16,10 @@ MAX_WORK = 20_000_000
 
 _MACRO = re.compile(r"\b(?:all|exists|exists_one|existsOne|map|filter)\b(?:\s*\(\s*(\w+))?")
 _TYPES = frozenset({"bool", "bytes", "double", "int", "list", "map", "null_type", "string", "uint"})
+# Without `matches`: compiling one short pattern can take a tenth of a second, and nothing would bound that.
 FUNCTIONS = frozenset({
     "bytes", "contains", "double", "duration", "endsWith", "getDate", "getDayOfMonth", "getDayOfWeek", "getDayOfYear",
-    "getFullYear", "getHours", "getMinutes", "getMonth", "getSeconds", "int", "matches", "size", "startsWith", "string",
+    "getFullYear", "getHours", "getMinutes", "getMonth", "getSeconds", "int", "size", "startsWith", "string",
     "timestamp", "type", "uint",
 })  # fmt: skip
 
@@ -30,14 +31,14 @@ def check_expression(expression: str, variables: Collection[str]) -> None:
         raise ValueError(f"{unknown[0]!r} is not known here. An expression can read {', '.join(variables)}")
     if unknown := [name for name in program.functions() if name[0].isalpha() and name not in FUNCTIONS]:
         raise ValueError(f"there is no function {unknown[0]!r}. The functions are {', '.join(sorted(FUNCTIONS))}")
-    if len(macros) > MAX_MACROS or (macros and "matches" in program.functions()):
-        raise ValueError(f"it may use all, exists, exists_one, map and filter {MAX_MACROS} times, and not with matches")
+    if len(macros) > MAX_MACROS:
+        raise ValueError(f"it may use all, exists, exists_one, map and filter {MAX_MACROS} times")
 
 
-def evaluate(expression: str, variables: JsonObject) -> object:
+def evaluate(expression: str, variables: JsonObject, max_work: int = MAX_WORK) -> object:
     """Raises ValueError if it has no value for these variables, or would take too long to find it."""
     turns = max(_longest(variables), len(expression)) ** len(_MACRO.findall(expression))
-    if turns * (len(dump_json(variables)) + len(expression)) > MAX_WORK:
+    if turns * (len(dump_json(variables)) + len(expression)) > max_work:
         raise ValueError("its input is too large")
     try:
         return _compiled(expression).execute(variables)

@@ -7,6 +7,7 @@ import secrets
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
+from uuid import UUID
 
 from ports_common.base.text import JsonObject, clean_json, clean_text, load_json
 from ports_common.runs.conversation import AssistantMessage, Attachment, ToolCall, ToolMessage, UserMessage
@@ -30,18 +31,22 @@ _CALL_FIELDS = frozenset({"index", "id", "type", "function"})
 
 def chat_messages(request: ModelRequest) -> list[JsonObject]:
     """A message's stored form is valid in this format, with its opaque fields where the provider had put them."""
+    unsent = dict(request.files)
     return [
-        {"role": message.role, "content": [_content_part(part, request) for part in message.parts if part]}
+        {"role": message.role, "content": [_content_part(part, unsent) for part in message.parts if part]}
         if isinstance(message, UserMessage) and message.attachments
         else message.stored
         for message in request.messages
     ]
 
 
-def _content_part(part: str | Attachment, request: ModelRequest) -> JsonObject:
+def _content_part(part: str | Attachment, unsent: dict[UUID, bytes]) -> JsonObject:
+    """A file that was attached several times is sent once."""
     if isinstance(part, str):
         return {"type": "text", "text": part}
-    url = f"data:{part.media_type};base64,{base64.b64encode(request.files[part.id]).decode()}"
+    if part.id not in unsent:
+        return {"type": "text", "text": "\n\n[This is the same file as above.]"}
+    url = f"data:{part.media_type};base64,{base64.b64encode(unsent.pop(part.id)).decode()}"
     if part.media_type == PDF:
         return {"type": "file", "file": {"filename": part.name, "file_data": url}}
     return {"type": "image_url", "image_url": {"url": url}}

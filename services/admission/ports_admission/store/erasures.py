@@ -123,6 +123,7 @@ async def delete_the_rest(connection: Connection, subject: str) -> None:
     await connection.execute("DELETE FROM tasks WHERE subject = $1", subject)
     await connection.execute("DELETE FROM webhook_events WHERE subject = $1", subject)
     await connection.execute("DELETE FROM memories WHERE subject = $1", subject)
+    await connection.execute("SELECT drop_thread_if_empty(id, true) FROM threads WHERE subject = $1", subject)
     await connection.execute("DELETE FROM files WHERE subject = $1", subject)
 
 
@@ -156,7 +157,15 @@ async def delete_expired_runs(connection: Connection, at_most: int) -> int:
 
 
 async def delete_expired_reports(connection: Connection) -> None:
-    """What has no run to go with: refused starts, evals whose runs have all gone, and spent idempotency keys."""
+    """What has no run to go with: refused starts, emptied threads and evals, and spent idempotency keys."""
+    await connection.execute(
+        """
+        SELECT drop_thread_if_empty(id, false) FROM (
+            SELECT id FROM threads
+            WHERE updated_at < (SELECT now() - make_interval(days => retention_days) FROM workspaces)
+            ORDER BY updated_at LIMIT 1000) old
+        """
+    )
     await connection.execute(
         """
         WITH kept AS (

@@ -17,6 +17,11 @@ async def set_title(connection: Connection, name: ThreadName, title: str | None)
     )
 
 
+async def drop_if_empty(connection: Connection, name: ThreadName) -> None:
+    statement = "SELECT drop_thread_if_empty(thread_uuid($1, $2, $3), true)"
+    await connection.execute(statement, name.agent, name.subject, name.thread_id)
+
+
 async def run_ids(connection: Connection, name: ThreadName, *, only_visible: bool) -> list[UUID]:
     rows = await connection.fetch(
         """
@@ -39,11 +44,7 @@ async def interrupt(connection: Connection, agent: str, new: NewRun) -> dict[UUI
     """
     rows = await connection.fetch(
         """
-        WITH replaced AS MATERIALIZED (
-            SELECT turn.id FROM jsonb_populate_record(NULL::agent_runs, $1) new, active_turns(new) turn
-            WHERE turn.under_way OR turn.id = latest_turn(new) ORDER BY turn.created_at DESC
-        )
-        SELECT id, cancel_run(id) AS ended FROM replaced
+        SELECT id, cancel_run(id) AS ended FROM live_turns(jsonb_populate_record(NULL::agent_runs, $1)) id
         """,
         dump_json(
             {"agent": agent, **new.model_dump(by_alias=False, include={"subject", "thread_id", "visible_to_subject"})}

@@ -4,6 +4,7 @@ from datetime import UTC, datetime, timedelta
 
 from ports_common.runs.briefing import compose_briefing, time_note
 from ports_common.runs.steps import Reply, Step, ToolResult
+from ports_worker.loop.tool_steps import with_note
 from ports_worker.store.claims import Claim
 from ports_worker.store.progress import StoredProgress
 
@@ -24,4 +25,4 @@ class Briefer:
         if not isinstance(step, ToolResult) or (now := datetime.now(UTC)) - self._told_at < TIME_GOES_STALE:
             return step
         self._told_at = now
-        return step.model_copy(update={"note": f"{step.note or ''}\n{time_note(now)}", "told_at": now})
+        return with_note(step, f"\n{time_note(now)}").model_copy(update={"told_at": now})

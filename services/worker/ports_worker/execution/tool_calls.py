@@ -109,7 +109,7 @@ class ToolCaller:
 
 
 def record_of(call: OpenCall, context: RunContext) -> CallRecord:
-    return CallRecord(call.id, call.name, dump_json(call.arguments), context.once_keys(call))
+    return CallRecord(call.id, call.name, dump_json(call.arguments), context.ruling_on(call).once_keys)
 
 
 def _aborted_by(tool: Tool) -> Signal:

@@ -4,7 +4,7 @@ from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from ports_common.agents.approval_rules import ApprovalRule
+from ports_common.agents.approval_rules import Ruling, rule_on
 from ports_common.agents.config import AgentConfig, Budgets, matches
 from ports_common.base.text import JsonObject
 from ports_models.model import Model
@@ -69,20 +69,21 @@ class RunContext(NamedTuple):
 
     def config_asks_about(self, call: OpenCall) -> bool:
         """Only calls that change something are on record, so for any other `oncePer` cannot be evaluated."""
-        return matches(self.config.require_approval, *self.setup.names_of(call.name)) or any(
-            rule.asks(self._variables(call)) or (rule.once_per and not self.setup.changes_something(call.name))
-            for rule in self._rules_on(call)
-        )
+        ruling = self.ruling_on(call)
+        unrecorded = bool(ruling.once_keys) and not self.setup.changes_something(call.name)
+        return ruling.asks or unrecorded or matches(self.config.require_approval, *self.setup.names_of(call.name))
 
-    def once_keys(self, call: OpenCall) -> list[str]:
-        _, name = self.setup.names_of(call.name)
-        return [key for rule in self._rules_on(call) if (key := rule.once_key(name, self._variables(call)))]
-
-    def _rules_on(self, call: OpenCall) -> list[ApprovalRule]:
-        return [rule for rule in self.config.approval_rules if matches([rule.tool], *self.setup.names_of(call.name))]
-
-    def _variables(self, call: OpenCall) -> JsonObject:
-        return {"input": call.arguments, "subject": self.subject, "metadata": {**(self.metadata or {})}}
+    def ruling_on(self, call: OpenCall) -> Ruling:
+        if call.ruling is None:
+            names = self.setup.names_of(call.name)
+            rules = [rule for rule in self.config.approval_rules if matches([rule.tool], *names)]
+            variables: JsonObject = {
+                "input": call.arguments,
+                "subject": self.subject,
+                "metadata": {**(self.metadata or {})},
+            }
+            call.ruling = rule_on(rules, names[1], variables, call.place)
+        return call.ruling
 
     def is_like(self, earlier: "RunContext") -> bool:
         """Whether nothing has changed but the time, and that has not run out meanwhile. Then a decision stands."""

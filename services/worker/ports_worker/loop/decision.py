@@ -39,10 +39,10 @@ _TOO_LONG = Failure("context_window_exceeded", "The task, system prompt and tool
 def decide(state: RunState, context: RunContext) -> Action:
     if context.cancel_requested:
         return CANCELLED
-    if started := next((call for call in state.open_calls if call.id == context.intent_call_id), None):
-        return tool_turn.after_unknown_outcome(started, state, context)
     if result := tool_turn.result_in_hand(state, context):
         return Append(result)
+    if started := next((call for call in state.open_calls if call.id == context.intent_call_id), None):
+        return tool_turn.after_unknown_outcome(started, state, context)
     if context.given_up:
         return INTERRUPTED
     if failure := state.input_rejected or state.failure:

@@ -96,7 +96,7 @@ def _files_within(turns: Sequence[Turn], attachments: Attachments, room: int) ->
     """For each turn. The latest files are shown, and the others only named."""
     newest_first = []
     for turn in reversed(turns):
-        parts = attachments.parts(turn.files)
+        parts = attachments.parts(turn.files) if room >= 0 else ()
         room -= message_bound(UserMessage(parts)) if parts else 0
         newest_first.append(parts if room >= 0 else tuple(map(left_out, turn.files)))
     return newest_first[::-1]

@@ -8,6 +8,7 @@ from typing import Any, assert_never
 
 from pydantic import JsonValue
 
+from ports_common.agents.approval_rules import Ruling
 from ports_common.base.text import comparable, dump_json
 from ports_common.runs import steps
 from ports_common.runs.citations import Source
@@ -63,6 +64,8 @@ class OpenCall:
     closed: WaitClosed | None = None
     # The user has said something since the model asked for it.
     overtaken: bool = False
+    # What the approval rules say of its present arguments, once that has been worked out.
+    ruling: Ruling | None = None
 
 
 @dataclass
@@ -167,7 +170,7 @@ class RunState:
             case steps.ApprovalDecision():
                 call = self.open_call(step.call_id)
                 call.edited |= step.input != call.arguments
-                call.approval, call.arguments = step.output, step.input
+                call.approval, call.arguments, call.ruling = step.output, step.input, None
                 call.in_doubt |= step.output.reason == "outcome_unknown"
                 call.attempts = self.retry_delay_ms = 0
             case WaitClosed():

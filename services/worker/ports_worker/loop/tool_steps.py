@@ -40,6 +40,11 @@ def failed(
     return _result(call, context, status, output, effect)
 
 
+def with_note(step: ToolResult, note: str) -> ToolResult:
+    """Only the model reads it."""
+    return step.model_copy(update={"note": (step.note or "") + note})
+
+
 def retried(call: OpenCall, message: str) -> ToolRetry:
     return ToolRetry(
         name=call.name,

@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from itertools import islice, takewhile
 from typing import cast
 
-from ports_common.base.text import JsonObject
+from ports_common.base.text import JsonObject, shorten
 from ports_common.runs.status import RunStatus
 from ports_common.runs.steps import ApprovalOutput, ApprovalReason, Step, StepStatus
 from ports_tools.lock import allows
@@ -18,7 +18,7 @@ from ports_worker.loop.context import RunContext
 from ports_worker.loop.guardrails import injection
 from ports_worker.loop.prompt import READ_RESULT
 from ports_worker.loop.state import Failure, OpenCall, RunState, result_text
-from ports_worker.loop.tool_steps import not_run
+from ports_worker.loop.tool_steps import MAX_ERROR_CHARACTERS, not_run
 
 MAX_PARALLEL_CALLS = 8
 MAX_CALLS_PER_REPLY = 100
@@ -88,7 +88,7 @@ def next_action(state: RunState, context: RunContext) -> Action:
 def _opening(call: OpenCall, context: RunContext) -> Opening | None:
     """The wait that this call needs now, if it needs one."""
     effect = context.setup.effect_of(call.name)
-    if call.waiting:
+    if call.waiting or call.closed:
         return None
     if call.in_doubt and call.attempts >= (MAX_ATTEMPTS if effect is Effect.IDEMPOTENT else 1):
         return Opening(call, "outcome_unknown")
@@ -124,7 +124,7 @@ def _refusal(call: OpenCall, context: RunContext) -> Step | None:
     if call.approval and call.approval.decision == "resolve":
         return tool_steps.resolved(call, context, call.approval.output)
     if call.approval and call.approval.decision != "allow":
-        return not_run(call, context, _denial(call.approval), StepStatus.DENIED)
+        return _denied(call, call.approval, context)
     if call.cut_off:
         return not_run(call, context, "Your reply was cut off, so this call was not run. Send shorter arguments.")
     if call.duplicate and not call.approval and context.setup.changes_something(call.name):
@@ -151,7 +151,7 @@ def _needs_approval(call: OpenCall, context: RunContext) -> bool:
     )
 
 
-def _denial(approval: ApprovalOutput) -> str:
+def _denied(call: OpenCall, approval: ApprovalOutput, context: RunContext) -> Step:
     who = "Nobody approved it in time" if approval.decision == "expire" else "A reviewer denied it"
     if approval.reason == "outcome_unknown":
         text = f"Running it again needed approval. {who}."
@@ -159,4 +159,9 @@ def _denial(approval: ApprovalOutput) -> str:
         text = f"This call was not run. It needed approval, because it may repeat one that was made elsewhere. {who}."
     else:
         text = f"This call was not run. {who}."
-    return f"{text} Their note: {approval.note}" if approval.note else text
+    note = f" Their note: {approval.note}" if approval.note else ""
+    if context.shows_to_end_user(call.name):  # what a reviewer wrote is not for them
+        return tool_steps.with_note(
+            not_run(call, context, text, StepStatus.DENIED), shorten(note, MAX_ERROR_CHARACTERS)
+        )
+    return not_run(call, context, text + note, StepStatus.DENIED)

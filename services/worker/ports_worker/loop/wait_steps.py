@@ -28,7 +28,7 @@ def result_of(call: OpenCall, closed: WaitClosed, state: RunState, context: RunC
         )
     else:
         return _failed(call, context, _no_answer(closed), may_have_run=run_by_user)
-    return step.model_copy(update={"note": (step.note or "") + FROM_THE_USER}) if run_by_user else step
+    return tool_steps.with_note(step, FROM_THE_USER).model_copy(update={"from_user": True}) if run_by_user else step
 
 
 def _no_answer(closed: WaitClosed) -> str:

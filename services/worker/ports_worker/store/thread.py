@@ -21,6 +21,7 @@ from ports_worker.loop.effects import PastCall
 from ports_worker.loop.history import Turn
 from ports_worker.loop.prompt import READ_RESULT
 from ports_worker.loop.state import result_text
+from ports_worker.loop.wait_steps import FROM_THE_USER
 from ports_worker.store.claims import Claim, PinnedTurn
 
 MAX_CALLS = 1000
@@ -46,17 +47,20 @@ async def read_thread(connection: Connection, claim: Claim) -> list[Turn]:
             # Refs are numbered within a run, so an earlier answer's [1] would point at the wrong passage in this one.
             answer = without_marks(row["answer"]) if row["cited"] else row["answer"]
             turn = Turn(row["input"], pinned.status, answer, tuple(calls[pinned.run_id]))
-            if row["input"] and pinned.error_code in _REFUSED_TASK:
-                turn = replace(turn, task="[This task was refused.]")
-            elif row["input"]:
+            if row["input"]:
                 said = messages.get(pinned.run_id, ())
-                files = [*map(File.model_validate, load_json(row["attachments"] or "[]"))]
                 turn = replace(
                     turn,
-                    files=(*files, *(file for message in said for file in message.attachments)),
+                    files=tuple(file for message in said for file in message.attachments),
                     time=row["time"] if pinned.briefed else "",
                     messages=tuple(message.text for message in said),
                 )
+                if pinned.error_code in _REFUSED_TASK:
+                    turn = replace(turn, task="[This task was refused.]")
+                else:
+                    turn = replace(
+                        turn, files=(*map(File.model_validate, load_json(row["attachments"] or "[]")), *turn.files)
+                    )
             turns.append(turn)
     return turns
 
@@ -71,16 +75,20 @@ async def _read_given(connection: Connection, runs: Iterable[Row]) -> list[Earli
 
 
 async def _read_messages(connection: Connection, turns: Sequence[PinnedTurn]) -> dict[UUID, list[MessageOutput]]:
-    """Less those that became the task of another turn."""
+    """Less those that became the task of another turn, and those that a model was sent and refused."""
     rows = await connection.fetch(
         """
-        SELECT turn.id, s.output FROM unnest($1::uuid[], $2::integer[]) turn (id, steps), LATERAL (
+        SELECT turn.id, s.output FROM unnest($1::uuid[], $2::integer[], $3::boolean[]) turn (id, steps, refused),
+        LATERAL (
             SELECT index, output FROM run_steps WHERE run_id = turn.id AND index < turn.steps AND kind = 'message'
+              AND NOT (refused AND index < (SELECT coalesce(max(index), 0) FROM run_steps
+                                            WHERE run_id = turn.id AND index < turn.steps AND kind = 'model_call'))
             EXCEPT SELECT index, output FROM carried_messages(turn.id)
         ) s ORDER BY s.index
         """,
         [turn.run_id for turn in turns],
         [turn.steps for turn in turns],
+        [turn.error_code in _REFUSED_TASK for turn in turns],
     )
     messages = defaultdict(list)
     for row in rows:
@@ -178,9 +186,11 @@ def _arguments(text: str) -> JsonValue:
 def _result(row: Row) -> str | None:
     if row["output"] is None:
         return None if row["state"] is None or EffectState(row["state"]).is_open else "null"
+    replay = load_json(row["replay"] or "{}")
+    caution = FROM_THE_USER if replay.get("fromUser") else ""
     if row["state"] and len(row["output"]) > MAX_CHARACTERS:
-        return f"{row['output']}…"
+        return f"{row['output']}…{caution}"
     output = load_json(row["output"])
-    for passage in find_passages(output) if load_json(row["replay"] or "{}").get("cites") else ():
+    for passage in find_passages(output) if replay.get("cites") else ():
         del passage["ref"]
-    return result_text(output)
+    return result_text(output) + caution

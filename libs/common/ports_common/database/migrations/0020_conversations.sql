@@ -58,6 +58,8 @@ ALTER TABLE run_waits
     ADD claimed_at timestamptz,
     -- Tells the same answer from another. The answer itself is in the step.
     ADD answer_hash bytea,
+    -- Of an approval: the keys in once_keys that another call had when it opened.
+    ADD repeated_keys text[],
     ALTER answer_scope DROP NOT NULL,
     ALTER input_schema DROP NOT NULL,
     ALTER reason DROP NOT NULL,
@@ -186,7 +188,7 @@ CALL isolate_by_workspace('suspended_totals', 'SELECT, INSERT, DELETE');
 CALL isolate_by_workspace('run_inbox', 'SELECT, INSERT, DELETE');
 CALL isolate_by_workspace('run_events', 'SELECT, INSERT, UPDATE');
 CALL isolate_by_workspace('message_keys', 'SELECT, INSERT');
-CALL isolate_by_workspace('once_keys', 'SELECT, INSERT, UPDATE');
+CALL isolate_by_workspace('once_keys');
 CALL isolate_by_workspace('threads');
 CALL isolate_by_workspace('files');
 CALL open_to_system('files', 'SELECT (workspace_id, expires_at)');

@@ -174,7 +174,9 @@ BEGIN
        AND num_nonnulls(token_cap, _agent.max_active_runs_per_subject, _workspace.max_active_runs_per_subject) > 0 THEN
         SELECT count(*) AS of_subject, count(*) FILTER (WHERE started_by_token) AS of_tokens,
                count(*) FILTER (WHERE agent = _agent.slug) AS of_both
-        INTO active FROM agent_runs WHERE subject = _run.subject AND finished_at IS NULL;
+        INTO active FROM agent_runs WHERE subject = _run.subject AND finished_at IS NULL
+          -- A turn that is held back starts only after the one that it replaces has ended.
+          AND (_run.shown_as IS NOT NULL AND cancel_requested AND (agent, thread_id) = (_run.agent, _run.thread_id)) IS NOT TRUE;
         crossed := coalesce(crossed, CASE
             WHEN active.of_both >= _agent.max_active_runs_per_subject
                 THEN format('A subject may have %s active runs of this agent.', _agent.max_active_runs_per_subject)
@@ -308,23 +310,24 @@ BEGIN
               AND tool_name = _tool_name AND state = 'done'));
 END $$;
 
-CREATE FUNCTION find_same_once_key(_run uuid, _call_id text) RETURNS jsonb LANGUAGE plpgsql STABLE
-SET enable_seqscan = off AS $$
+CREATE FUNCTION find_same_once_keys(_run uuid, _call_id text) RETURNS TABLE (key text, repeats jsonb)
+LANGUAGE plpgsql STABLE SET enable_seqscan = off AS $$
 BEGIN
-    RETURN (
-        SELECT jsonb_build_object('runId', other.run_id, 'status', effect_status(known.state))
-        FROM once_keys own JOIN run_effects this USING (run_id, call_id) JOIN once_keys other USING (key_hash)
-        LEFT JOIN run_effects e ON (e.run_id, e.call_id) = (other.run_id, other.call_id),
-        LATERAL (SELECT coalesce(other.last_state, e.state) AS state) known
-        WHERE own.run_id = _run AND own.call_id = _call_id AND (other.run_id, other.call_id) <> (_run, _call_id)
-          AND known.state NOT IN ('asked', 'failed', 'not_run')
-          AND NOT (known.state = 'waiting' AND this.state <> 'asked' AND e.changed_at > this.changed_at)
-        ORDER BY known.state = 'waiting', e.changed_at LIMIT 1);
+    RETURN QUERY
+    SELECT key_hash, jsonb_build_object('runId', other.run_id, 'status', effect_status(known.state))
+    FROM once_keys own JOIN run_effects this USING (run_id, call_id) JOIN once_keys other USING (key_hash)
+    LEFT JOIN run_effects e ON (e.run_id, e.call_id) = (other.run_id, other.call_id),
+    LATERAL (SELECT coalesce(other.last_state, e.state) AS state) known
+    WHERE own.run_id = _run AND own.call_id = _call_id AND (other.run_id, other.call_id) <> (_run, _call_id)
+      AND known.state NOT IN ('asked', 'failed', 'not_run')
+      AND NOT (known.state = 'waiting' AND this.state <> 'asked' AND e.changed_at > this.changed_at)
+    ORDER BY known.state = 'waiting', e.changed_at;
 END $$;
 
 CREATE FUNCTION repeats_of(_run uuid, _call_id text) RETURNS jsonb LANGUAGE plpgsql STABLE AS $$
 BEGIN
-    RETURN coalesce(find_same_once_key(_run, _call_id), (SELECT repeats FROM find_repeated(_run, _call_id)));
+    RETURN coalesce((SELECT repeats FROM find_same_once_keys(_run, _call_id) LIMIT 1),
+                    (SELECT repeats FROM find_repeated(_run, _call_id)));
 END $$;
 
 CREATE FUNCTION note_call(_run uuid, _call jsonb) RETURNS void LANGUAGE plpgsql SET enable_seqscan = off AS $$
@@ -338,6 +341,8 @@ BEGIN
     FROM run_effects WHERE run_id = _run AND call_id = _call ->> 'call_id';
     IF _call -> 'once_keys' <> '[]' THEN
         PERFORM pg_advisory_xact_lock(hashtextextended(current_workspace() || 'oncePer', 0));
+        -- A reviewer may have changed the arguments.
+        DELETE FROM once_keys WHERE run_id = _run AND call_id = _call ->> 'call_id' AND NOT _call -> 'once_keys' ? key_hash;
         INSERT INTO once_keys (run_id, call_id, key_hash)
         SELECT _run, _call ->> 'call_id', jsonb_array_elements_text(_call -> 'once_keys') ON CONFLICT DO NOTHING;
     END IF;
@@ -360,7 +365,12 @@ BEGIN
         RETURN 'outcome_unknown';
     ELSIF this.state = 'asked' AND (
         (SELECT unknown_to_model FROM find_repeated(_run, this_call)) OR follows_restored_turn(_run, this.tool_name)
-        OR _call -> 'once_keys' <> '[]' AND find_same_once_key(_run, this_call) IS NOT NULL
+    ) THEN
+        RETURN 'repeat';
+    ELSIF _call -> 'once_keys' <> '[]' AND EXISTS (
+        -- An approval covers only the repeats that it showed from the start.
+        SELECT key FROM find_same_once_keys(_run, this_call)
+        EXCEPT SELECT unnest(repeated_keys) FROM run_waits WHERE run_id = _run AND call_id = this_call AND status = 'allowed'
     ) THEN
         RETURN 'repeat';
     END IF;
@@ -387,6 +397,8 @@ BEGIN
             'kind', CASE WHEN strpos(call.tool_name, '__') > 0 THEN 'mcp_call' ELSE 'tool_call' END,
             'name', call.tool_name, 'call_id', call.call_id, 'status', coalesce(call.status, 'error'),
             'input', coalesce(call.edited_input, call.input)::text, 'output', coalesce(call.answer, unknown),
+            'replay', (SELECT '{"visible":true,"fromUser":true}' FROM wait_summaries
+                       WHERE run_id = _run AND call_id = call.call_id AND run_by = 'user' LIMIT 1),
             'effects', jsonb_build_object(call.call_id, CASE
                 WHEN call.status = 'ok' THEN 'done'
                 WHEN coalesce(call.answer, unknown)::jsonb ? 'outcomeUnknown' THEN 'unknown' ELSE 'failed' END)));
@@ -917,14 +929,10 @@ BEGIN
     SELECT sha256(convert_to(key, 'UTF8')) FROM unnest(keys || gone.idempotency_key) key WHERE key IS NOT NULL;
     UPDATE once_keys k SET last_state = effect_status(e.state)
     FROM run_effects e WHERE k.run_id = _run AND e.run_id = _run AND e.call_id = k.call_id;
-    -- The thread and then the files, as in admission. Each is locked first, so that the next statement sees any run that
-    -- was being admitted or deleted.
     IF gone.thread_id IS NOT NULL THEN
-        PERFORM FROM threads WHERE id = thread_uuid(gone.agent, gone.subject, gone.thread_id) FOR UPDATE;
-        DELETE FROM threads WHERE id = thread_uuid(gone.agent, gone.subject, gone.thread_id) AND NOT EXISTS (
-            SELECT FROM agent_runs
-            WHERE thread_id = gone.thread_id AND (agent = gone.agent AND subject IS NOT DISTINCT FROM gone.subject) IS TRUE);
+        PERFORM drop_thread_if_empty(thread_uuid(gone.agent, gone.subject, gone.thread_id), false);
     END IF;
+    -- Locked first, so that the next statement sees any run that was being given one of them, or being deleted.
     IF its_files <> '{}' THEN
         PERFORM FROM files WHERE id = ANY (its_files) ORDER BY id FOR UPDATE;
         DELETE FROM files f WHERE id = ANY (its_files) AND NOT EXISTS (SELECT FROM run_files WHERE file_id = f.id);
@@ -1166,13 +1174,14 @@ BEGIN
             PERFORM note_call(_run.id, _opening);
             PERFORM set_effect(_run.id, w.call_id, w.tool_name, w.input::jsonb,
                                CASE w.reason WHEN 'outcome_unknown' THEN 'in_doubt' ELSE 'waiting' END, NULL);
+            w.repeated_keys := ARRAY(SELECT DISTINCT key FROM find_same_once_keys(_run.id, w.call_id));
         END IF;
     END IF;
     w.created_at := clock_timestamp();
     INSERT INTO run_waits (run_id, kind, call_id, tool_name, input, input_schema, reason, answer_scope, visible, context,
-                           created_at, expires_at)
+                           repeated_keys, created_at, expires_at)
     VALUES (_run.id, w.kind, w.call_id, w.tool_name, w.input, CASE w.kind WHEN 'approval' THEN w.input_schema END, w.reason,
-            w.answer_scope, w.visible, w.context, w.created_at, w.created_at + ttl_ms * interval '1 ms');
+            w.answer_scope, w.visible, w.context, w.repeated_keys, w.created_at, w.created_at + ttl_ms * interval '1 ms');
 END $$;
 
 CREATE FUNCTION suspend_run(_write jsonb, _openings jsonb, _approver_scope text, _approval_ttl_ms bigint)
@@ -1309,18 +1318,16 @@ BEGIN
       AND (state = 'waiting' OR state = 'started' AND _wait.answer_scope = 'tools:serve') IS TRUE;
 END $$;
 
-CREATE FUNCTION close_wait(_wait uuid, _answer text, _failed boolean, _answer_hash bytea, _by text) RETURNS boolean
+CREATE FUNCTION close_wait(_wait uuid, _answer text, _failed boolean, _answer_hash bytea, _by text) RETURNS void
 LANGUAGE plpgsql SET enable_seqscan = off AS $$
 DECLARE
     closed run_waits;
 BEGIN
     UPDATE run_waits SET status = 'answered', answer_hash = _answer_hash, decided_by = _by, decided_at = clock_timestamp()
-    WHERE id = _wait AND (status = 'pending' AND expires_at > clock_timestamp()) IS TRUE RETURNING * INTO closed;
-    IF NOT FOUND THEN
-        RETURN false;
+    WHERE id = _wait AND (status = 'pending') IS TRUE RETURNING * INTO closed;
+    IF FOUND THEN
+        PERFORM deliver(closed.run_id, closing_step(closed, _answer, _failed));
     END IF;
-    PERFORM deliver(closed.run_id, closing_step(closed, _answer, _failed));
-    RETURN true;
 END $$;
 
 CREATE FUNCTION answer_wait(
@@ -1329,7 +1336,8 @@ CREATE FUNCTION answer_wait(
 BEGIN
     PERFORM enter_workspace(_workspace);
     PERFORM FROM agent_runs WHERE id = _run FOR NO KEY UPDATE;
-    PERFORM close_wait(_wait, _answer, _failed, _answer_hash, _by);
+    PERFORM close_wait(_wait, _answer, _failed, _answer_hash, _by)
+    FROM run_waits WHERE id = _wait AND (expires_at > clock_timestamp()) IS TRUE;
     RETURN QUERY SELECT * FROM run_summaries
     WHERE id = _run AND EXISTS (SELECT FROM run_waits WHERE id = _wait AND answer_hash = _answer_hash);
 END $$;
@@ -1403,9 +1411,8 @@ BEGIN
         SELECT * INTO event FROM run_events WHERE run_id = _run AND name = asking.name AND data IS NOT NULL
         ORDER BY place LIMIT 1;
         CONTINUE WHEN NOT FOUND;
-        IF close_wait(asking.id, event.data, false, NULL, event.posted_by) THEN
-            UPDATE run_events SET data = NULL WHERE run_id = _run AND place = event.place;
-        END IF;
+        PERFORM close_wait(asking.id, event.data, false, NULL, event.posted_by);
+        UPDATE run_events SET data = NULL WHERE run_id = _run AND place = event.place;
     END LOOP;
 END $$;
 
@@ -1485,14 +1492,33 @@ BEGIN
            AND (r.visible_to_subject OR NOT _run.visible_to_subject)) IS TRUE;
 END $$;
 
-CREATE FUNCTION latest_turn(_run agent_runs) RETURNS uuid LANGUAGE plpgsql STABLE SET enable_seqscan = off AS $$
+CREATE FUNCTION live_turns(_run agent_runs) RETURNS SETOF uuid LANGUAGE plpgsql STABLE SET enable_seqscan = off AS $$
 BEGIN
-    RETURN (
+    RETURN QUERY
+    SELECT turn.id FROM active_turns(_run) turn WHERE turn.under_way OR turn.id = (
         SELECT id FROM agent_runs
-        WHERE thread_id = _run.thread_id AND shown_as IS DISTINCT FROM 'queued'
-          AND (agent = _run.agent AND subject IS NOT DISTINCT FROM _run.subject
+        WHERE thread_id = _run.thread_id
+          AND (started_at IS NOT NULL AND agent = _run.agent AND subject IS NOT DISTINCT FROM _run.subject
                AND (visible_to_subject OR NOT _run.visible_to_subject)) IS TRUE
-        ORDER BY created_at DESC LIMIT 1);
+        ORDER BY created_at DESC LIMIT 1)
+    ORDER BY turn.created_at DESC;
+END $$;
+
+CREATE FUNCTION drop_thread_if_empty(_id uuid, _wait boolean) RETURNS void LANGUAGE plpgsql SET enable_seqscan = off AS $$
+DECLARE
+    thread threads;
+BEGIN
+    PERFORM FROM threads WHERE id = _id AND _wait FOR UPDATE;
+    SELECT * INTO thread FROM threads WHERE id = _id FOR UPDATE SKIP LOCKED;
+    DELETE FROM threads WHERE id = thread.id AND NOT EXISTS (
+        SELECT FROM agent_runs
+        WHERE thread_id = thread.thread_id AND (agent = thread.agent AND subject IS NOT DISTINCT FROM thread.subject) IS TRUE);
+END $$;
+
+CREATE FUNCTION is_too_long(_input text, _config_hash text) RETURNS boolean LANGUAGE plpgsql STABLE AS $$
+BEGIN
+    RETURN (length(_input) > (SELECT (config::json #>> '{guardrails, input, maxCharacters}')::integer
+                              FROM agent_configs WHERE hash = _config_hash)) IS TRUE;
 END $$;
 
 CREATE FUNCTION pin_turns(_run agent_runs) RETURNS jsonb LANGUAGE plpgsql STABLE SET enable_seqscan = off AS $$
@@ -1548,7 +1574,7 @@ END $$;
 
 CREATE FUNCTION steer_run(_new agent_runs, _steering jsonb) RETURNS uuid LANGUAGE plpgsql SET enable_seqscan = off AS $$
 DECLARE
-    turn uuid := latest_turn(_new);
+    turn uuid := (SELECT live_turns(_new) LIMIT 1);
     run agent_runs;
 BEGIN
     SELECT * INTO run FROM agent_runs WHERE id = turn AND (finished_at IS NULL AND NOT cancel_requested) IS TRUE
@@ -1558,11 +1584,11 @@ BEGIN
           (_new.visible_to_subject, _new.metadata, _new.tools, _new.policy, coalesce(_new.agent_version, run.agent_version))
        OR run.message_count >= (_steering -> 'max_messages')::integer
        OR run.message_characters + length(_new.input) > (_steering -> 'max_characters')::integer
-       OR length(_new.input) > (SELECT (config::json #>> '{guardrails, input, maxCharacters}')::integer
-                                FROM agent_configs WHERE hash = run.config_hash)
+       OR is_too_long(_new.input, run.config_hash)
        OR EXISTS (SELECT FROM run_waits WHERE run_id = run.id AND status = 'pending' AND reason = 'outcome_unknown')
        OR _new.attachments IS NOT NULL AND (
            SELECT count(*) > (_steering -> 'files_left')::integer OR sum(size) > (_steering -> 'bytes_left')::integer
+                  OR bool_or(_new.attachments::jsonb @> jsonb_build_array(jsonb_build_object('id', file_id)))
            FROM run_files, LATERAL (SELECT size FROM files WHERE id = file_id LIMIT 1) f WHERE run_id = run.id)
     THEN
         RETURN NULL;
@@ -1590,7 +1616,7 @@ END $$;
 CREATE FUNCTION carry_over_messages(_run uuid) RETURNS void LANGUAGE plpgsql SET enable_seqscan = off AS $$
 DECLARE
     unread record;
-    started uuid;
+    started record;
 BEGIN
     SELECT string_agg(output::json ->> 'text', E'\n\n' ORDER BY index) AS input, (
         SELECT jsonb_agg(file)::text FROM unread_messages(_run), jsonb_array_elements(output::jsonb -> 'attachments') file
@@ -1599,14 +1625,16 @@ BEGIN
     IF unread.input IS NULL THEN
         RETURN;
     END IF;
-    SELECT next.id INTO started FROM agent_runs r, admit_run(to_jsonb(unread) || (
+    SELECT next.id, next.config_hash INTO started FROM agent_runs r, admit_run(to_jsonb(unread) || (
         SELECT jsonb_object_agg(key, value) FROM jsonb_each(to_jsonb(r))
-        WHERE key = ANY ('{workspace_id, agent, agent_version, trigger, metadata, client_metadata, context, client_context,
+        WHERE key = ANY ('{workspace_id, agent, trigger, metadata, client_metadata, context, client_context,
                            subject, thread_id, visible_to_subject, started_by_token, deltas, tools, policy, restored_at}')
     ) || jsonb_build_object('id', gen_random_uuid(), 'on_busy', 'enqueue', 'any_version', true,
+                            'agent_version', CASE WHEN NOT r.visible_to_subject THEN r.agent_version END,
                             'step_ceiling', r.max_steps, 'cost_ceiling_usd', coalesce(r.wanted_usd, r.max_cost_usd))) next
     WHERE r.id = _run;
-    UPDATE agent_runs SET continued_in = started WHERE id = _run;
+    PERFORM refuse('too_large', 'This takes the run back.') WHERE is_too_long(unread.input, started.config_hash);
+    UPDATE agent_runs SET continued_in = started.id WHERE id = _run;
 EXCEPTION WHEN SQLSTATE 'PT001' THEN
     NULL;
 END $$;

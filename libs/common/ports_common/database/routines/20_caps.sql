@@ -145,7 +145,9 @@ BEGIN
        AND num_nonnulls(token_cap, _agent.max_active_runs_per_subject, _workspace.max_active_runs_per_subject) > 0 THEN
         SELECT count(*) AS of_subject, count(*) FILTER (WHERE started_by_token) AS of_tokens,
                count(*) FILTER (WHERE agent = _agent.slug) AS of_both
-        INTO active FROM agent_runs WHERE subject = _run.subject AND finished_at IS NULL;
+        INTO active FROM agent_runs WHERE subject = _run.subject AND finished_at IS NULL
+          -- A turn that is held back starts only after the one that it replaces has ended.
+          AND (_run.shown_as IS NOT NULL AND cancel_requested AND (agent, thread_id) = (_run.agent, _run.thread_id)) IS NOT TRUE;
         crossed := coalesce(crossed, CASE
             WHEN active.of_both >= _agent.max_active_runs_per_subject
                 THEN format('A subject may have %s active runs of this agent.', _agent.max_active_runs_per_subject)

@@ -119,25 +119,26 @@ BEGIN
               AND tool_name = _tool_name AND state = 'done'));
 END $$;
 
--- A call anywhere in the workspace that has a value of an `oncePer` rule in common with this one, and that has taken
--- effect or still may. Of two that both wait for a person, only the later repeats the other.
-CREATE FUNCTION find_same_once_key(_run uuid, _call_id text) RETURNS jsonb LANGUAGE plpgsql STABLE
-SET enable_seqscan = off AS $$
+-- The calls anywhere in the workspace that have a value of an `oncePer` rule in common with this one, and that have taken
+-- effect or still may, the most telling first. Of two that both wait for a person, only the later repeats the other.
+CREATE FUNCTION find_same_once_keys(_run uuid, _call_id text) RETURNS TABLE (key text, repeats jsonb)
+LANGUAGE plpgsql STABLE SET enable_seqscan = off AS $$
 BEGIN
-    RETURN (
-        SELECT jsonb_build_object('runId', other.run_id, 'status', effect_status(known.state))
-        FROM once_keys own JOIN run_effects this USING (run_id, call_id) JOIN once_keys other USING (key_hash)
-        LEFT JOIN run_effects e ON (e.run_id, e.call_id) = (other.run_id, other.call_id),
-        LATERAL (SELECT coalesce(other.last_state, e.state) AS state) known
-        WHERE own.run_id = _run AND own.call_id = _call_id AND (other.run_id, other.call_id) <> (_run, _call_id)
-          AND known.state NOT IN ('asked', 'failed', 'not_run')
-          AND NOT (known.state = 'waiting' AND this.state <> 'asked' AND e.changed_at > this.changed_at)
-        ORDER BY known.state = 'waiting', e.changed_at LIMIT 1);
+    RETURN QUERY
+    SELECT key_hash, jsonb_build_object('runId', other.run_id, 'status', effect_status(known.state))
+    FROM once_keys own JOIN run_effects this USING (run_id, call_id) JOIN once_keys other USING (key_hash)
+    LEFT JOIN run_effects e ON (e.run_id, e.call_id) = (other.run_id, other.call_id),
+    LATERAL (SELECT coalesce(other.last_state, e.state) AS state) known
+    WHERE own.run_id = _run AND own.call_id = _call_id AND (other.run_id, other.call_id) <> (_run, _call_id)
+      AND known.state NOT IN ('asked', 'failed', 'not_run')
+      AND NOT (known.state = 'waiting' AND this.state <> 'asked' AND e.changed_at > this.changed_at)
+    ORDER BY known.state = 'waiting', e.changed_at;
 END $$;
 
 CREATE FUNCTION repeats_of(_run uuid, _call_id text) RETURNS jsonb LANGUAGE plpgsql STABLE AS $$
 BEGIN
-    RETURN coalesce(find_same_once_key(_run, _call_id), (SELECT repeats FROM find_repeated(_run, _call_id)));
+    RETURN coalesce((SELECT repeats FROM find_same_once_keys(_run, _call_id) LIMIT 1),
+                    (SELECT repeats FROM find_repeated(_run, _call_id)));
 END $$;
 
 -- Puts a call on record before it is asked about or started. `_call` has its call_id, tool_name, input and once_keys.
@@ -152,6 +153,8 @@ BEGIN
     FROM run_effects WHERE run_id = _run AND call_id = _call ->> 'call_id';
     IF _call -> 'once_keys' <> '[]' THEN
         PERFORM pg_advisory_xact_lock(hashtextextended(current_workspace() || 'oncePer', 0));
+        -- A reviewer may have changed the arguments.
+        DELETE FROM once_keys WHERE run_id = _run AND call_id = _call ->> 'call_id' AND NOT _call -> 'once_keys' ? key_hash;
         INSERT INTO once_keys (run_id, call_id, key_hash)
         SELECT _run, _call ->> 'call_id', jsonb_array_elements_text(_call -> 'once_keys') ON CONFLICT DO NOTHING;
     END IF;
@@ -176,7 +179,12 @@ BEGIN
         RETURN 'outcome_unknown';
     ELSIF this.state = 'asked' AND (
         (SELECT unknown_to_model FROM find_repeated(_run, this_call)) OR follows_restored_turn(_run, this.tool_name)
-        OR _call -> 'once_keys' <> '[]' AND find_same_once_key(_run, this_call) IS NOT NULL
+    ) THEN
+        RETURN 'repeat';
+    ELSIF _call -> 'once_keys' <> '[]' AND EXISTS (
+        -- An approval covers only the repeats that it showed from the start.
+        SELECT key FROM find_same_once_keys(_run, this_call)
+        EXCEPT SELECT unnest(repeated_keys) FROM run_waits WHERE run_id = _run AND call_id = this_call AND status = 'allowed'
     ) THEN
         RETURN 'repeat';
     END IF;
@@ -204,6 +212,8 @@ BEGIN
             'kind', CASE WHEN strpos(call.tool_name, '__') > 0 THEN 'mcp_call' ELSE 'tool_call' END,
             'name', call.tool_name, 'call_id', call.call_id, 'status', coalesce(call.status, 'error'),
             'input', coalesce(call.edited_input, call.input)::text, 'output', coalesce(call.answer, unknown),
+            'replay', (SELECT '{"visible":true,"fromUser":true}' FROM wait_summaries
+                       WHERE run_id = _run AND call_id = call.call_id AND run_by = 'user' LIMIT 1),
             'effects', jsonb_build_object(call.call_id, CASE
                 WHEN call.status = 'ok' THEN 'done'
                 WHEN coalesce(call.answer, unknown)::jsonb ? 'outcomeUnknown' THEN 'unknown' ELSE 'failed' END)));

@@ -129,14 +129,10 @@ BEGIN
     SELECT sha256(convert_to(key, 'UTF8')) FROM unnest(keys || gone.idempotency_key) key WHERE key IS NOT NULL;
     UPDATE once_keys k SET last_state = effect_status(e.state)
     FROM run_effects e WHERE k.run_id = _run AND e.run_id = _run AND e.call_id = k.call_id;
-    -- The thread and then the files, as in admission. Each is locked first, so that the next statement sees any run that
-    -- was being admitted or deleted.
     IF gone.thread_id IS NOT NULL THEN
-        PERFORM FROM threads WHERE id = thread_uuid(gone.agent, gone.subject, gone.thread_id) FOR UPDATE;
-        DELETE FROM threads WHERE id = thread_uuid(gone.agent, gone.subject, gone.thread_id) AND NOT EXISTS (
-            SELECT FROM agent_runs
-            WHERE thread_id = gone.thread_id AND (agent = gone.agent AND subject IS NOT DISTINCT FROM gone.subject) IS TRUE);
+        PERFORM drop_thread_if_empty(thread_uuid(gone.agent, gone.subject, gone.thread_id), false);
     END IF;
+    -- Locked first, so that the next statement sees any run that was being given one of them, or being deleted.
     IF its_files <> '{}' THEN
         PERFORM FROM files WHERE id = ANY (its_files) ORDER BY id FOR UPDATE;
         DELETE FROM files f WHERE id = ANY (its_files) AND NOT EXISTS (SELECT FROM run_files WHERE file_id = f.id);

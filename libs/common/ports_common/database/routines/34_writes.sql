@@ -153,13 +153,14 @@ BEGIN
             PERFORM note_call(_run.id, _opening);
             PERFORM set_effect(_run.id, w.call_id, w.tool_name, w.input::jsonb,
                                CASE w.reason WHEN 'outcome_unknown' THEN 'in_doubt' ELSE 'waiting' END, NULL);
+            w.repeated_keys := ARRAY(SELECT DISTINCT key FROM find_same_once_keys(_run.id, w.call_id));
         END IF;
     END IF;
     w.created_at := clock_timestamp();
     INSERT INTO run_waits (run_id, kind, call_id, tool_name, input, input_schema, reason, answer_scope, visible, context,
-                           created_at, expires_at)
+                           repeated_keys, created_at, expires_at)
     VALUES (_run.id, w.kind, w.call_id, w.tool_name, w.input, CASE w.kind WHEN 'approval' THEN w.input_schema END, w.reason,
-            w.answer_scope, w.visible, w.context, w.created_at, w.created_at + ttl_ms * interval '1 ms');
+            w.answer_scope, w.visible, w.context, w.repeated_keys, w.created_at, w.created_at + ttl_ms * interval '1 ms');
 END $$;
 
 -- Opens these waits beside those that the run has, and takes it off its worker, unless it has been cancelled.

@@ -68,19 +68,17 @@ BEGIN
       AND (state = 'waiting' OR state = 'started' AND _wait.answer_scope = 'tools:serve') IS TRUE;
 END $$;
 
--- Whether this answer was the one that closed the wait.
-CREATE FUNCTION close_wait(_wait uuid, _answer text, _failed boolean, _answer_hash bytea, _by text) RETURNS boolean
+-- Answers a wait, unless it has closed.
+CREATE FUNCTION close_wait(_wait uuid, _answer text, _failed boolean, _answer_hash bytea, _by text) RETURNS void
 LANGUAGE plpgsql SET enable_seqscan = off AS $$
 DECLARE
     closed run_waits;
 BEGIN
     UPDATE run_waits SET status = 'answered', answer_hash = _answer_hash, decided_by = _by, decided_at = clock_timestamp()
-    WHERE id = _wait AND (status = 'pending' AND expires_at > clock_timestamp()) IS TRUE RETURNING * INTO closed;
-    IF NOT FOUND THEN
-        RETURN false;
+    WHERE id = _wait AND (status = 'pending') IS TRUE RETURNING * INTO closed;
+    IF FOUND THEN
+        PERFORM deliver(closed.run_id, closing_step(closed, _answer, _failed));
     END IF;
-    PERFORM deliver(closed.run_id, closing_step(closed, _answer, _failed));
-    RETURN true;
 END $$;
 
 -- Answers, cancels and expiry all wait for the run's lock, so exactly one of them finds the wait open.
@@ -91,7 +89,8 @@ CREATE FUNCTION answer_wait(
 BEGIN
     PERFORM enter_workspace(_workspace);
     PERFORM FROM agent_runs WHERE id = _run FOR NO KEY UPDATE;
-    PERFORM close_wait(_wait, _answer, _failed, _answer_hash, _by);
+    PERFORM close_wait(_wait, _answer, _failed, _answer_hash, _by)
+    FROM run_waits WHERE id = _wait AND (expires_at > clock_timestamp()) IS TRUE;
     RETURN QUERY SELECT * FROM run_summaries
     WHERE id = _run AND EXISTS (SELECT FROM run_waits WHERE id = _wait AND answer_hash = _answer_hash);
 END $$;
@@ -170,9 +169,8 @@ BEGIN
         SELECT * INTO event FROM run_events WHERE run_id = _run AND name = asking.name AND data IS NOT NULL
         ORDER BY place LIMIT 1;
         CONTINUE WHEN NOT FOUND;
-        IF close_wait(asking.id, event.data, false, NULL, event.posted_by) THEN
-            UPDATE run_events SET data = NULL WHERE run_id = _run AND place = event.place;
-        END IF;
+        PERFORM close_wait(asking.id, event.data, false, NULL, event.posted_by);
+        UPDATE run_events SET data = NULL WHERE run_id = _run AND place = event.place;
     END LOOP;
 END $$;
 

@@ -24,15 +24,36 @@ BEGIN
            AND (r.visible_to_subject OR NOT _run.visible_to_subject)) IS TRUE;
 END $$;
 
--- The latest turn that does not wait for an earlier one.
-CREATE FUNCTION latest_turn(_run agent_runs) RETURNS uuid LANGUAGE plpgsql STABLE SET enable_seqscan = off AS $$
+-- The turns that a new message bears on, newest first: those under way, and the latest to have started if it is suspended.
+CREATE FUNCTION live_turns(_run agent_runs) RETURNS SETOF uuid LANGUAGE plpgsql STABLE SET enable_seqscan = off AS $$
 BEGIN
-    RETURN (
+    RETURN QUERY
+    SELECT turn.id FROM active_turns(_run) turn WHERE turn.under_way OR turn.id = (
         SELECT id FROM agent_runs
-        WHERE thread_id = _run.thread_id AND shown_as IS DISTINCT FROM 'queued'
-          AND (agent = _run.agent AND subject IS NOT DISTINCT FROM _run.subject
+        WHERE thread_id = _run.thread_id
+          AND (started_at IS NOT NULL AND agent = _run.agent AND subject IS NOT DISTINCT FROM _run.subject
                AND (visible_to_subject OR NOT _run.visible_to_subject)) IS TRUE
-        ORDER BY created_at DESC LIMIT 1);
+        ORDER BY created_at DESC LIMIT 1)
+    ORDER BY turn.created_at DESC;
+END $$;
+
+-- A deletion of many runs does not `_wait`, since it could deadlock with admissions. It then leaves the row to them or
+-- to a later call, and no listing shows a thread that has no run.
+CREATE FUNCTION drop_thread_if_empty(_id uuid, _wait boolean) RETURNS void LANGUAGE plpgsql SET enable_seqscan = off AS $$
+DECLARE
+    thread threads;
+BEGIN
+    PERFORM FROM threads WHERE id = _id AND _wait FOR UPDATE;
+    SELECT * INTO thread FROM threads WHERE id = _id FOR UPDATE SKIP LOCKED;
+    DELETE FROM threads WHERE id = thread.id AND NOT EXISTS (
+        SELECT FROM agent_runs
+        WHERE thread_id = thread.thread_id AND (agent = thread.agent AND subject IS NOT DISTINCT FROM thread.subject) IS TRUE);
+END $$;
+
+CREATE FUNCTION is_too_long(_input text, _config_hash text) RETURNS boolean LANGUAGE plpgsql STABLE AS $$
+BEGIN
+    RETURN (length(_input) > (SELECT (config::json #>> '{guardrails, input, maxCharacters}')::integer
+                              FROM agent_configs WHERE hash = _config_hash)) IS TRUE;
 END $$;
 
 -- The earlier turns that a run is shown: the latest 50, and those with the latest 200 effects. A turn that is not
@@ -94,7 +115,7 @@ END $$;
 -- soon, or not on the request's own terms: the request is then a turn of its own.
 CREATE FUNCTION steer_run(_new agent_runs, _steering jsonb) RETURNS uuid LANGUAGE plpgsql SET enable_seqscan = off AS $$
 DECLARE
-    turn uuid := latest_turn(_new);
+    turn uuid := (SELECT live_turns(_new) LIMIT 1);
     run agent_runs;
 BEGIN
     SELECT * INTO run FROM agent_runs WHERE id = turn AND (finished_at IS NULL AND NOT cancel_requested) IS TRUE
@@ -104,11 +125,11 @@ BEGIN
           (_new.visible_to_subject, _new.metadata, _new.tools, _new.policy, coalesce(_new.agent_version, run.agent_version))
        OR run.message_count >= (_steering -> 'max_messages')::integer
        OR run.message_characters + length(_new.input) > (_steering -> 'max_characters')::integer
-       OR length(_new.input) > (SELECT (config::json #>> '{guardrails, input, maxCharacters}')::integer
-                                FROM agent_configs WHERE hash = run.config_hash)
+       OR is_too_long(_new.input, run.config_hash)
        OR EXISTS (SELECT FROM run_waits WHERE run_id = run.id AND status = 'pending' AND reason = 'outcome_unknown')
        OR _new.attachments IS NOT NULL AND (
            SELECT count(*) > (_steering -> 'files_left')::integer OR sum(size) > (_steering -> 'bytes_left')::integer
+                  OR bool_or(_new.attachments::jsonb @> jsonb_build_array(jsonb_build_object('id', file_id)))
            FROM run_files, LATERAL (SELECT size FROM files WHERE id = file_id LIMIT 1) f WHERE run_id = run.id)
     THEN
         RETURN NULL;
@@ -134,12 +155,12 @@ BEGIN
     ORDER BY index;
 END $$;
 
--- Starts a run for the messages that an ended one had no budget left to read. If the caps refuse that, they stay in
--- the ended turn, where the thread's next one reads them.
+-- Starts a run for the messages that an ended one had no budget left to read. If that run is refused or could not
+-- take them, they stay in the ended turn, where the thread's next one reads them. An end user gets the current version.
 CREATE FUNCTION carry_over_messages(_run uuid) RETURNS void LANGUAGE plpgsql SET enable_seqscan = off AS $$
 DECLARE
     unread record;
-    started uuid;
+    started record;
 BEGIN
     SELECT string_agg(output::json ->> 'text', E'\n\n' ORDER BY index) AS input, (
         SELECT jsonb_agg(file)::text FROM unread_messages(_run), jsonb_array_elements(output::jsonb -> 'attachments') file
@@ -148,14 +169,16 @@ BEGIN
     IF unread.input IS NULL THEN
         RETURN;
     END IF;
-    SELECT next.id INTO started FROM agent_runs r, admit_run(to_jsonb(unread) || (
+    SELECT next.id, next.config_hash INTO started FROM agent_runs r, admit_run(to_jsonb(unread) || (
         SELECT jsonb_object_agg(key, value) FROM jsonb_each(to_jsonb(r))
-        WHERE key = ANY ('{workspace_id, agent, agent_version, trigger, metadata, client_metadata, context, client_context,
+        WHERE key = ANY ('{workspace_id, agent, trigger, metadata, client_metadata, context, client_context,
                            subject, thread_id, visible_to_subject, started_by_token, deltas, tools, policy, restored_at}')
     ) || jsonb_build_object('id', gen_random_uuid(), 'on_busy', 'enqueue', 'any_version', true,
+                            'agent_version', CASE WHEN NOT r.visible_to_subject THEN r.agent_version END,
                             'step_ceiling', r.max_steps, 'cost_ceiling_usd', coalesce(r.wanted_usd, r.max_cost_usd))) next
     WHERE r.id = _run;
-    UPDATE agent_runs SET continued_in = started WHERE id = _run;
+    PERFORM refuse('too_large', 'This takes the run back.') WHERE is_too_long(unread.input, started.config_hash);
+    UPDATE agent_runs SET continued_in = started.id WHERE id = _run;
 EXCEPTION WHEN SQLSTATE 'PT001' THEN
     NULL;
 END $$;
