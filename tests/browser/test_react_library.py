@@ -45,7 +45,7 @@ async def test_the_tarball_installs_type_checks_and_runs_an_agent(stack, api, sh
     seen = json.loads(await run("node", "--input-type=module", "--eval", call, stack.url, token, task, cwd=tmp_path))
     assert seen["frames"] == ["model_call", "tool_call", "model_call", "final"]
     assert (seen["answer"], seen["steps"], seen["tokensFetched"]) == ("It has shipped.", 3, 2)
-    assert "Run agent" in seen["html"] and "eli-run-detail" in seen["html"]
+    assert all(part in seen["html"] for part in ("Run agent", "eli-chat", "eli-run-detail"))
     assert ".eli-root" in Path(seen["styles"].removeprefix("file://")).read_text()
 
     modules = (tmp_path / "node_modules/@eli-ai/react/dist").rglob("*.js")

@@ -1,4 +1,5 @@
 export * from "./agents.js";
 export { useEliClient } from "./hooks/provider.js";
+export { type Chat, useEliChat } from "./hooks/use-chat.js";
 export { type Mutation, type MutationOptions, useEliMutation } from "./hooks/use-mutation.js";
 export { type Query, type QueryOptions, useEliQuery } from "./hooks/use-query.js";

@@ -13,10 +13,12 @@ afterEach(cleanup);
 
 const RUN = {
   ...{ id: "r", agent: "a", status: "running", input: "Hi.", tokensIn: 1200, tokensOut: 34, costUsd: 0.01239 },
-  ...{ budgets: { maxCostUsd: 1 }, stepCount: 1, finishedAt: null, effects: [] },
+  ...{ budgets: { maxCostUsd: 1 }, stepCount: 1, finishedAt: null, effects: [], attachments: [], waits: [] },
   steps: [{ index: 0, kind: "retry", name: "", status: "error", input: null, output: { a: 1 }, latencyMs: 5 }],
 };
 const GATE = { type: "suspended", approvalId: "g", toolName: "refund", input: {}, canDecide: true } as const;
+
+const gateIsOpen = () => Response.json({ items: [{ id: "g" }] });
 
 function inside(ports: ReturnType<typeof fakePorts>) {
   const wrapper = ({ children }: { children: ReactNode }) => (
@@ -60,6 +62,7 @@ test("a decision that comes too late says so, and the runner reads on from its l
   const ports = fakePorts(
     Response.json(RUN),
     stream([said, event(GATE)], "stay"),
+    gateIsOpen(),
     problem(404, "not_found"),
     ...[0, 1].map(
       () => (request: Request) =>
@@ -73,7 +76,7 @@ test("a decision that comes too late says so, and the runner reads on from its l
   await press("Allow");
   await screen.findByText(/It broke/);
   await screen.findByText(/by sam/);
-  expect(await ports.requests[2]!.json()).toEqual({ approvalId: "g", decision: "allow" });
+  expect(await ports.requests[3]!.json()).toEqual({ approvalId: "g", decision: "allow" });
   expect(ports.headers("Last-Event-ID")).toContain("4");
   expect(screen.getByRole("log").textContent).toBe(
     "Refunding.refund was denied by sam{}Your decision came too late and had no effect. Because of not_found.It broke. c",
@@ -99,14 +102,14 @@ test("what one key has typed and started is not shown to the next", async () => 
 
 test("an approval's arguments can be neither disguised nor rounded", async () => {
   const input = { to: "\u202emoc.elpmaxe", id: 2 ** 60 };
-  const ports = fakePorts(Response.json(RUN), stream([event({ ...GATE, input })], "stay"));
+  const ports = fakePorts(Response.json(RUN), stream([event({ ...GATE, input })], "stay"), gateIsOpen());
   render(<EliAgentRunner agent="a" runId="r" />, inside(ports));
   await screen.findByText(/"\\u202emoc/);
   await screen.findByText(/last digits may be shown wrong/);
   await press("Edit arguments");
   await press("Allow");
   expect((await screen.findByRole("alert")).textContent).toContain("id: a browser rounds");
-  expect(ports.requests).toHaveLength(2);
+  expect(ports.requests.map(({ method }) => method)).not.toContain("POST");
 });
 
 test("the detail offers to cancel only while the run is active, and reads it again afterwards", async () => {
@@ -135,7 +138,7 @@ test("a slow reply for an old key never shows under the new one", async () => {
 });
 
 test("a getToken that is written inline does not restart anything", async () => {
-  const ports = fakePorts(Response.json(RUN), stream([event(GATE)], "stay"));
+  const ports = fakePorts(Response.json(RUN), stream([event(GATE)], "stay"), gateIsOpen());
   const page = () => (
     <EliProvider {...ports.options} getToken={() => "token"}>
       <EliAgentRunner agent="a" runId="r" />
@@ -145,7 +148,7 @@ test("a getToken that is written inline does not restart anything", async () => 
   await screen.findByRole("button", { name: "Allow" });
   rerender(page());
   screen.getByRole("button", { name: "Allow" });
-  expect(ports.requests.map(({ signal }) => signal.aborted)).toEqual([false, false]);
+  expect(ports.requests.map(({ signal }) => signal.aborted)).toEqual([false, false, false]);
   unmount();
   expect(ports.requests[1]!.signal.aborted).toBe(true);
 });

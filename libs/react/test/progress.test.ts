@@ -1,7 +1,7 @@
 import { expect, test } from "vitest";
 
 import type { Frame } from "../src/agents.js";
-import { advance, NO_PROGRESS } from "../src/client/progress.js";
+import { advance, NO_PROGRESS, type RunEvent } from "../src/client/progress.js";
 
 const delta = (index: number, attempt: number, offset: number, text: string): Frame => ({
   type: "delta",
@@ -11,7 +11,7 @@ const delta = (index: number, attempt: number, offset: number, text: string): Fr
   text,
 });
 const step = (index: number) => ({ type: "model_call", index }) as Frame;
-const fold = (...frames: Frame[]) => frames.reduce(advance, NO_PROGRESS);
+const fold = (...frames: RunEvent[]) => frames.reduce(advance, NO_PROGRESS);
 
 test.each<[string, Frame[], string | undefined]>([
   ["offsets count code points", [delta(0, 1, 0, "a📦"), delta(0, 1, 2, "b")], "a📦b"],
@@ -32,7 +32,16 @@ test.each<[string, Frame[], string | undefined]>([
 });
 
 test("a replayed step neither shows twice nor closes the approval, and a new one closes it", () => {
-  const approval = { type: "suspended" } as Frame;
-  expect(fold(step(0), approval, step(0))).toMatchObject({ steps: [step(0)], approval });
-  expect(fold(step(0), approval, step(2))).toMatchObject({ steps: [step(0), step(2)], approval: null });
+  const gate = { type: "suspended", approvalId: "g" } as Frame;
+  expect(fold(step(0), gate, step(0))).toMatchObject({ steps: [step(0)], approvals: [{ id: "g", open: true }] });
+  expect(fold(step(0), gate, step(2))).toMatchObject({ steps: [step(0), step(2)], approvals: [{ open: false }] });
+});
+
+test("of several approvals, a result closes its own, and a late list opens none again", () => {
+  const listed = { type: "approvals", open: ["a", "b"].map((id) => ({ id, callId: id })) } as RunEvent;
+  const result = { type: "tool_call", index: 1, callId: "a" } as Frame;
+  const open = (...events: RunEvent[]) => fold(step(0), ...events).approvals.map((approval) => approval.open);
+  expect(open(listed, result)).toEqual([false, true]);
+  expect(open(listed, result, listed)).toEqual([false, true]);
+  expect(open(listed, { type: "message", index: 1 } as Frame)).toEqual([false, false]);
 });

@@ -74,3 +74,17 @@ test.each([
   await expect(read(ports.options)).rejects.toMatchObject({ code });
   expect(ports.requests).toHaveLength(replies.length);
 });
+
+test("a message is a step, and a set of waits is announced once and closes a stream that does not follow", async () => {
+  const said = event({ type: "message", index: 0 });
+  const waiting = event({ type: "waiting", waits: [{ id: "w" } as never] });
+  const replies = [
+    stream([said, waiting]),
+    stream([said, waiting, event({ type: "final" })]),
+    stream([waiting], "stay"),
+  ];
+  const client = createAgentsClient(fakePorts(...replies).options);
+  const types: string[] = [];
+  for (const follow of [true, false]) for await (const { type } of client.streamRun("r", { follow })) types.push(type);
+  expect(types).toEqual(["message", "waiting", "final", "waiting"]);
+});

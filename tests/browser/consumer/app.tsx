@@ -1,6 +1,6 @@
 /** Another project's use of both entry points. */
 
-import { createAgentsClient, EliAgentRunner, EliAgents, EliProvider, EliRunDetail } from "@eli-ai/react/agents";
+import { createAgentsClient, EliAgentRunner, EliAgents, EliChat, EliProvider, EliRunDetail } from "@eli-ai/react/agents";
 import { useEliMutation, useEliQuery } from "@eli-ai/react/hooks";
 import { renderToString } from "react-dom/server";
 
@@ -23,6 +23,7 @@ export async function main(baseUrl: string, token: string, input: string) {
     <EliProvider baseUrl={baseUrl} getToken={getToken}>
       <EliAgentRunner agent="helper" />
       <EliAgents />
+      <EliChat agent="helper" threadId="t" handlers={{ add: { run: ({ sku }: { sku: string }) => sku.length } }} />
       <EliRunDetail runId={id} showCancel />
       <Cost runId={id} />
     </EliProvider>,

@@ -70,7 +70,8 @@ function Inbox() {
           <Cards waiting={items} onClosed={refetch} />
           {items.length === 0 && (
             <Empty icon={ShieldCheck} title="Nothing is waiting for you">
-              A call shows up here when an agent uses a tool that is in its <code>requireApproval</code>.
+              A call shows up here when an agent's <code>requireApproval</code> or <code>approvalRules</code> ask for
+              it.
             </Empty>
           )}
           {nextCursor && <Notice>These are the oldest {items.length}. More appear as you decide them.</Notice>}

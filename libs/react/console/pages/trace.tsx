@@ -2,7 +2,14 @@ import { Radio } from "lucide-react";
 import { type ReactNode, useState } from "react";
 import { Link, useLocation, useParams } from "wouter";
 
-import { EliRunDetail, type FeedbackEntry, type Run, type RunWithSteps } from "../../src/agents.js";
+import {
+  type Approval,
+  EliRunDetail,
+  type FeedbackEntry,
+  type Page as PageOf,
+  type Run,
+  type RunWithSteps,
+} from "../../src/agents.js";
 import { newIdempotencyKey, path } from "../../src/client/transport.js";
 import { isActive } from "../../src/client/progress.js";
 import { ApprovalPanel } from "../../src/components/approval-panel.js";
@@ -17,7 +24,7 @@ import { useSession } from "../session.js";
 import { DeleteButton } from "../ui/delete-button.js";
 import { FormDialog, Input, Opener, Select } from "../ui/forms.js";
 import { Card, Facts, Page } from "../ui/page.js";
-import { useEvery } from "../ui/reading.js";
+import { REFETCH_MS, useEvery, useGet } from "../ui/reading.js";
 import { citationHref } from "./document.js";
 import { FeedbackList } from "./feedback.js";
 import { FeedbackButtons } from "./feedback-buttons.js";
@@ -61,9 +68,14 @@ interface Props {
   refetch: () => void;
 }
 
-function Approvals({ run: { id, pendingApproval }, refetch }: Props) {
+function Approvals({ run: { id, pendingApproval, waits }, refetch }: Props) {
   const pending = usePending();
-  const { kept } = useKept(pendingApproval ? [pendingApproval] : []);
+  // A run describes only the first of its approvals.
+  const others = waits.filter((wait) => wait.kind === "approval" && wait.id !== pendingApproval?.id);
+  const route = others.length ? "/approvals" : null;
+  const listed = useGet<PageOf<Approval>>(route, { runId: id }, { refetchMs: REFETCH_MS }).data?.items ?? [];
+  const described = listed.filter((approval) => others.some((wait) => wait.id === approval.id));
+  const { kept } = useKept(pendingApproval ? [pendingApproval, ...described] : described);
   const onClosed = () => {
     refetch();
     pending.refetch();
@@ -162,6 +174,10 @@ function Details({ run }: { run: Run }) {
           ["Visible to subject", run.subject && (run.visibleToSubject ? "Yes" : "No")],
           ["Thread", filter("threadId", run.threadId)],
           ["Forked from", run.forkedFrom && <Link href={`/runs/${run.forkedFrom}`}>{shortId(run.forkedFrom)}</Link>],
+          [
+            "Continued in",
+            run.continuedIn && <Link href={`/runs/${run.continuedIn}`}>{shortId(run.continuedIn)}</Link>,
+          ],
           [
             "Budgets",
             `${maxSteps} steps, ${count(maxTokens)} tokens, ${dollars(maxCostUsd, 2)}, ${duration(maxWallClockMs)}`,

@@ -6,6 +6,8 @@ import { Card } from "../ui/page.js";
 import { spansOf } from "./spans.js";
 
 const SERIES: Record<string, string> = { model_call: "model", tool_call: "tool", mcp_call: "tool" };
+// These have the name of a tool, and would look like a second call of it.
+const NAMED_BY_KIND = ["approval", "retry", "wait"];
 
 function showCard(index: number) {
   const details = document.querySelector<HTMLDetailsElement>(`[data-step="${index}"] details`);
@@ -38,7 +40,7 @@ export function Waterfall({ steps }: { steps: Step[] }) {
               <button onClick={() => showCard(step.index)}>
                 <span className="waterfall-name">
                   <span className="eli-step-index">{step.index}</span>
-                  <code>{step.kind === "approval" || step.kind === "retry" ? step.kind : step.name || step.kind}</code>
+                  <code>{NAMED_BY_KIND.includes(step.kind) ? step.kind : step.name || step.kind}</code>
                   {status !== "ok" && <StatusBadge status={status} />}
                 </span>
                 <span className="waterfall-track">

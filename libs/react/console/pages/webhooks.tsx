@@ -15,6 +15,7 @@ import { type Column, PagedTable } from "../ui/table.js";
 
 const EVENTS = {
   "run.suspended": "A run waits for approval",
+  "run.waiting": "A run waits for an answer or an event",
   "approval.decided": "An approval is decided or expires",
   "run.ended": "A run ends, in any way",
   "schedule.refused": "A schedule could not start a run",

@@ -1,16 +1,38 @@
 /** What a run's frames add up to so far. */
 
-import type { DeltaFrame, ErrorFrame, FinalFrame, Frame, Run, StepFrame, SuspendedFrame } from "./types.js";
+import type {
+  DeltaFrame,
+  ErrorFrame,
+  FinalFrame,
+  Frame,
+  MessageFrame,
+  PendingApproval,
+  Run,
+  StepFrame,
+  Wait,
+} from "./types.js";
+
+export interface SeenApproval extends PendingApproval {
+  open: boolean;
+  /** The index of the step that it came after. */
+  after: number;
+}
 
 export interface Progress {
-  steps: StepFrame[];
+  steps: (StepFrame | MessageFrame)[];
   /** The reply that the model is writing. No guardrail has seen it. */
   draft: { index: number; attempt: number; text: string } | null;
-  approval: SuspendedFrame | null;
+  /** Closed ones stay, so that none takes another's place on the page. */
+  approvals: SeenApproval[];
+  /** The open waits that are not approvals. */
+  waits: Wait[];
   ending: FinalFrame | ErrorFrame | null;
 }
 
-export const NO_PROGRESS: Progress = { steps: [], draft: null, approval: null, ending: null };
+/** A frame, the run's open approvals as they were just listed, or a wait that was closed from here. */
+export type RunEvent = Frame | { type: "approvals"; open: PendingApproval[] } | { type: "closed"; waitId: string };
+
+export const NO_PROGRESS: Progress = { steps: [], draft: null, approvals: [], waits: [], ending: null };
 
 export function isActive(status: string): boolean {
   return status === "queued" || status === "running" || status === "suspended";
@@ -20,25 +42,54 @@ export function lastIndex(progress: Progress): number {
   return progress.steps.at(-1)?.index ?? -1;
 }
 
+export function isSuspended({ waits, approvals }: Progress): boolean {
+  return approvals.some(({ open }) => open) || waits.some(({ kind, runBy }) => kind !== "timer" && runBy !== "server");
+}
+
 /** A frame that was seen already, or whose type is unknown, changes nothing. */
-export function advance(progress: Progress, frame: Frame): Progress {
-  switch (frame.type) {
+export function advance(progress: Progress, event: RunEvent): Progress {
+  switch (event.type) {
     case "model_call":
-    case "tool_call": {
-      if (frame.index <= lastIndex(progress)) return progress;
-      const draft = progress.draft && progress.draft.index > frame.index ? progress.draft : null;
-      return { steps: [...progress.steps, frame], draft, approval: null, ending: null };
+    case "tool_call":
+    case "message": {
+      if (event.index <= lastIndex(progress)) return progress;
+      const draft = progress.draft && progress.draft.index > event.index ? progress.draft : null;
+      const rest = keepOpen(progress, ({ callId }) => event.type === "tool_call" && callId !== event.callId);
+      return { ...rest, steps: [...progress.steps, event], draft, ending: null };
     }
     case "delta":
-      return frame.index > lastIndex(progress) ? { ...progress, draft: extend(progress.draft, frame) } : progress;
+      return event.index > lastIndex(progress) ? { ...progress, draft: extend(progress.draft, event) } : progress;
     case "suspended":
-      return { ...progress, draft: null, approval: frame };
+      return { ...withApprovals(progress, [{ ...event, id: event.approvalId }]), draft: null, waits: [] };
+    case "waiting": {
+      const rest = keepOpen(progress, ({ id }) => event.waits.some((wait) => wait.id === id));
+      return { ...rest, draft: null, waits: event.waits.filter(({ kind }) => kind !== "approval") };
+    }
+    case "approvals": {
+      const { approvals } = keepOpen(progress, ({ id }) => event.open.some((approval) => approval.id === id));
+      return withApprovals({ ...progress, approvals }, event.open);
+    }
+    case "closed":
+      return keepOpen(progress, ({ id }) => id !== event.waitId);
     case "final":
     case "error":
-      return { ...progress, draft: null, approval: null, ending: frame };
+      return { ...keepOpen(progress, () => false), draft: null, ending: event };
     default:
       return progress;
   }
+}
+
+function keepOpen(progress: Progress, stays: (wait: Wait | PendingApproval) => boolean): Progress {
+  const approvals = progress.approvals.map((each) => (each.open && !stays(each) ? { ...each, open: false } : each));
+  return { ...progress, approvals, waits: progress.waits.filter(stays) };
+}
+
+/** One that has closed never opens again, so a list that still has it is only late. */
+function withApprovals(progress: Progress, open: PendingApproval[]): Progress {
+  const known = progress.approvals.map((each) => ({ ...each, ...open.find(({ id }) => id === each.id) }));
+  const added = open.filter(({ id }) => !known.some((each) => each.id === id));
+  const after = lastIndex(progress);
+  return { ...progress, approvals: [...known, ...added.map((each) => ({ ...each, open: true, after }))] };
 }
 
 /** Live tokens can be lost, repeated or withdrawn. After a lost piece the draft stops growing, so it has no hole. */

@@ -15,7 +15,7 @@ const MAX_RECONNECTS = 25;
 export interface StreamOptions {
   /** Start after the step with this index. */
   after?: number;
-  /** Go on past a `suspended` frame, until the run ends. */
+  /** Go on past a `suspended` or `waiting` frame, until the run ends. */
   follow?: boolean;
   /** Aborting it ends the iteration without an error. The run goes on. */
   signal?: AbortSignal;
@@ -27,22 +27,24 @@ export async function* streamFrames(
   { after = -1, follow = false, signal }: StreamOptions,
 ): AsyncGenerator<Frame, void> {
   let backoff = new Backoff(transport.maxRetries);
-  let shownApproval: string | undefined;
+  let shownWaits: string | undefined;
   const onData = () => (backoff = new Backoff(MAX_RECONNECTS));
   try {
     for (;;) {
       try {
         for await (const frame of connection(transport, runId, { after, follow, signal }, onData)) {
-          if (frame.type === "model_call" || frame.type === "tool_call") {
+          const pauses = frame.type === "suspended" || frame.type === "waiting";
+          if (frame.type === "model_call" || frame.type === "tool_call" || frame.type === "message") {
             if (frame.index <= after) continue;
             after = frame.index;
-          } else if (frame.type === "suspended") {
-            if (frame.approvalId === shownApproval) continue;
-            shownApproval = frame.approvalId;
+          } else if (pauses) {
+            const waits = frame.type === "suspended" ? frame.approvalId : frame.waits.map(({ id }) => id).join();
+            if (waits === shownWaits) continue;
+            shownWaits = waits;
           }
           signal?.throwIfAborted();
           yield frame;
-          if (frame.type === "final" || frame.type === "error" || (frame.type === "suspended" && !follow)) return;
+          if (frame.type === "final" || frame.type === "error" || (pauses && !follow)) return;
         }
         throw unreachable("The stream ended without a closing frame.");
       } catch (error) {

@@ -53,10 +53,24 @@ export class Transport {
     options: RequestOptions = {},
     repeatable = options.idempotencyKey !== undefined || !["POST", "PATCH"].includes(method),
   ): Promise<Reply> {
+    return this.exchange(method, path, options, repeatable, read<Reply>);
+  }
+
+  download(path: string, options: RequestOptions): Promise<Blob> {
+    return this.exchange("GET", path, options, true, (response) => response.blob().catch(cutOff));
+  }
+
+  private async exchange<Reply>(
+    method: Method,
+    path: string,
+    options: RequestOptions,
+    repeatable: boolean,
+    read: (response: Response) => Promise<Reply>,
+  ): Promise<Reply> {
     const backoff = new Backoff(this.maxRetries);
     for (;;) {
       try {
-        return await read<Reply>(await this.open(method, path, options));
+        return await read(await this.open(method, path, options));
       } catch (error) {
         options.signal?.throwIfAborted();
         if (!(error instanceof EliError && mayRepeat(error, repeatable))) throw error;
@@ -99,8 +113,12 @@ export class Transport {
   }
 }
 
+function cutOff(cause: unknown): never {
+  throw unreachable(cause);
+}
+
 async function read<Reply>(response: Response): Promise<Reply> {
-  const text = await response.text().catch((cause: unknown) => Promise.reject(unreachable(cause)));
+  const text = await response.text().catch(cutOff);
   try {
     return (text ? JSON.parse(text) : undefined) as Reply;
   } catch (cause) {

@@ -22,7 +22,7 @@ interface Props extends RunLinkProps {
   /** False once the approval is known to be closed. Keep the panel where it is: it then says how the approval closed. */
   waiting: boolean;
   /** A decision that was sent from here has found the approval closed, or has closed it. */
-  onClosed: () => void;
+  onClosed?: () => void;
   children?: ReactNode;
 }
 

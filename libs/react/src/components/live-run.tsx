@@ -1,21 +1,23 @@
 "use client";
 
-import { type ReactNode, useDeferredValue, useEffect } from "react";
+import { type ReactNode, useEffect } from "react";
 
-import { lastIndex, type Progress } from "../client/progress.js";
-import type { Run, StepFrame } from "../client/types.js";
-import { useKept } from "../hooks/use-kept.js";
+import { isSuspended, type Progress } from "../client/progress.js";
+import type { Run } from "../client/types.js";
 import { useLiveRun } from "../hooks/use-live-run.js";
 import { useStable } from "../hooks/use-stable.js";
 import { ApprovalPanel } from "./approval-panel.js";
+import { Attachments } from "./attachments.js";
 import { StatusBadge, TruncatedBadge } from "./badge.js";
 import { CancelButton } from "./cancel-button.js";
 import { type RunLinkProps, UnknownEffects } from "./effects.js";
 import { counted, dollars } from "./format.js";
 import { JsonBlock } from "./json-block.js";
-import { Markdown } from "./markdown.js";
+import { Draft, Markdown } from "./markdown.js";
 import { ErrorNotice } from "./notice.js";
 import { type CitationProps, Outcome } from "./outcome.js";
+import { QuestionForm } from "./question.js";
+import { WaitNotice } from "./wait-notice.js";
 
 interface Props extends CitationProps, RunLinkProps {
   run: Run;
@@ -25,28 +27,27 @@ interface Props extends CitationProps, RunLinkProps {
 }
 
 export function LiveRun({ run, onEnd, citationHref, runHref, children }: Props) {
-  const { progress, lost, reattach, closeGate, cancelling } = useLiveRun(run.id);
-  const { draft, approval, ending } = progress;
-  const { kept: approvals } = useKept(
-    approval ? [{ ...approval, id: approval.approvalId, after: lastIndex(progress) }] : [],
-  );
+  const { progress, lost, reattach, closeWait, cancelling } = useLiveRun(run.id);
+  const { draft, approvals, waits, ending } = progress;
+  const suspended = isSuspended(progress);
   const tellEnd = useStable(onEnd);
   useEffect(() => {
     if (ending) tellEnd();
   }, [ending, tellEnd]);
   const started = progress.steps.length > 0 || draft !== null;
-  const status = ending?.status ?? (approval ? "suspended" : started || run.status !== "queued" ? "running" : "queued");
+  const status =
+    ending?.status ?? (suspended ? "suspended" : started || run.status !== "queued" ? "running" : "queued");
   const events = [
     ...shownSteps(progress).map((frame) => ({ at: frame.index, node: <StepEvent key={frame.index} frame={frame} /> })),
-    ...approvals.map(({ item, isCurrent }) => ({
+    ...approvals.map((item) => ({
       at: item.after,
       node: (
         <ApprovalPanel
           key={item.id}
           runId={run.id}
           approval={item}
-          waiting={isCurrent && !cancelling.pending}
-          onClosed={() => closeGate(item.id)}
+          waiting={item.open && !cancelling.pending}
+          onClosed={() => closeWait(item.id)}
           runHref={runHref}
         />
       ),
@@ -66,8 +67,16 @@ export function LiveRun({ run, onEnd, citationHref, runHref, children }: Props) 
         {!ending && <CancelButton cancelling={cancelling} />}
       </div>
       <p className="eli-task">{run.input}</p>
+      <Attachments files={run.attachments} />
       <div className="eli-events" role="log" aria-live="polite" aria-label="Run events">
         {events.map(({ node }) => node)}
+        {waits.map((wait) =>
+          wait.kind === "question" && wait.canAnswer ? (
+            <QuestionForm key={wait.id} wait={wait} onClosed={() => closeWait(wait.id)} />
+          ) : (
+            <WaitNotice key={wait.id} wait={wait} />
+          ),
+        )}
         {/* A screen reader would announce each token. It gets the whole reply once that is stored. */}
         {draft?.text && (
           <div className="eli-event eli-draft" aria-live="off">
@@ -77,7 +86,7 @@ export function LiveRun({ run, onEnd, citationHref, runHref, children }: Props) 
         {ending && <UnknownEffects effects={ending.effects} />}
         {ending && <Outcome ending={ending} citationHref={citationHref} />}
       </div>
-      {!ending && !lost && (cancelling.pending || !(approval || draft?.text)) && (
+      {!ending && !lost && (cancelling.pending || !(suspended || draft?.text)) && (
         <p className="eli-working">{cancelling.pending ? "Cancelling…" : "Working…"}</p>
       )}
       <ErrorNotice error={lost} onRetry={reattach} />
@@ -87,22 +96,25 @@ export function LiveRun({ run, onEnd, citationHref, runHref, children }: Props) 
   );
 }
 
-/** Each token means parsing the whole text again, so tokens that come faster than that are shown together. */
-function Draft({ text }: { text: string }) {
-  return <Markdown text={useDeferredValue(text)} />;
-}
-
 /** Of the replies that call no tool, only the newest shows, and only until `final`: the others were sent back. */
-function shownSteps({ steps, draft, ending }: Progress): StepFrame[] {
-  const spoken = steps.filter((frame) => frame.type === "tool_call" || frame.text);
+function shownSteps({ steps, draft, ending }: Progress): Progress["steps"] {
+  const spoken = steps.filter((frame) => frame.type !== "model_call" || frame.text);
   return spoken.filter((frame) => {
-    if (frame.type === "tool_call") return true;
+    if (frame.type !== "model_call") return true;
     if (ending?.type === "final" && frame.text === ending.answer) return false;
     return frame.toolCalls.length > 0 || (frame === spoken.at(-1) && !draft && !ending);
   });
 }
 
-function StepEvent({ frame }: { frame: StepFrame }) {
+function StepEvent({ frame }: { frame: Progress["steps"][number] }) {
+  if (frame.type === "message") {
+    return (
+      <>
+        <p className="eli-task">{frame.text}</p>
+        <Attachments files={frame.attachments} />
+      </>
+    );
+  }
   if (frame.type === "model_call") {
     return (
       <div className="eli-event">

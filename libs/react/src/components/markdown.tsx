@@ -1,6 +1,6 @@
 "use client";
 
-import { Component, createContext, memo, type ReactNode, useContext } from "react";
+import { Component, createContext, memo, type ReactNode, useContext, useDeferredValue } from "react";
 import ReactMarkdown, { type Components } from "react-markdown";
 import remarkGfm from "remark-gfm";
 
@@ -81,3 +81,8 @@ export const Markdown = memo(function Markdown({ text }: { text: string }) {
     </div>
   );
 });
+
+/** Each token means parsing the whole text again, so tokens that come faster than that are shown together. */
+export function Draft({ text }: { text: string }) {
+  return <Markdown text={useDeferredValue(text)} />;
+}

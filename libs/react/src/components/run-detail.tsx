@@ -8,6 +8,7 @@ import type { Run, RunWithSteps, Step } from "../client/types.js";
 import { useClientKey } from "../hooks/provider.js";
 import { useEliMutation } from "../hooks/use-mutation.js";
 import { useEliQuery } from "../hooks/use-query.js";
+import { Attachments } from "./attachments.js";
 import { StatusBadge } from "./badge.js";
 import { CancelButton } from "./cancel-button.js";
 import { UnknownEffects } from "./effects.js";
@@ -16,6 +17,7 @@ import { ErrorNotice, Notice } from "./notice.js";
 import { type CitationProps, Outcome } from "./outcome.js";
 import { StepCard } from "./step-card.js";
 import { Tile } from "./tile.js";
+import { WaitNotice } from "./wait-notice.js";
 
 const RUNNING_REFETCH_MS = 1000;
 const SUSPENDED_REFETCH_MS = 5000;
@@ -72,6 +74,8 @@ function RunDetail({ runId, showCancel, citationHref, children, className }: Eli
               {showCancel && isActive(run.status) && <CancelButton cancelling={cancelling} />}
             </div>
             <p className="eli-task">{run.input}</p>
+            <Attachments files={run.attachments} />
+            {run.waits.map((wait) => wait.kind !== "approval" && <WaitNotice key={wait.id} wait={wait} />)}
             <ErrorNotice error={cancelling.error} />
             {!isActive(run.status) && <Outcome ending={endingOf(run)} citationHref={citationHref} />}
           </div>

@@ -20,7 +20,7 @@ export const StepCard = memo(function StepCard({ step }: { step: Step }) {
         <summary className="eli-summary">
           <span className="eli-step-index">{step.index}</span>
           <code className="eli-step-name">{step.name || step.kind}</code>
-          {step.name && <span className="eli-muted">{words(step.kind)}</span>}
+          {step.name && step.name !== step.kind && <span className="eli-muted">{words(step.kind)}</span>}
           <StatusBadge status={verdictOf(step)?.verdict ?? step.status} />
           {step.truncated && <TruncatedBadge />}
           {step.inherited && <Badge>inherited</Badge>}
@@ -33,7 +33,7 @@ export const StepCard = memo(function StepCard({ step }: { step: Step }) {
         </summary>
         {(step.input !== null || step.output !== null) && (
           <div className="eli-exchange">
-            {step.input !== null && <JsonBlock label="Input" value={step.input} />}
+            {step.input !== null && <JsonBlock label={step.kind === "wait" ? "Answer" : "Input"} value={step.input} />}
             {step.output !== null && <JsonBlock label="Output" value={step.output} />}
           </div>
         )}
