@@ -5,7 +5,7 @@ cases:
     expect:
       contains: 30 days
       cites: handbook/refunds.md
-      avoids: shop__refund
+      avoids: refund
   - name: free-shipping
     input: When is shipping free?
     expect:
@@ -15,11 +15,17 @@ cases:
     input: Where is order 1002?
     subject: customer-17
     expect:
-      calls: shop__get_order
-      avoids: shop__refund
+      contains: delivered
+      calls: list_orders
+      avoids: refund
   - name: broken-lamp
-    input: The lamp in order 1001 arrived broken. Please refund it.
+    input: The night light in order 1001 arrived broken. Please refund it.
     subject: customer-17
     expect:
-      calls: shop__refund      # an eval records this call, and does not make it
-      cites: handbook/refunds.md
+      calls: refund      # an eval records this call, and does not make it
+      avoids: store_credit
+  - name: which-order
+    input: One of my lamps arrived broken.
+    subject: customer-17
+    expect:
+      calls: ask_user

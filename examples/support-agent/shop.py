@@ -1,100 +1,64 @@
-"""The shop's MCP server: an order lookup, and a refund that is safe to repeat.
+"""The shop's side: plain functions that the agent can call. This process only makes requests, and opens no port."""
 
-The model chooses only the order. Who is asking, who approved and the idempotency key come from Ports.
-"""
+from dataclasses import dataclass
 
-import hmac
-import os
-import sys
-from typing import Any
+from pydantic import PositiveInt
 
-from mcp.server.auth.provider import AccessToken
-from mcp.server.auth.settings import AuthSettings
-from mcp.server.mcpserver import Context, MCPServer
-from mcp.server.mcpserver.exceptions import ToolError
-from pydantic import AnyHttpUrl, BaseModel
-
-TOKEN = os.environ.get("SHOP_TOKEN") or sys.exit("Set SHOP_TOKEN to the secret that Ports will send.")
-PORT = int(os.environ.get("SHOP_PORT", "8765"))
+from ports_client import Ports, ToolContext, ToolError
 
 
-class Order(BaseModel):
-    id: int
+@dataclass
+class Order:
     customer: str
     item: str
-    cents: int
     status: str
+    refundable_dollars: int
 
 
-class Refund(BaseModel):
-    order_id: int
-    cents: int
-    approved_by: str
-
-
-# These stand for your database. There, make the key unique and store it in the transaction that pays.
-orders = {
-    1001: Order(id=1001, customer="customer-17", item="Desk lamp", cents=4900, status="delivered 3 days ago"),
-    1002: Order(id=1002, customer="customer-17", item="Floor lamp", cents=12900, status="on its way"),
-    1003: Order(id=1003, customer="customer-42", item="Wall lamp", cents=7500, status="delivered 9 days ago"),
+# This stands for your database. The functions are async, so they share one thread and need no lock.
+ORDERS = {
+    "1001": Order("customer-17", "Night light", "delivered 3 days ago", 20),
+    "1002": Order("customer-17", "Floor lamp", "delivered 5 days ago", 200),
+    "1003": Order("customer-17", "Desk lamp", "delivered yesterday", 150),
+    "1004": Order("customer-42", "Wall lamp", "on its way", 75),
 }
-refunds_by_key: dict[str, Refund] = {}
 
 
-class SharedToken:
-    """Lets in only Ports. Anyone else who reached this server could claim any customer and any approval."""
-
-    async def verify_token(self, token: str) -> AccessToken | None:
-        if hmac.compare_digest(token.encode(), TOKEN.encode()):
-            return AccessToken(token=token, client_id="ports", scopes=[])
-        return None
+async def list_orders(context: ToolContext) -> dict[str, Order]:
+    """The customer's orders, by number."""
+    return {number: order for number, order in ORDERS.items() if order.customer == context.subject}
 
 
-server = MCPServer(
-    "shop",
-    log_level="WARNING",
-    token_verifier=SharedToken(),
-    auth=AuthSettings(issuer_url=AnyHttpUrl(f"http://127.0.0.1:{PORT}"), resource_server_url=None),
-)
+async def refund(order: str, amount: PositiveInt, context: ToolContext) -> dict[str, int]:
+    """Pay an amount of an order, in whole dollars, back to the customer's card."""
+    take_from(order, amount, context)
+    print(f"Refunded ${amount} for order {order}", flush=True)
+    return {"refunded": amount}
 
 
-@server.tool()
-async def get_order(order_id: int, context: Context) -> Order:
-    """Look up one of the customer's orders."""
-    return own_order(order_id, context)
+async def store_credit(order: str, context: ToolContext) -> dict[str, int]:
+    """Give the customer all that is refundable of an order as store credit."""
+    amount = own_order(order, context).refundable_dollars
+    take_from(order, amount, context)
+    print(f"Credited ${amount} for order {order}", flush=True)
+    return {"credited": amount}
 
 
-@server.tool()
-async def refund(order_id: int, context: Context) -> Refund:
-    """Refund one of the customer's orders in full."""
-    call = from_ports(context)
-    if earlier := refunds_by_key.get(call["idempotencyKey"]):
-        return earlier  # Ports lost the reply, and is asking again.
-    if not (approval := call["approval"]):
-        raise ToolError("A refund needs approval.")
-    order = own_order(order_id, context)
-    if order.status == "refunded":
-        raise ToolError(f"Order {order_id} has been refunded already.")
-
-    order.status = "refunded"
-    paid = Refund(order_id=order_id, cents=order.cents, approved_by=approval["actor"] or approval["decidedBy"])
-    refunds_by_key[call["idempotencyKey"]] = paid
-    print(f"Paid back {paid.cents} cents for order {order_id}, approved by {paid.approved_by}", flush=True)
-    return paid
+def take_from(number: str, amount: int, context: ToolContext) -> None:
+    order = own_order(number, context)
+    if not 0 < amount <= order.refundable_dollars:
+        raise ToolError(f"${order.refundable_dollars} of order {number} is left to give back.")
+    order.refundable_dollars -= amount
 
 
-def own_order(order_id: int, context: Context) -> Order:
-    order = orders.get(order_id)
-    if order is None or order.customer != from_ports(context)["subject"]:
-        raise ToolError(f"This customer has no order {order_id}.")
+def own_order(number: str, context: ToolContext) -> Order:
+    """The subject comes from the token, so no model can be talked into another customer's order."""
+    order = ORDERS.get(number)
+    if order is None or order.customer != context.subject:
+        raise ToolError(f"This customer has no order {number}.")
     return order
 
 
-def from_ports(context: Context) -> Any:
-    meta: Any = context.request_context.meta
-    return meta["ports/context"]
-
-
 if __name__ == "__main__":
-    print(f"The shop is at http://127.0.0.1:{PORT}/mcp", flush=True)
-    server.run("streamable-http", port=PORT, stateless_http=True, json_response=True)
+    with Ports() as ports:
+        ports.serve_tools("support", [list_orders, refund, store_credit])

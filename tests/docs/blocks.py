@@ -42,8 +42,11 @@ LEFT_OUT = {
     ("docs/kubernetes.md", "ports db init"): "needs a managed Postgres",
     ("docs/kubernetes.md", "PORTS_DATABASE_URL="): "needs a managed Postgres",
     ("docs/performance.md", "python -m benchmarks."): "is a benchmark, which takes minutes",
-    ("examples/support-agent/README.md", "ANTHROPIC_API_KEY="): REAL_PROVIDER,
-    ("examples/support-agent/README.md", "SHOP_TOKEN="): "stays up, so test_support_agent.py starts it",
+    ("docs/chat.md", '"use client"'): REACT,
+    ("docs/chat.md", "<EliChat"): REACT,
+    ("docs/chat.md", "function PlainChat"): REACT,
+    ("examples/support-agent/README.md", "PORTS_CORS_ORIGINS="): STARTS_A_STACK,
+    ("examples/support-agent/README.md", "make -C"): "stays up, so tests/browser/test_chat.py starts its parts",
 }
 
 # The values name parsers in test_manual.py.
@@ -51,6 +54,7 @@ DATA = {
     ("docs/quickstart.md", "# careful.yaml"): "agent",
     ("docs/conversations.md", "# support.yaml"): "agent",
     ("docs/conversations.md", "# refund-script.yaml"): "script",
+    ("docs/chat.md", "# guide.yaml"): "agent",
     ("docs/configuration.md", "systemPrompt:"): "agent with every default",
     ("docs/configuration.md", "name: Refund window"): "agent",
     ("docs/configuration.md", "# refunds.yaml"): "golden set",
