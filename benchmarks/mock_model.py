@@ -2,6 +2,7 @@
 
 The task is JSON. {"run": ID, "tools": N} reads N documents, one a turn, and then answers. With "gatedFrom": T, each
 call from turn T on waits at the gate. With "shelf": [I, N], it reads from the Ith of N equal parts of the documents.
+With "call": [NAME, ARGUMENTS], it asks for that in place of a document.
 
     PUT  /documents   {id: text}, the documents to ask for; a tool result that lacks the text is refused
     POST /calls       [ID, ...] gives each run's calls, as [turn, monotonic time]
@@ -23,6 +24,8 @@ from aiohttp import web
 CHARACTERS_CHECKED = 20
 BACKLOG = 4096
 
+_JSON = json.JSONDecoder()
+
 
 class MockModel:
     def __init__(self) -> None:
@@ -33,8 +36,10 @@ class MockModel:
     async def complete(self, request: web.Request) -> web.Response:
         arrived = time.monotonic()
         messages = (await request.json())["messages"]
-        task = json.loads(messages[1]["content"])
-        turn = sum(message["role"] == "tool" for message in messages)
+        # A thread's earlier turns come before the task, and Ports gives the date after it.
+        start = max(place for place, message in enumerate(messages) if message["role"] == "user")
+        task, _ = _JSON.raw_decode(messages[start]["content"])
+        turn = sum(message["role"] == "tool" for message in messages[start:])
         self._calls[task["run"]].append((turn, arrived))
         if turn:
             text, result = self._document(task, turn - 1)[1], messages[-1]["content"]
@@ -46,11 +51,11 @@ class MockModel:
             await passage.wait()
         message: dict[str, Any] = {"role": "assistant", "content": f"done after {turn} documents"}
         if turn < task["tools"]:
-            arguments = json.dumps({"docId": self._document(task, turn)[0]})
+            name, arguments = task.get("call") or ("kb_doc_read", {"docId": self._document(task, turn)[0]})
             call = {
                 "id": f"call_{turn}",
                 "type": "function",
-                "function": {"name": "kb_doc_read", "arguments": arguments},
+                "function": {"name": name, "arguments": json.dumps(arguments)},
             }
             message |= {"content": None, "tool_calls": [call]}
         choice = {"index": 0, "message": message, "finish_reason": "stop" if message["content"] else "tool_calls"}

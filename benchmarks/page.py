@@ -22,6 +22,8 @@ NEEDED = {
     "soak": ["soak"],
     "neighbours": floods.NAMES,
 }
+# This scenario of `scale` has a table of its own, so either it or the others may be absent.
+OWN_TABLE = "suspended"
 PLANNED_RUNS_PER_SECOND = 1000
 
 
@@ -60,7 +62,10 @@ def blocks_of(found: Mapping[str, Mapping[str, Figures]]) -> dict[str, list[str]
             "processes": [peer_tables.cpu_table(peers)],
             "capacity": [capacity_table(peers["ports/aiohttp"], peers["ports/litellm"])],
         }
-    if scale := found["scale"]:
+    scale = dict(found["scale"])
+    if suspended := scale.pop(OWN_TABLE, None):
+        blocks[OWN_TABLE] = [conditions({OWN_TABLE: suspended}), scale_tables.suspended_table(suspended)]
+    if scale:
         blocks["scale"] = [conditions(scale), scale_tables.targets_table(scale)]
     if soak := found["soak"]:
         blocks["soak"] = [conditions(soak), levels.summary(soak["soak"]), levels.levels_table(soak["soak"])]
@@ -89,6 +94,6 @@ if __name__ == "__main__":
     if not any(found.values()):
         parser.error(f"{options.results} holds no results: run a benchmark first")
     for name, entries in NEEDED.items():
-        if found[name] and (missing := [entry for entry in entries if entry not in found[name]]):
+        if found[name].keys() - {OWN_TABLE} and (missing := [entry for entry in entries if entry not in found[name]]):
             parser.error(f"there is no result for {', '.join(missing)}: run python -m benchmarks.{name}")
     refresh(found, options.docs)

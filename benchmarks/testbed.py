@@ -76,11 +76,13 @@ class Testbed:
             yield cluster
         await self.drop(cluster.urls.admin)
 
-    async def tenants(self, cluster: Cluster, count: int, documents: int) -> list[Tenant]:
+    async def tenants(
+        self, cluster: Cluster, count: int, documents: int, max_active_runs: int = 10_000
+    ) -> list[Tenant]:
         """Workspaces with the benchmarks' agent, which share out the documents that the model will ask for."""
         tenants, texts, every_text, each = [], {}, document_texts(documents), documents // count
         for shelf in range(count):
-            tenants.append(tenant := await cluster.tenant(max_active_runs=10_000, monthly_spend_usd=1_000_000))
+            tenants.append(tenant := await cluster.tenant(max_active_runs=max_active_runs, monthly_spend_usd=1_000_000))
             (await tenant.http.put(f"/agents/{AGENT}", json={"config": AGENT_CONFIG})).raise_for_status()
             for number, text in enumerate(every_text[shelf * each :][:each]):
                 response = await tenant.http.post("/documents", json={"path": f"{number}.txt", "text": text})

@@ -1,1 +1,1 @@
-"""How much one machine holds: waiting runs, open streams, readers, stored runs, and nothing at all."""
+"""How much one machine holds: waiting and suspended runs, open streams, readers, stored runs, and nothing at all."""

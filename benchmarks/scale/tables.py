@@ -1,14 +1,16 @@
-"""The scenarios' results as one table, beside their targets. Any scenario may be absent."""
+"""The scenarios' results as tables, beside their targets. Any scenario may be absent."""
 
 from collections.abc import Iterator, Mapping
 
-from benchmarks.markdown import number, table, verdict
+from benchmarks.markdown import Cell, number, table, verdict
 from benchmarks.results import Figures
 
 Row = tuple[str, str, str, bool]
 
 # Polling goes by the clock, so the counts of two equal passes differ by a few.
 FLAT_WITHIN = 1.5
+# As for a million stored runs.
+SLOWER_AT_MOST = 1.5
 
 
 def _waiting(figures: Figures) -> Iterator[Row]:
@@ -43,6 +45,24 @@ def _stored(figures: Figures) -> Iterator[Row]:
 def _idle(figures: Figures) -> Iterator[Row]:
     percent = sum(figures["cpu_percent"].values())
     yield "The idle stack", f"{percent:.1f}% of a core", "under 3%", percent < 3
+
+
+def suspended_table(figures: Figures) -> str:
+    before, after = figures["before"], figures["after"]
+    rows: list[list[Cell]] = []
+    for what, name in (("Slots in use, by the worker's metrics", "slots"), ("Leases, by the database", "leases")):
+        rows.append([what, before[name], after[name], None, "none", verdict(after[name] == 0)])
+    for what, name in (("A plain run, ms", "plain_ms"), ("A token's turn in a thread, ms", "turn_ms")):
+        ratio = after[name] / before[name]
+        rows.append(
+            [what, before[name], after[name], ratio, f"at most {SLOWER_AT_MOST}", verdict(ratio <= SLOWER_AT_MOST)]
+        )
+    rates, least = (before["runs_per_second"], after["runs_per_second"]), 1 / SLOWER_AT_MOST
+    ratio = rates[1] / rates[0]
+    rows.append(["Runs a second", *rates, ratio, f"at least {least:.2f}", verdict(ratio >= least)])
+    for what, name in (("Postgres's CPU ms for each", "postgres_ms_per_run"), ("Idle, % of a core", "idle_percent")):
+        rows.append([what, before[name], after[name], after[name] / before[name], None, None])
+    return table(["Measure", "None waiting", f"{figures['runs']:,} waiting", "Ratio", "Target", "Result"], rows)
 
 
 def targets_table(results: Mapping[str, Figures]) -> str:

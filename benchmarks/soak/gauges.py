@@ -2,8 +2,8 @@
 
 import aiohttp
 import psutil
-from prometheus_client.parser import text_string_to_metric_families
 
+from benchmarks.metrics import read_metric
 from benchmarks.testbed import connected
 from ports_cli.loopback import HOST
 from ports_common.database.schema import SERVICE_ROLE
@@ -29,7 +29,7 @@ async def read_gauges(cluster: Cluster, nats_counts_url: str) -> Reading:
             f"{service}: MB": (memory.rss - memory.shared) / 2**20,
             f"{service}: files and sockets": process.num_fds(),
             f"{service}: threads": process.num_threads(),
-            f"{service}: tasks": await _asyncio_tasks(cluster.process(service).ops_url),
+            f"{service}: tasks": await read_metric(cluster.process(service).ops_url, "ports_asyncio_tasks"),
         }
     async with connected(cluster.urls.admin) as admin:
         count = "SELECT count(*) FROM pg_stat_activity WHERE usename = $1"
@@ -37,10 +37,3 @@ async def read_gauges(cluster: Cluster, nats_counts_url: str) -> Reading:
     async with aiohttp.request("GET", nats_counts_url, raise_for_status=True) as response:
         counts = await response.json()
     return reading | {f"nats: {name}": counts[name] for name in ("connections", "subscriptions")}
-
-
-async def _asyncio_tasks(ops_url: str) -> float:
-    async with aiohttp.request("GET", f"{ops_url}/metrics", raise_for_status=True) as response:
-        families = text_string_to_metric_families(await response.text())
-    [tasks] = [family.samples[0].value for family in families if family.name == "ports_asyncio_tasks"]
-    return tasks
