@@ -17,6 +17,8 @@ from tests.support.runs import read_frames
 
 # A waiting run holds a place under its workspace's cap, which the run that it waits for may need.
 MAX_LINGER_SECONDS = 4
+# Each follows three lost workers in a row, so a run that needs more is crashing them itself.
+MAX_RESUMES = 3
 
 
 @dataclass(frozen=True)
@@ -134,7 +136,7 @@ class Customer:
                 await self._caller.cancel(visit)
 
     async def _follow(self, visit, attendant, meanwhile):
-        streams = self._chance.random() < 0.6
+        streams, resumes = self._chance.random() < 0.6, 0
         visit.event_ids = [] if streams else None
         while True:
             status, waits = await (self._stream(visit) if streams else self._wait(visit))
@@ -145,11 +147,14 @@ class Customer:
                 if not await attendant.attend(waits or await self._caller.list_all("/waits", runId=visit.run_id)):
                     await asyncio.sleep(RETRY_SECONDS)
             elif status == "interrupted":
+                if resumes == MAX_RESUMES:
+                    self._caller.complaints.append(f"run {visit.run_id} is still interrupted after {resumes} resumes")
+                    return
                 resumed = await self._caller.hear(visit, "POST", "/resume", 402, 409)
                 if resumed.status_code == 402:
                     return
-                if resumed.status_code == 409:
-                    await asyncio.sleep(RETRY_SECONDS)
+                resumes += resumed.is_success
+                await asyncio.sleep(RETRY_SECONDS)
             elif status not in (None, "queued", "running"):
                 return
 

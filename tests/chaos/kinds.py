@@ -70,14 +70,17 @@ def _events(evidence):
 def _messages(evidence):
     sent = [(m, evidence.runs[m.run_ids[0]]) for m in acknowledged(evidence) if m.run_ids[0] in evidence.runs]
     steering = [(message, bool(steps_with(message, run))) for message, run in sent if message.on_busy == "steer"]
+    on_busy = Counter(message.on_busy for message, _ in sent)
     held_back = Counter(message.on_busy for message, run in sent if run["input"] == message.text and run["pinned_at"])
     return {
         "steering messages that joined a run": sum(joined for _, joined in steering),
         "  as it was ending": sum(joined and message.at_the_end for message, joined in steering),
         "  just too late, and so a turn": sum(not joined and message.at_the_end for message, joined in steering),
         "  carried over to a new run": sum(bool(run["continued_in"]) for run in evidence.runs.values()),
-        "enqueued turns that were held back": held_back["enqueue"],
-        "runs cancelled by an interrupt": sum(
+        "messages to be enqueued": on_busy["enqueue"],
+        "  that were held back": held_back["enqueue"],
+        "messages that interrupt": on_busy["interrupt"],
+        "  runs that they cancelled": sum(
             run["status"] == "cancelled" and not visit.cancelled_at for visit, run in evidence.accepted()
         ),
         "messages sent again with their key": sum(len(message.run_ids) > 1 for message, _ in sent),

@@ -9,9 +9,7 @@ from tests.chaos.dialogue import CONTEXT, Dialogue
 from tests.chaos.evidence import Message
 from tests.support.model_server import Script
 
-MOMENTS = {"at once": 1, "any time": 2, "at a wait": 2, "at the end": 4}
-# A moment may never come, as when the run has been cancelled.
-MAX_AIM_SECONDS = 5
+MOMENTS = {"at once": 1, "any time": 2, "at a wait": 2, "in the last reply": 3, "at the end": 4}
 # Around the model's last reply. A message and an ending each take about this long to reach Postgres.
 END_SPREAD_SECONDS = 0.06
 
@@ -40,12 +38,12 @@ class Chat:
 
 class Talker(Customer):
     async def run_errand(self, chat):
-        self._chat, self._a_run_waits = chat, asyncio.Event()
+        self._chat, self._tasks = chat, []
         async with asyncio.TaskGroup() as self._group:
             for place, remark in enumerate(chat.remarks):
                 at_the_end = await self._aim(remark.moment) if place else False
-                self._a_run_waits.clear()
-                self._group.create_task(self._say(remark, at_the_end))
+                self._a_run_waits = asyncio.get_running_loop().create_future()
+                self._begin(self._say(remark, at_the_end))
         await super().run_errand([Forks(chat.forks)] if chat.forks else [])
 
     async def _aim(self, moment):
@@ -53,15 +51,21 @@ class Talker(Customer):
         if moment == "any time":
             await asyncio.sleep(self._chance.uniform(0, 1.5))
         elif moment == "at a wait":
-            waiting = asyncio.ensure_future(self._a_run_waits.wait())
-            await asyncio.wait([waiting], timeout=MAX_AIM_SECONDS / 2)
-            waiting.cancel()
-        elif moment == "at the end":
-            done, _ = await asyncio.wait([self._chat.dialogue.next_last_reply()], timeout=MAX_AIM_SECONDS)
-            for seconds in done:
-                await asyncio.sleep(seconds.result() + self._chance.uniform(-END_SPREAD_SECONDS, END_SPREAD_SECONDS))
-                return True
+            await self._unless_all_is_done(self._a_run_waits)
+        elif moment != "at once" and await self._unless_all_is_done(last := self._chat.dialogue.next_last_reply()):
+            if moment == "at the end":
+                await asyncio.sleep(last.result() + self._chance.uniform(-END_SPREAD_SECONDS, END_SPREAD_SECONDS))
+            return True
         return False
+
+    async def _unless_all_is_done(self, moment):
+        """Returns whether the moment came. It may not, as when the run is cancelled."""
+        while not moment.done() and (busy := [task for task in self._tasks if not task.done()]):
+            await asyncio.wait([moment, *busy], return_when=asyncio.FIRST_COMPLETED)
+        return moment.done()
+
+    def _begin(self, work):
+        self._tasks.append(self._group.create_task(work))
 
     async def _say(self, remark, at_the_end):
         chat, text, asked_at = self._chat, remark.script.task, datetime.now(UTC)
@@ -75,7 +79,7 @@ class Talker(Customer):
                 run = response.json()
                 message.acknowledged_at = message.acknowledged_at or datetime.now(UTC)
                 if run["input"] == text and run["id"] not in message.run_ids:
-                    self._group.create_task(self._visit(run, asked_at))
+                    self._begin(self._visit(run, asked_at))
                 message.run_ids.append(run["id"])
 
         await self._caller.once_or_more(send)
@@ -91,7 +95,8 @@ class Talker(Customer):
             await self._visit(continued, datetime.fromisoformat(continued["createdAt"]))
 
     def _let_a_message_in(self):
-        self._a_run_waits.set()
+        if not self._a_run_waits.done():
+            self._a_run_waits.set_result(None)
         return self._group.create_task(asyncio.sleep(self._chance.uniform(0, 0.3)))
 
     async def _read(self, run_id):

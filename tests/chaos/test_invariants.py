@@ -337,6 +337,14 @@ def a_wait_closes_twice(stage, sound):
     run.end()
 
 
+def an_answered_call_waits_again(stage, sound):
+    run, wait = asked_and_answered(stage)
+    run.answer(wait, "Yes.", True)
+    created_at = wait["created_at"] + (-MINUTE if sound else MINUTE)
+    run.row["waits"].append(wait | {"id": str(uuid4()), "status": "cancelled", "created_at": created_at})
+    run.end()
+
+
 def the_model_gets_an_answer_as_another_calls_result(stage, sound):
     run, wait = asked_and_answered(stage)
     run.answer(wait, "Yes.", True)
@@ -565,6 +573,7 @@ STORIES = {
         a_wait_has_an_answer_that_nobody_sent,
         an_acknowledged_answer_is_dropped,
         a_wait_closes_twice,
+        an_answered_call_waits_again,
         the_model_gets_an_answer_as_another_calls_result,
         a_timer_rings_early,
         a_timer_has_a_result_without_ringing,

@@ -4,6 +4,7 @@ import pytest
 
 from tests.chaos.experiment import conduct
 from tests.chaos.invariants import check
+from tests.chaos.kinds import kinds
 from tests.chaos.report import activity
 
 MUST_HAPPEN = (
@@ -22,6 +23,8 @@ MUST_HAPPEN = (
     "approvals for review",
     "approvals for a repeat",
 )
+# These hang on timing, and so few runs may go without them. Every other kind of wait and message must occur.
+BY_LUCK = ("  just too late, and so a turn", "  carried over to a new run", "  runs that they cancelled")
 
 
 @pytest.mark.slow
@@ -32,4 +35,4 @@ async def test_every_invariant_holds_under_random_faults():
     assert {name: violations for name, violations in check(evidence).items() if violations} == {}
     seen = activity(evidence)
     assert seen["runs accepted"] >= 108
-    assert [name for name in MUST_HAPPEN if not seen[name]] == []
+    assert [name for name in (*MUST_HAPPEN, *kinds(evidence)) if not seen[name] and name not in BY_LUCK] == []

@@ -3,6 +3,7 @@
 import json
 from collections import Counter, defaultdict
 from datetime import timedelta
+from itertools import permutations
 
 from tests.chaos.effects import TOOL_KINDS
 from tests.chaos.evidence import own_steps, replies_after
@@ -23,10 +24,22 @@ def misanswered_waits(evidence):
         for wait in run["waits"]:
             for fault in _faults_of(visit, run, wait, closings[str(wait["id"])], answers[str(wait["id"])]):
                 yield f"the {wait['kind']} wait of call {wait['call_id']} of run {visit.run_id} {fault}"
+        for call_id in _opened_again(run):
+            yield f"call {call_id} of run {visit.run_id} was made to wait again after it had its answer"
         closed = {wait["call_id"] for wait in run["waits"] if wait["status"] == _success_of(wait)}
         for step in own_steps(run, *TOOL_KINDS):
             if step["name"] in BUILT_IN and step["status"] == "ok" and step["call_id"] not in closed:
                 yield f"run {visit.run_id} has a result for call {step['call_id']}, which no wait gave"
+
+
+def _opened_again(run):
+    return {
+        wait["call_id"]
+        for wait, later in permutations(run["waits"], 2)
+        if wait["call_id"] == later["call_id"]
+        and wait["status"] == _success_of(wait)
+        and wait["created_at"] < later["created_at"]
+    }
 
 
 def _misdecided(visit, approval, sent):
