@@ -134,7 +134,7 @@ async def test_asking_takes_answers_and_results_and_waits_for_an_event(ports, mo
     (notes := tmp_path / "notes.md").write_text("The code is 4711.")
     how_many = Call("ask_user", {"question": "How many?", "choices": ["2", "5"]})
     script = model.script(Reply(calls=[PAID, how_many, Call("locate")]), "Done.")
-    options = ("--tools", tools, "--history", history, "--attach", notes, "--on-wait", "ask", "-q")
+    options = ("--tools", tools, "--history", history, "--attach", notes, "--on-approval", "ask", "-q")
     running = asyncio.create_task(ports("run", "helper", script.task, *options, typed=lines("2", '{"city": "Oslo"}')))
     ok(await tenant.http.post(f"/runs/{await eventually(only_the_event_is_left)}/events", json={"name": "paid"}))
     assert (await running).out == "Done.\n"

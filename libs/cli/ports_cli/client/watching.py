@@ -24,7 +24,6 @@ CANCEL_WAIT_SECONDS = 10
 OnApproval = Annotated[
     Literal["ask", "wait", "exit"] | None,
     typer.Option(
-        "--on-wait",
         "--on-approval",
         help="At an approval, a question or an event: ask here, wait for someone else, or exit with code 7."
         " On a terminal, ask; else exit.",
