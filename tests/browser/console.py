@@ -92,4 +92,4 @@ async def open_console(browser, url, key, **options):
     async with await browser.new_context(base_url=url, storage_state=state, **defaults | options) as context:
         console = Console(await context.new_page())
         yield console
-    assert console.complaints == []
+    assert console.complaints == [], console.complaints

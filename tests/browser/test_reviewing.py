@@ -6,7 +6,7 @@ from datetime import UTC, datetime, timedelta
 import pytest
 from playwright.async_api import expect
 
-from tests.support.model_server import Call, Reply
+from tests.support.model_server import Call
 from tests.support.runs import ok, steps_of
 from tests.support.tool_server import DROP
 from tests.support.waiting import eventually
@@ -72,7 +72,7 @@ async def test_a_card_that_a_colleague_decides_stays_under_the_pointer(console, 
 
 @pytest.mark.parametrize("address", PAGES.values(), ids=PAGES)
 async def test_a_card_that_has_just_appeared_takes_no_click_and_no_key(console, api, colleague, shop, model, address):
-    run = await api.run(model.script(Reply(calls=[refund(12), refund(9000)]), "Done."))
+    run = await api.run(model.script(refund(12), refund(9000), "Done."))
     await console.page.clock.install()
     await console.visit(address.format(**run))
     await expect(console.button("Allow")).to_be_enabled()

@@ -46,9 +46,12 @@ function Attachment({ file, isPicture }: { file: StoredFile; isPicture: boolean 
 function Picture({ bytes, file: { name, mediaType } }: { bytes: Blob; file: StoredFile }) {
   const image = useRef<HTMLImageElement>(null);
   useEffect(() => {
+    const element = image.current!;
     const address = URL.createObjectURL(new Blob([bytes], { type: mediaType }));
-    image.current?.setAttribute("src", address);
-    return () => URL.revokeObjectURL(address);
+    element.setAttribute("src", address);
+    const revoke = () => URL.revokeObjectURL(address);
+    // An image goes on loading after it has left the page, and would fail with an error in the console.
+    return () => void element.decode().then(revoke, revoke);
   }, [bytes, mediaType]);
   return <img ref={image} alt={name} />;
 }
