@@ -121,6 +121,8 @@ async def test_a_call_that_has_started_is_finished_before_the_message_is_read(ap
     run = await api.start(script, threadId="t")
     await shop.next_call("refund")
     await steer(api)
+    [turn] = await items(api.http, "/agents/helper/threads/t")
+    assert turn["messages"] == [{"role": "user", "text": CREDIT, "attachments": []}]
     paying.set()
 
     assert effects(await api.wait(run)) == ["done"]

@@ -59,6 +59,11 @@ async def _read_steps(connection: Connection, runs: list[Run]) -> list[Row]:
                 WHEN 'model_call' THEN s.next_kind = 'message' OR json_array_length(s.output::json -> 'toolCalls') > 0
                 WHEN 'message' THEN s.index NOT IN (SELECT index FROM carried_messages(turn.id))
                 ELSE s.kind = 'tool_call' AND s.name = 'ask_user' END
+            UNION ALL
+            SELECT turn.id, turn.place, turn.steps + i.place, 'message', 'ok', NULL, NULL, i.step ->> 'output'
+            FROM unnest($1::uuid[], $2::integer[]) WITH ORDINALITY turn (id, steps, place), LATERAL (
+                SELECT place, step FROM run_inbox WHERE run_id = turn.id AND step ->> 'kind' = 'message' OFFSET 0
+            ) i
         ), measured AS (
             SELECT *, sum(octet_length(concat(input, output))) OVER (ORDER BY place, index) AS bytes_so_far FROM said
         )

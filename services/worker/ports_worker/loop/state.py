@@ -254,11 +254,12 @@ class RunState:
         whole = result_text(step.output)
         if step.shown_characters is not None:
             self.cut_results[call.id] = whole
-        text = whole[: step.shown_characters] + (step.note or "")
+        message = ToolMessage((whole[: step.shown_characters], step.note or ""), call.provider_id)
+        text = message.text
         if step.effects:
             self.effects.append(PastCall(call.id, call.name, call.arguments, text, step.effects[call.id]))
         self.recent_results.append(text)
-        self.transcript.add_result(ToolMessage((text,), call.provider_id), earlier_results)
+        self.transcript.add_result(message, earlier_results)
 
     def _apply_verdict(self, step: Verdict) -> None:
         if step.inherited:  # a fork may have other rules, so it reaches its own verdicts
