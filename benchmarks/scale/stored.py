@@ -57,7 +57,7 @@ class Subject:
             assert await read_steps(database, reading, run_id, 0, 1)
         with self._timed("list"):
             async with database.workspace(listing, read_only=True) as connection:
-                page = await list_runs(connection, run_filter(), None, None, DEFAULT_PAGE_SIZE)
+                page, _ = await list_runs(connection, run_filter(), None, None, DEFAULT_PAGE_SIZE)
         assert len(page) == DEFAULT_PAGE_SIZE
 
 
