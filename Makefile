@@ -4,7 +4,7 @@
 #   make run        start the stack with a demo workspace (ARGS="--model NAME --port 8081" goes to `ports up`)
 #   make test       the quick tests (ARGS goes to pytest)
 #   make test-all   the slow ones too, and those of the React library and the console
-#   make chaos      1,200 runs under random faults, then a check of the invariants
+#   make chaos      1,300 runs under random faults, then a check of the invariants
 #   make bench      Ports beside its peers (ARGS goes to benchmarks.peers)
 #   make soak       20 minutes of mixed load, in which memory, connections and tasks must level off
 #   make neighbours a quiet workspace beside each of several floods (ARGS names some)

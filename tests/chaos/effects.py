@@ -229,12 +229,7 @@ def turns_with_past(evidence):
             threads[deed.visit.thread].append(deed)
     for turn in evidence.visits:
         if turn.thread and turn.model_requests:
-            yield turn, [deed for deed in threads[turn.thread] if _past_since(deed) < turn.asked_at]
-
-
-def _past_since(deed):
-    """A caller tool's look-up can still be open when the next turn starts, and has nothing to show until its result."""
-    return _time(deed.result) if deed.tool in READ_ONLY and deed.tool not in REMOTE else deed.arrived_at
+            yield turn, [deed for deed in threads[turn.thread] if deed.arrived_at < turn.asked_at]
 
 
 def shown(turn, deed):

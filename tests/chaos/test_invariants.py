@@ -260,28 +260,6 @@ def a_turn_is_shown_one_payment_of_two(stage, sound):
     stage.start("t", shown=[first, second] if sound else [second]).end()
 
 
-def leave_out_a_served_call(stage, tool, *, is_open):
-    first = stage.start("t")
-    question = first.wait("ask_user", question="Which?")
-    [call] = first.ask((tool, "A"))
-    first.arrive(call)
-    if is_open:
-        stage.start("t").end()
-    first.record(call, "done")
-    if not is_open:
-        stage.start("t").end()
-    first.close(question)
-    first.end()
-
-
-def a_turn_is_not_shown_a_served_look_up(stage, sound):
-    leave_out_a_served_call(stage, "stock", is_open=sound)
-
-
-def a_turn_is_not_shown_a_served_call_that_is_open(stage, sound):
-    leave_out_a_served_call(stage, "stock" if sound else "ship", is_open=True)
-
-
 def a_turn_is_told_that_a_payment_was_not_run(stage, sound):
     lost = lose(stage.start("t")).end("cancelled")
     stage.start("t", shown=[lost], result="It may have taken effect." if sound else "This call was not run.").end()
@@ -584,8 +562,6 @@ STORIES = {
     "forgetful threads": [
         a_turn_is_not_shown_a_payment,
         a_turn_is_shown_one_payment_of_two,
-        a_turn_is_not_shown_a_served_look_up,
-        a_turn_is_not_shown_a_served_call_that_is_open,
         a_turn_is_told_that_a_payment_was_not_run,
     ],
     "lost runs": [a_retried_interrupt_cancels_its_own_run],

@@ -301,3 +301,16 @@ async def test_an_end_user_can_interrupt_at_their_cap_and_cannot_keep_an_old_ver
     await steer(ann, model.script())
     release.set()
     assert (await ann.wait({"id": (await ann.wait(run))["continuedIn"]}))["agentVersion"] == 2
+
+
+@pytest.mark.parametrize("on_busy", ["reject", "interrupt"])
+async def test_a_turn_that_replies_to_an_open_question_is_shown_the_question(api, model, on_busy):
+    await api.agent(tools=["ask_user"])
+    question = {"question": "Which order?"}
+    await api.run(model.script(Call("ask_user", question)), threadId="t")
+
+    await api.run(reply := model.script(), threadId="t", onBusy=on_busy)
+
+    [request] = reply.requests
+    assert [call.arguments for message in request.messages for call in message.calls] == [question]
+    assert request.tool_results == ["[This has had no answer.]"]

@@ -26,8 +26,9 @@ _WORDS_ONLY = HistoryRoom(words=MAX_BYTES, calls=0)
 # What a call takes beside its arguments and its result.
 CALL_FRAMING_BYTES = 200
 LEFT_OUT = "[This result is no longer shown.]"
+UNANSWERED = "[This has had no answer.]"
 _NO_ANSWER = {
-    RunStatus.SUSPENDED: "[This turn is not over. It waits for a person to decide on a tool call.]",
+    RunStatus.SUSPENDED: "[This turn is not over. It waits for somebody to decide on a tool call or to answer one.]",
     RunStatus.CANCELLED: "[This turn was cancelled before it had an answer.]",
     RunStatus.BUDGET_EXCEEDED: "[This turn ran out of budget before it had an answer.]",
 }

@@ -3,11 +3,12 @@
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
+from datetime import datetime
 from uuid import UUID
 
 from pydantic import JsonValue
 
-from ports_common.base.text import load_json
+from ports_common.base.text import dump_json, load_json
 from ports_common.database.pool import Connection, Row
 from ports_common.runs.citations import without_marks
 from ports_common.runs.files import File
@@ -38,7 +39,7 @@ async def read_thread(connection: Connection, claim: Claim) -> list[Turn]:
     # A cancel can come before the check of a task's length, and must be no way round it.
     task_limit = min(claim.config.guardrails.input.max_characters or MAX_CHARACTERS, MAX_CHARACTERS)
     words = await _read_words(connection, claim.pinned_turns, task_limit)
-    calls = await _read_calls(connection, claim.pinned_turns)
+    calls = await _read_calls(connection, claim.pinned_turns, claim.began_at)
     steered = [turn for turn in claim.pinned_turns if turn.run_id in words and words[turn.run_id]["steered"]]
     messages = await _read_messages(connection, steered) if steered else {}
     turns = history.given_turns(claim.history or await _read_given(connection, words.values()))
@@ -126,7 +127,9 @@ async def _read_words(connection: Connection, turns: Sequence[PinnedTurn], task_
     return {row["id"]: row for row in rows}
 
 
-async def _read_calls(connection: Connection, turns: Sequence[PinnedTurn]) -> dict[UUID, list[PastCall]]:
+async def _read_calls(
+    connection: Connection, turns: Sequence[PinnedTurn], pinned_at: datetime
+) -> dict[UUID, list[PastCall]]:
     """The latest calls, with no more of their results than could be shown. A fork's inherited ones are not its own."""
     open_calls = [
         # A call behind the one that waits for a person is still to come too.
@@ -149,6 +152,15 @@ async def _read_calls(connection: Connection, turns: Sequence[PinnedTurn]) -> di
             FROM unnest($3::uuid[], $4::text[], $5::text[]) pinned (id, call_id, state) JOIN turn USING (id), LATERAL (
                 SELECT tool_name, input FROM run_effects WHERE run_id = turn.id AND call_id = pinned.call_id LIMIT 1
             ) e
+            UNION ALL
+            -- The other calls that were put to somebody and have no result, such as the question that this turn answers.
+            SELECT turn.id, turn.place, w.call_id, w.tool_name, NULL, w.input, $10, NULL FROM turn, LATERAL (
+                SELECT DISTINCT ON (call_id) call_id, tool_name, input FROM run_waits w
+                WHERE run_id = turn.id AND (created_at < $9 AND split_part(call_id, '-', 1)::integer < turn.steps) IS TRUE
+                  AND NOT EXISTS (SELECT FROM run_effects WHERE run_id = turn.id AND call_id = w.call_id)
+                  AND NOT EXISTS (SELECT FROM run_steps WHERE run_id = turn.id AND index < turn.steps
+                                    AND kind IN ('tool_call', 'mcp_call') AND call_id = w.call_id)
+            ) w
         )
         SELECT id, call_id, name, state, replay, left(input, $7 + 1) AS input,
                CASE WHEN state IS NOT NULL THEN left(output, $7 + 1)
@@ -168,6 +180,8 @@ async def _read_calls(connection: Connection, turns: Sequence[PinnedTurn]) -> di
         MAX_CALLS,
         MAX_CHARACTERS,
         history.MAX_BYTES,
+        pinned_at,
+        dump_json(history.UNANSWERED),
     )
     calls: dict[UUID, list[PastCall]] = defaultdict(list)
     for row in rows:
