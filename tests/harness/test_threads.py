@@ -159,7 +159,8 @@ async def test_a_thread_takes_a_new_run_while_one_waits_and_the_waiting_one_keep
     assert (await api.approve(waiting))["answer"] == "B."
     await api.run(last, threadId="t")
 
-    assert heard(meanwhile) == [first.task, "A.", gated.task, history._NO_ANSWER["suspended"], meanwhile.task]
+    waiting = ["", history.UNANSWERED, history._NO_ANSWER["suspended"]]
+    assert heard(meanwhile) == [first.task, "A.", gated.task, *waiting, meanwhile.task]
     assert gated.requests[1].messages[:-2] == gated.requests[0].messages
     assert [text for text in heard(last) if len(text) == 2] == ["A.", "B.", "C."]
 

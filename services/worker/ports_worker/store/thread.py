@@ -153,10 +153,11 @@ async def _read_calls(
                 SELECT tool_name, input FROM run_effects WHERE run_id = turn.id AND call_id = pinned.call_id LIMIT 1
             ) e
             UNION ALL
-            -- The other calls that were put to somebody and have no result, such as the question that this turn answers.
+            -- The other calls that were put to somebody and have no result, such as a question that this turn answers.
             SELECT turn.id, turn.place, w.call_id, w.tool_name, NULL, w.input, $10, NULL FROM turn, LATERAL (
                 SELECT DISTINCT ON (call_id) call_id, tool_name, input FROM run_waits w
-                WHERE run_id = turn.id AND (created_at < $9 AND split_part(call_id, '-', 1)::integer < turn.steps) IS TRUE
+                WHERE run_id = turn.id
+                  AND (created_at < $9 AND split_part(call_id, '-', 1)::integer < turn.steps) IS TRUE
                   AND NOT EXISTS (SELECT FROM run_effects WHERE run_id = turn.id AND call_id = w.call_id)
                   AND NOT EXISTS (SELECT FROM run_steps WHERE run_id = turn.id AND index < turn.steps
                                     AND kind IN ('tool_call', 'mcp_call') AND call_id = w.call_id)
