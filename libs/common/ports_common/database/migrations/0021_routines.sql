@@ -143,7 +143,7 @@ BEGIN
 END $$;
 
 CREATE FUNCTION check_caps(_workspace workspaces, _agent agents, _run agent_runs, _wanted_usd numeric)
-RETURNS numeric LANGUAGE plpgsql AS $$
+RETURNS numeric LANGUAGE plpgsql SET enable_bitmapscan = off SET enable_seqscan = off AS $$
 DECLARE
     usage workspace_usage;
     active record;

@@ -113,8 +113,9 @@ BEGIN
 END $$;
 
 -- The checks that a new, forked or resumed run must pass before it becomes active. Returns the money it may hold.
+-- A plain index scan marks the entries of runs that have moved on as dead. A bitmap scan reads them all until a vacuum.
 CREATE FUNCTION check_caps(_workspace workspaces, _agent agents, _run agent_runs, _wanted_usd numeric)
-RETURNS numeric LANGUAGE plpgsql AS $$
+RETURNS numeric LANGUAGE plpgsql SET enable_bitmapscan = off SET enable_seqscan = off AS $$
 DECLARE
     usage workspace_usage;
     active record;
