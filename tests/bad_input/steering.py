@@ -54,6 +54,9 @@ def _name_real_things(case, operation, wrong):
     for name in OPAQUE:
         case.query.pop(name, None)
         case.headers.pop(name, None)
+    if not wrong and (whole := KNOWN["whole"].get(operation)):
+        case.path_parameters, case.query, case.body = dict(whole["path"]), {}, whole["body"] or case.body
+        return
     real = {
         "path": (case.path_parameters, KNOWN["paths"] | {"id": KNOWN["ids"].get(case.path.split("/")[3])}),
         "query": (case.query, KNOWN["queries"].get(operation, {})),

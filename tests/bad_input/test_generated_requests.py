@@ -13,7 +13,9 @@ import pytest
 
 from tests.support.cluster import Cluster, clean_environment
 from tests.support.furnished import MARK, QUERIES, furnish
+from tests.support.model_server import Call
 from tests.support.receiver import Receiver
+from tests.support.runs import Api
 
 SEED, EXAMPLES = os.environ.get("FUZZ_SEED", "1"), os.environ.get("FUZZ_EXAMPLES", "4")
 # These need something that has failed, or that an earlier deletion may have taken with it.
@@ -40,14 +42,22 @@ async def test_no_request_gets_a_server_error_or_a_reply_outside_the_document(se
 async def known_values(stack, model, receiver):
     furnished = await furnish(stack, model)
     named = dict.fromkeys(("slug", "name", "subject", "threadId"), MARK)
+    api, asking = Api(furnished.tenant.http), model.script(Call("ask_user", {"question": "Which?"}))
+    await api.agent("asking", tools=["ask_user"])
+    answered, told = [await api.run(asking, "asking", threadId=MARK) for _ in range(2)]
     return {
+        # Requests that hold whatever was generated, about things that no other operation can end first.
+        "whole": {
+            "answerWait": {"path": {"id": answered["id"], "waitId": answered["waits"][0]["id"]}, "body": {"output": 1}},
+            "postEvent": {"path": {"id": told["id"]}, "body": {"name": MARK}},
+            "deleteThread": {"path": {"slug": "asking", "threadId": MARK}, "body": None},
+        },
         "key": furnished.tenant.key,
         "operatorKey": await stack.operator_key(),
         "ids": furnished.ids,
         "paths": named
         | {
             "chunkId": furnished.chunk_id,
-            "waitId": furnished.ids["waits"],
             "externalId": (await stack.tenant()).external_id,
         },
         "queries": QUERIES,

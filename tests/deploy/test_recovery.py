@@ -1,6 +1,7 @@
 """A restored database has forgotten what its runs went on to do, and must not let them do it again unasked."""
 
 import asyncio
+from datetime import UTC, datetime
 
 import pytest
 
@@ -48,7 +49,9 @@ async def test_what_was_done_after_the_backup_is_not_done_again(command, monkeyp
         await slow.wait_for_request(11)
         gated = [await each.run(model.script(REFUND, "Done."), "gated") for each in (api, neighbour)]
         failed = await api.run(model.script([Fail(400), REFUND], "Done."))
-        daily = {"agent": "helper", "input": model.script(REFUND, "Done.").task, "cron": "@daily"}
+        # Far from now, so that its one due time is the one that is set below.
+        cron = f"0 {(datetime.now(UTC).hour + 12) % 24} * * *"
+        daily = {"agent": "helper", "input": model.script(REFUND, "Done.").task, "cron": cron}
         ok(await api.http.put("/schedules/daily", json=daily))
         await back_up(cluster.urls.owner, tmp_path / "saved.zip")
 
