@@ -2,7 +2,9 @@
 
 import ast
 import json
+from dataclasses import replace
 from pathlib import Path
+from types import SimpleNamespace
 
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
@@ -12,11 +14,11 @@ from ports_common.runs.steps import TOOL_KINDS, StepKind, read_step
 from ports_models.calls import ModelRequest
 from ports_models.drivers.chat_format import chat_messages
 from ports_worker import loop
-from ports_worker.loop.actions import CallModel, Finish
+from ports_worker.loop.actions import CallModel, Finish, RunTools
 from ports_worker.loop.decision import decide
 from ports_worker.loop.prompt import Prompt
 from ports_worker.loop.state import RunState
-from tests.harness.simulation import TASK, Move, Simulation, situation_for, stored
+from tests.harness.simulation import TASK, TOOLS, Move, Simulation, situation_for, stored
 from tests.support.model_server import openai_wire
 
 seeded = settings(max_examples=100, derandomize=True, database=None, deadline=None, suppress_health_check=HealthCheck)
@@ -169,3 +171,16 @@ def test_the_loop_imports_nothing_that_could_do_io_or_read_a_clock_or_a_random_n
             if isinstance(node, ast.Import | ast.ImportFrom):
                 for name in [node.module] if isinstance(node, ast.ImportFrom) else [a.name for a in node.names]:
                     assert name.startswith(pure) or name.partition(".")[0] in allowed, (path.name, name)
+
+
+def test_a_check_of_arguments_that_answers_differently_each_time_is_no_way_round_an_approval():
+    """The check of an MCP tool's arguments lets them through when it runs out of time."""
+    verdicts = iter(["size is too large"])
+    wavering = SimpleNamespace(**vars(TOOLS["pay"]), problem_with=lambda _: next(verdicts, None))
+    context = situation_for(AgentConfig(system_prompt="Help.", tools=("pay",), require_approval=("pay",)))
+    context = context._replace(setup=replace(context.setup, tools={"pay": wavering}))
+    simulation = Simulation(context, [Move(calls=(("pay", '{"size": 1}'),)), Move("Done.")], decisions=("deny",))
+
+    simulation.run()
+
+    assert not any(isinstance(action, RunTools) for action in simulation.actions.values())

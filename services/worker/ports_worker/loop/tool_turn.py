@@ -52,22 +52,26 @@ def is_under_way(call: OpenCall) -> bool:
     return bool(call.approval or call.attempts or call.waiting)
 
 
-def suspend(state: RunState, context: RunContext, reasons: Mapping[str, ApprovalReason]) -> Suspend:
-    """`reasons` are for the calls that are known to need a person, by id."""
-    openings = (
-        Opening(call, reasons[call.id]) if call.id in reasons else _opening(call, context) for call in state.open_calls
+def suspend(state: RunState, context: RunContext, reasons: Mapping[str, ApprovalReason | None]) -> Suspend:
+    """`reasons` are for the calls that are already known to need a wait, by id."""
+    needs = (
+        Opening(call, reasons[call.id]) if call.id in reasons else _need_of(call, context)
+        for call in state.open_calls
+        if not (call.waiting or call.closed)
     )
-    return Suspend(tuple(filter(None, openings)))
+    return Suspend(tuple(need for need in needs if isinstance(need, Opening)))
 
 
 def next_action(state: RunState, context: RunContext) -> Action:
     first, setup = state.open_calls[0], context.setup
-    if first.waiting or _opening(first, context):
+    if first.waiting:
         return suspend(state, context, {})
     if first.name == READ_RESULT.name and setup.prompt.pages_results and first.place < MAX_CALLS_PER_REPLY:
         return Append((tool_steps.page(first, state, context),))
-    if step := _result_without_running(first, context):
-        return Append((step,))
+    if isinstance(need := _need_of(first, context), Opening):
+        return suspend(state, context, {first.id: need.reason})
+    if need:
+        return Append((need,))
     if fault := setup.tools[first.name].unusable:
         # No result stands in for the call, so a resume makes it, on the approval that it has.
         return Finish(RunStatus.FAILED, Failure("tool_server_unavailable", fault))
@@ -76,31 +80,27 @@ def next_action(state: RunState, context: RunContext) -> Action:
 
     def can_overlap(call: OpenCall) -> bool:
         return (
-            not _result_without_running(call, context)
+            not (call.waiting or _need_of(call, context))
             and context.setup.tools[call.name].effect is Effect.READ_ONLY
             and not context.setup.tools[call.name].unusable
-            and not (call.waiting or _opening(call, context))
         )
 
     return RunTools((first, *takewhile(can_overlap, islice(state.open_calls, 1, MAX_PARALLEL_CALLS))))
 
 
-def _opening(call: OpenCall, context: RunContext) -> Opening | None:
-    """The wait that this call needs now, if it needs one."""
+def _need_of(call: OpenCall, context: RunContext) -> Opening | Step | None:
+    """The wait that a call needs now, or its result if it is not to run, or None if the worker can make it.
+
+    Ask once for each decision: a check of arguments can run out of time, and so answer differently the next time.
+    """
     effect = context.setup.effect_of(call.name)
-    if call.waiting or call.closed:
-        return None
     if call.in_doubt and call.attempts >= (MAX_ATTEMPTS if effect is Effect.IDEMPOTENT else 1):
         return Opening(call, "outcome_unknown")
-    if _result_without_running(call, context):
-        return None
+    if result := _refusal(call, context) or _passed_over(call, context):
+        return result
     if _needs_approval(call, context):
         return Opening(call, "review")
     return Opening(call, None) if context.setup.wait_tool(call.name) else None
-
-
-def _result_without_running(call: OpenCall, context: RunContext) -> Step | None:
-    return _refusal(call, context) or _passed_over(call, context)
 
 
 def _passed_over(call: OpenCall, context: RunContext) -> Step | None:
