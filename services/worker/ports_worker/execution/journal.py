@@ -106,7 +106,7 @@ class Journal:
         self.clock.turn_back_to(running_ms)
         self._at_risk_usd = at_risk_usd
         self._next_index += len(self.staged)
-        self.staged, self._prompt = [], None
+        self.staged, self._prompt, self._briefing = [], None, None
         self.intent_call_id, self.capability_lock = result.intent_call_id, result.capability_lock
         self.has_mail = result.has_mail
         if result.cancel_requested:

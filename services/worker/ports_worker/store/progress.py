@@ -41,16 +41,14 @@ async def read_progress(database: Database, claim: Claim) -> StoredProgress:
         prompt = await connection.fetchval("SELECT prompt FROM prompts WHERE hash = $1", claim.prompt_hash)
         thread = await read_thread(connection, claim) if claim.has_earlier_turns else ()
         notes = await _read_notes(connection, claim) if preloads else ()
-    steps = [read_step(dict(row)) for row in rows]
-    files = [
-        *claim.attachments,
-        *(file for step in steps if isinstance(step, Steer) for file in step.output.attachments),
-        *(file for turn in reversed(thread) for file in turn.files),
-    ]
-    if not files:
-        return StoredProgress(steps, thread, prompt, notes=notes)
-    async with database.workspace(claim.workspace_id, read_only=True) as connection:
-        return StoredProgress(steps, thread, prompt, await read_contents(connection, files), notes)
+        steps = [read_step(dict(row)) for row in rows]
+        files = [
+            *claim.attachments,
+            *(file for step in steps if isinstance(step, Steer) for file in step.output.attachments),
+            *(file for turn in reversed(thread) for file in turn.files),
+        ]
+        contents = await read_contents(connection, files) if files else {}
+    return StoredProgress(steps, thread, prompt, contents, notes)
 
 
 async def _read_notes(connection: Connection, claim: Claim) -> list[JsonValue]:

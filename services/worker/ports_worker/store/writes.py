@@ -39,7 +39,7 @@ class Progress:
             "at_risk_usd": self.at_risk_usd,
             "first_index": self.first_index,
             "steps": [step_row(index, step) for index, step in enumerate(self.steps, self.first_index)],
-            **({"briefing": self.briefing} if prompt else {}),
+            "briefing": self.briefing,
             **({"prompt_hash": prompt.hash, "prompt": prompt.stored, "model": prompt.model} if prompt else {}),
         }
 
