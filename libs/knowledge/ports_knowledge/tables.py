@@ -27,13 +27,17 @@ _JSON_START = re.compile(r'\s*(\[\s*[\[{\]]|\{\s*["}])')
 
 @dataclass(frozen=True)
 class TableRow:
-    # Such as `Line 7`, for messages.
-    place: str
+    # Its line in CSV, or its position in a JSON array. From 1.
+    number: int
     columns: Sequence[str]
     # By column name. Empty cells are left out.
     cells: JsonObject
     # From CSV, in which every cell is text.
     untyped: bool = False
+
+    @property
+    def place(self) -> str:
+        return f"{'Line' if self.untyped else 'Item'} {self.number}"
 
     def refusal(self, problem: str) -> Refusal:
         return Refusal("invalid_request", f"{self.place}: {problem.rstrip('.')}. Nothing was imported.")
@@ -82,10 +86,10 @@ def _json_rows(text: str) -> Iterator[TableRow]:
         [items] = lists
     for number, item in enumerate(items, start=1):
         if not isinstance(item, dict):
-            raise TableRow(f"Item {number}", (), {}).refusal("it is not an object")
+            raise TableRow(number, (), {}).refusal("it is not an object")
         if len(item) > MAX_COLUMNS:
-            raise TableRow(f"Item {number}", (), {}).refusal(f"it may have at most {MAX_COLUMNS} fields")
-        yield _row(f"Item {number}", _column_names(list(item)), list(item.values()))
+            raise TableRow(number, (), {}).refusal(f"it may have at most {MAX_COLUMNS} fields")
+        yield _row(number, _column_names(list(item)), list(item.values()))
 
 
 def _csv_rows(text: str, is_header: Callable[[Sequence[str]], bool], needed: str) -> Iterator[TableRow]:
@@ -96,7 +100,7 @@ def _csv_rows(text: str, is_header: Callable[[Sequence[str]], bool], needed: str
         for line, cells in _records(text, separator, strict=True):
             if line <= header_line or not any(cells) or _column_names(cells) == columns:
                 continue
-            row = _row(f"Line {line}", columns, cells, untyped=True)
+            row = _row(line, columns, cells, untyped=True)
             if "" in row.cells or any(cells[len(columns) :]):
                 raise row.refusal(
                     f"a cell is under no heading. Name its column, or quote cells that hold {separator!r}"
@@ -148,9 +152,9 @@ def _column_names(cells: Sequence[str]) -> list[str]:
     return [column_name(cell) for cell in cells]
 
 
-def _row(place: str, columns: Sequence[str], cells: Sequence[object], *, untyped: bool = False) -> TableRow:
+def _row(number: int, columns: Sequence[str], cells: Sequence[object], *, untyped: bool = False) -> TableRow:
     filled = [(column, value) for column, value in zip(columns, cells, strict=False) if value not in ("", None)]
-    row = TableRow(place, columns, clean_json(dict(filled)), untyped)
+    row = TableRow(number, columns, clean_json(dict(filled)), untyped)
     if len(row.cells) < len(filled) and "" not in row.cells:
         [(repeated, _)] = Counter(column for column, _ in filled).most_common(1)
         raise row.refusal(f"two columns are named {repeated!r}")

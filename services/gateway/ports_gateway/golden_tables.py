@@ -34,7 +34,7 @@ def read_golden_table(data: bytes) -> tuple[list[dict[str, Any]], dict[Place, in
     structured = (cell for row in rows for column, cell in row.cells.items() if _field_of(column) in _STRUCTURED)
     if sum(len(str(cell)) for cell in structured) > MAX_STRUCTURED_CHARACTERS:
         raise ValueError(f"{', '.join(_STRUCTURED)}: together they may have {MAX_STRUCTURED_CHARACTERS:,} characters")
-    return list(map(_case, rows)), {(str(at),): int(row.place.split()[-1]) for at, row in enumerate(rows)}
+    return list(map(_case, rows)), {(str(at),): row.number for at, row in enumerate(rows)}
 
 
 def _field_of(column: str) -> str | None:
