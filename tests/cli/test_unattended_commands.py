@@ -1,6 +1,7 @@
 """`ports schedules`, `webhooks`, `feedback`, `golden` and `eval`, and with them the client's methods."""
 
 import asyncio
+import itertools
 import json
 from xml.etree import ElementTree
 
@@ -73,6 +74,27 @@ async def test_a_failure_of_one_version_and_a_missing_verdict_do_not_pass_for_su
     eval_id = (await ports("eval", "run", file, "--agent", "helper", "--detach")).out.strip()
     await ports("eval", "cancel", eval_id)
     assert "The eval was cancelled." in (await ports("eval", "show", eval_id, code=9)).out
+
+
+@pytest.mark.parametrize(
+    ("answers", "code", "tags"),
+    [
+        (("Yes.", "No.", "Yes."), 0, ["flakyFailure"]),
+        (("No.", "Yes.", "No."), 8, ["failure", "failure"]),
+        (("Yes.", "No."), 8, ["failure"]),
+    ],
+)
+async def test_the_reports_and_the_exit_code_all_follow_the_majority(
+    ports, api, model, golden, tmp_path, answers, code, tags
+):
+    turns, junit = itertools.cycle(answers), tmp_path / "eval.xml"
+    file = golden(case(model.script(lambda _: next(turns)), contains="yes"))
+    options = ("--agent", "helper", "--repeats", str(len(answers)), "--junit", junit)
+    shown = (await ports("eval", "run", file, *options, code=code)).out
+    [suite] = ElementTree.parse(junit).getroot()
+    assert [outcome.tag for outcome in suite.findall("testcase/*[@message='contains: yes']")] == tags
+    assert (suite.get("tests"), suite.get("failures")) == (str(len(answers)), str(tags.count("failure")))
+    assert ("Failed" in shown) == bool(code)
 
 
 async def test_a_mistake_is_found_before_any_run_is_paid_for(ports, api, tenant, model, golden, monkeypatch):

@@ -13,28 +13,28 @@ MAX_ANSWER_CHARACTERS = 200
 
 def exit_code(found: Eval, cases: Sequence[EvalCase]) -> int:
     """A case without a verdict could hide a regression. A single version has no baseline but the set itself."""
-    if found.regressed or (len(found.versions) == 1 and any(_fails(case.results) for case in cases)):
+    baseline, *others = found.versions
+    if found.regressed or (not others and any(fails(case, baseline.version) for case in cases)):
         return EXIT_REGRESSED
     return 0 if found.status == "completed" else EXIT_UNDECIDED
 
 
-def _fails(repeats: Sequence[EvalResult]) -> bool:
-    """A case passes on a version if more than half of its repeats do."""
-    return bool(repeats) and 2 * sum(result.status == "failed" for result in repeats) >= len(repeats)
+def fails(case: EvalCase, version: int) -> bool:
+    """Whether at least half of its repeats failed. The API gives that only as a change from the baseline."""
+    failed = [result.status == "failed" for result in case.results if result.version == version]
+    return any(failed) and 2 * sum(failed) >= len(failed)
 
 
 def reasons(result: EvalResult) -> list[str]:
     """Why a result did not pass."""
-    return (
-        [result.error]
-        if result.error
-        else [
-            f"{check.kind}{' (model-judged)' if check.model_judged else ''}: {check.expected}"
-            + (f" -- {check.detail}" if check.detail else "")
-            for check in result.checks
-            if not check.passed
-        ]
-    )
+    if result.error:
+        return [result.error]
+    return [
+        f"{check.kind}{' (model-judged)' if check.model_judged else ''}: {check.expected}"
+        + (f" -- {check.detail}" if check.detail else "")
+        for check in result.checks
+        if not check.passed
+    ]
 
 
 def show(found: Eval, cases: Sequence[EvalCase]) -> None:
@@ -61,7 +61,9 @@ def show(found: Eval, cases: Sequence[EvalCase]) -> None:
     _section("Regressed", "red", [pair for pair in results if pair[1].change == "regressed"])
     _section("Improved", "green", [pair for pair in results if pair[1].change == "improved"])
     last = found.versions[-1].version
-    failing = [(c, r) for c, r in results if r.status == "failed" and not r.change and r.version == last]
+    failing = [
+        (c, r) for c, r in results if r.status == "failed" and not r.change and r.version == last and fails(c, last)
+    ]
     _section("Failed" if len(found.versions) == 1 else "Also failing", "yellow", failing)
     _section("No verdict", "yellow", [pair for pair in results if pair[1].status == "error"])
     say()

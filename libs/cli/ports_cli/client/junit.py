@@ -3,12 +3,10 @@
 from collections.abc import Sequence
 from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
-from ports_cli.client.eval_report import reasons
+from ports_cli.client.eval_report import fails, reasons
 from ports_cli.output.safe_text import one_line, printable
 from ports_client import Eval, EvalCase, EvalResult
 
-# A case that was skipped could hide a regression, and a gate takes `skipped` for a success.
-_TAGS = {"failed": "failure", "error": "error", "skipped": "error"}
 # XML cannot hold these two, even escaped. `printable` sees to the rest of that kind.
 _NOT_XML = str.maketrans(dict.fromkeys("\ufffe\uffff", "\ufffd"))
 
@@ -18,26 +16,34 @@ def as_junit(found: Eval, cases: Sequence[EvalCase]) -> bytes:
     for version in found.versions:
         name = f"{found.set}.{found.agent}.v{version.version}"
         results = [(case, result) for case in cases for result in case.results if result.version == version.version]
-        statuses = [result.status for _, result in results]
+        tags = [_tag(case, result) for case, result in results]
         suite = SubElement(
             root,
             "testsuite",
             name=name,
             tests=str(len(results)),
-            failures=str(statuses.count("failed")),
-            errors=str(statuses.count("error") + statuses.count("skipped")),
+            failures=str(tags.count("failure")),
+            errors=str(tags.count("error")),
             time=_seconds(sum(result.latency_ms or 0 for _, result in results)),
             timestamp=f"{found.created_at:%Y-%m-%dT%H:%M:%S}",
         )
-        for case, result in results:
-            _add_test(suite, name, case.name + (f" #{result.repeat}" if found.repeats > 1 else ""), result)
+        for (case, result), tag in zip(results, tags, strict=True):
+            _add_test(suite, name, case.name + (f" #{result.repeat}" if found.repeats > 1 else ""), result, tag)
     indent(root)
     return tostring(root, "unicode", xml_declaration=True).translate(_NOT_XML).encode() + b"\n"
 
 
-def _add_test(suite: Element, suite_name: str, name: str, result: EvalResult) -> None:
+def _tag(case: EvalCase, result: EvalResult) -> str | None:
+    if result.status == "failed":
+        # The second is Surefire's element for a failed attempt at a test that did not fail.
+        return "failure" if fails(case, result.version) else "flakyFailure"
+    # A case that was skipped could hide a regression, and a gate takes `skipped` for a success.
+    return "error" if result.status in ("error", "skipped") else None
+
+
+def _add_test(suite: Element, suite_name: str, name: str, result: EvalResult, tag: str | None) -> None:
     test = SubElement(suite, "testcase", classname=suite_name, name=one_line(name), time=_seconds(result.latency_ms))
-    if tag := _TAGS.get(result.status):
+    if tag:
         why = reasons(result) or [
             "The eval was stopped first." if result.status == "skipped" else "Its run is deleted."
         ]
