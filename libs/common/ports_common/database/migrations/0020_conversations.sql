@@ -50,7 +50,7 @@ ALTER TABLE run_approvals RENAME TO run_waits;
 -- What a key needs in order to close it. NULL for a timer.
 ALTER TABLE run_waits RENAME approver_scope TO answer_scope;
 ALTER TABLE run_waits
-    ADD kind text NOT NULL DEFAULT 'approval' CHECK (kind IN ('approval', 'question', 'tool_result', 'event', 'timer')),
+    ADD kind text NOT NULL DEFAULT 'approval' CHECK (kind IN ('approval', 'question', 'tool_result', 'event', 'timer', 'child')),
     -- An end user may see its input.
     ADD visible boolean NOT NULL DEFAULT false,
     -- Of a served tool: what its claimer is told of the run, and when it was claimed.
@@ -63,6 +63,9 @@ ALTER TABLE run_waits
     ALTER answer_scope DROP NOT NULL,
     ALTER input_schema DROP NOT NULL,
     ALTER reason DROP NOT NULL,
+    -- A wait for a child has the child's id, and lasts as long as the child does.
+    ALTER expires_at DROP NOT NULL,
+    ADD CONSTRAINT only_children_have_no_deadline CHECK ((kind = 'child') = (expires_at IS NULL)),
     ADD CONSTRAINT only_approvals_have_a_reason CHECK ((kind = 'approval') = (reason IS NOT NULL)),
     DROP CONSTRAINT run_approvals_status_check,
     ADD CHECK (status IN ('pending', 'allowed', 'denied', 'resolved', 'answered', 'expired', 'cancelled'));
@@ -192,5 +195,4 @@ CALL isolate_by_workspace('once_keys');
 CALL isolate_by_workspace('threads');
 CALL isolate_by_workspace('files');
 CALL open_to_system('files', 'SELECT (workspace_id, expires_at)');
-CREATE POLICY schema_floor ON files AS RESTRICTIVE TO ports_system USING ((SELECT require_schema_floor()));
 CALL isolate_by_workspace('run_files', 'SELECT, INSERT');

@@ -1,6 +1,4 @@
--- Documents that are private to a subject. Older code would show them to everyone, so the floor rises.
-
-CREATE OR REPLACE FUNCTION schema_floor() RETURNS integer LANGUAGE sql STABLE PARALLEL SAFE RETURN 23;
+-- Documents that are private to a subject.
 
 -- The subject to whom a document is private, or '' if it is shared. Each owner has paths of their own.
 ALTER TABLE documents ADD owner text COLLATE "C" NOT NULL DEFAULT '';

@@ -3,7 +3,7 @@
 
 -- The number of a migration. Code that lacks it would misread this database.
 -- Not IMMUTABLE: a prepared statement would then keep the old number after this has been replaced.
-CREATE FUNCTION schema_floor() RETURNS integer LANGUAGE sql STABLE PARALLEL SAFE RETURN 36;
+CREATE FUNCTION schema_floor() RETURNS integer LANGUAGE sql STABLE PARALLEL SAFE RETURN 28;
 
 -- Whoever bypasses the policies is a person or a tool such as pg_dump: no release of Ports runs as one.
 CREATE FUNCTION refuse_below_floor() RETURNS boolean LANGUAGE plpgsql STABLE PARALLEL SAFE AS $$

@@ -13,6 +13,8 @@ ALTER TABLE agents
 
 ALTER TABLE agent_runs
     ADD created_by text,
+    -- The schedule that started it. It is only a name, so that it outlives the schedule.
+    ADD schedule text,
     -- With settled_usd, what the ledger has of it. NULL until the ledger has counted the run.
     ADD settled_tokens_in bigint,
     ADD settled_tokens_out bigint;
@@ -84,6 +86,9 @@ ALTER TABLE run_steps NO FORCE ROW LEVEL SECURITY;
 ALTER TABLE memories NO FORCE ROW LEVEL SECURITY;
 ALTER TABLE spend NO FORCE ROW LEVEL SECURITY;
 ALTER TABLE ledger NO FORCE ROW LEVEL SECURITY;
+ALTER TABLE schedule_ticks NO FORCE ROW LEVEL SECURITY;
+
+UPDATE agent_runs r SET schedule = t.schedule FROM schedule_ticks t WHERE (r.workspace_id, r.id) = (t.workspace_id, t.run_id);
 
 -- The run that last saved a note, with which the note is deleted.
 ALTER TABLE memories ADD run_id uuid;
@@ -141,3 +146,4 @@ ALTER TABLE run_steps FORCE ROW LEVEL SECURITY;
 ALTER TABLE memories FORCE ROW LEVEL SECURITY;
 ALTER TABLE spend FORCE ROW LEVEL SECURITY;
 ALTER TABLE ledger FORCE ROW LEVEL SECURITY;
+ALTER TABLE schedule_ticks FORCE ROW LEVEL SECURITY;

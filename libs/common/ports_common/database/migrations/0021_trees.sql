@@ -17,10 +17,3 @@ CREATE INDEX runs_by_parent ON agent_runs (parent_run_id, workspace_id, created_
 
 -- Of a child's call. Its family and its thread are that root's.
 ALTER TABLE run_effects ADD root_run_id uuid;
-
--- A wait for a child has the child's id, and lasts as long as the child does.
-ALTER TABLE run_waits
-    ALTER expires_at DROP NOT NULL,
-    DROP CONSTRAINT run_waits_kind_check,
-    ADD CHECK (kind IN ('approval', 'question', 'tool_result', 'event', 'timer', 'child')) NOT VALID,
-    ADD CONSTRAINT only_children_have_no_deadline CHECK ((kind = 'child') = (expires_at IS NULL)) NOT VALID;

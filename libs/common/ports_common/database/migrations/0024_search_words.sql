@@ -1,7 +1,5 @@
 -- Words are split and stemmed in a new way. What is indexed still serves until it has been indexed again: documents by
--- a task for each workspace, and notes when they are next searched. Older code would go on indexing in the old way.
-
-CREATE OR REPLACE FUNCTION schema_floor() RETURNS integer LANGUAGE sql STABLE PARALLEL SAFE RETURN 25;
+-- a task for each workspace, and notes when they are next searched.
 
 ALTER TABLE documents ADD words_outdated boolean NOT NULL DEFAULT true;
 ALTER TABLE documents ALTER words_outdated SET DEFAULT false;

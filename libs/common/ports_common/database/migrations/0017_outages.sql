@@ -1,4 +1,4 @@
--- What is needed to charge no more than a call can have cost, and to share a provider's limits.
+-- What is needed to charge no more than a call can have cost, to share a provider's limits, and to notice a dead worker.
 
 ALTER TABLE agent_runs
     -- The most that a model call which began after the latest write can cost. NULL before the first write.
@@ -6,8 +6,10 @@ ALTER TABLE agent_runs
     -- The part of the cost that is not settled yet, and that no provider confirmed.
     ADD estimated_usd numeric NOT NULL DEFAULT 0,
     -- The cost budget that it would have, if the monthly cap had not lowered that.
-    ADD wanted_usd numeric;
-GRANT SELECT (at_risk_usd, bill_in_doubt) ON agent_runs TO ports_system;
+    ADD wanted_usd numeric,
+    -- The worker whose open connections vouch for its lease. NULL if none does. It means nothing without a lease.
+    ADD lease_holder integer;
+GRANT SELECT (at_risk_usd, bill_in_doubt, lease_holder), UPDATE (lease_holder) ON agent_runs TO ports_system;
 
 -- The part of spent_usd that no provider confirmed.
 ALTER TABLE spend ADD estimated_usd numeric NOT NULL DEFAULT 0;
