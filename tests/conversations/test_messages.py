@@ -332,3 +332,15 @@ async def test_a_turn_is_held_back_by_an_answer_that_is_being_committed(api, ten
     ]
     go.set()
     assert (await api.wait(second))["status"] == "succeeded"
+
+
+async def test_the_event_of_a_run_that_was_cut_short_names_the_run_that_continues_it(api, model):
+    await api.agent(tools=[], budgets={"maxSteps": 1})
+    async with Receiver() as receiver:
+        await subscribe(api.http, receiver, "run.ended")
+        run, _, release = await thinking(api, model, "One.")
+        await steer(api, model.script("Two."))
+        release.set()
+        ended = {post.event["data"]["run"]["id"]: post.event["data"]["run"] for post in await receiver.received(2)}
+    following = ended.pop(run["id"])["continuedIn"]
+    assert list(ended) == [following]

@@ -92,6 +92,7 @@ async def test_an_event_exists_only_if_its_cause_commits(api, http, tenant, mode
     with pytest.raises(ZeroDivisionError):
         async with tenant.cluster.database.workspace(tenant.id) as connection:
             await connection.execute("SELECT end_cancelled_run($1)", run["id"])
+            await connection.execute("SET CONSTRAINTS ALL IMMEDIATE")  # what the commit would do first
             assert await connection.fetchval("SELECT count(*) FROM webhook_deliveries") == 1
             raise ZeroDivisionError
     assert await items(http, LOG) == []

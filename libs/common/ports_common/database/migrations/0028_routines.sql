@@ -2287,7 +2287,7 @@ BEGIN
     RETURN NULL;
 END $$;
 
-CREATE TRIGGER run_ended AFTER UPDATE OF finished_at ON agent_runs
+CREATE CONSTRAINT TRIGGER run_ended AFTER UPDATE OF finished_at ON agent_runs INITIALLY DEFERRED
 FOR EACH ROW WHEN (OLD.finished_at IS NULL AND NEW.finished_at IS NOT NULL AND NEW.parent_run_id IS NULL)
 EXECUTE FUNCTION announce_run_event('run.ended');
 

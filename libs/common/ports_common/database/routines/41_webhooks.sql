@@ -82,8 +82,8 @@ BEGIN
     RETURN NULL;
 END $$;
 
--- A child's answer is for its parent.
-CREATE TRIGGER run_ended AFTER UPDATE OF finished_at ON agent_runs
+-- A child's answer is for its parent. It waits for the commit, by when any run that continues this one has been made.
+CREATE CONSTRAINT TRIGGER run_ended AFTER UPDATE OF finished_at ON agent_runs INITIALLY DEFERRED
 FOR EACH ROW WHEN (OLD.finished_at IS NULL AND NEW.finished_at IS NOT NULL AND NEW.parent_run_id IS NULL)
 EXECUTE FUNCTION announce_run_event('run.ended');
 
