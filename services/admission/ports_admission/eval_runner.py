@@ -80,7 +80,7 @@ class EvalRunner:
                 result = await evals.next_to_start(connection, eval_id, self._settings.max_agent_cost_usd)
                 if result is None:
                     return False
-                run = await starts.create_unattended(connection, self._settings, result, result.input)
+                run = await starts.create_for_eval(connection, self._settings, result)
                 if run.budgets.max_cost_usd < result.wanted_usd:
                     # With a lowered budget it could fail for want of money, and the version would get the blame.
                     raise Refusal(

@@ -52,9 +52,9 @@ class Scheduler:
         return moved
 
     async def _fire(self, schedule: DueSchedule) -> None:
-        timetable, due = _timetable(schedule), schedule.due_at
+        due = schedule.due_at
         late = schedule.now - schedule.wake_at > MAX_LATENESS
-        latest = timetable.latest(due, schedule.now) if late else due
+        latest = _timetable(schedule).latest(due, schedule.now) if late else due
         tick = Tick(schedule.name, due, schedule.missed_since, schedule.refusals)
         if latest > due and schedule.error_code:
             # Downtime cut its retries short. The catch-up comes next.
@@ -66,10 +66,15 @@ class Scheduler:
                 await runs.lock_workspace(connection)
                 if not await schedules.lock_unchanged(connection, schedule):
                     return
-                task = timetable.fill(schedule.input, tick.scheduled_for)
                 in_doubt = schedule.restored_at and (tick.missed_since or due) <= schedule.restored_at
-                restored_at = schedule.restored_at if in_doubt else None
-                run = await starts.create_unattended(connection, self._settings, schedule, task, restored_at)
+                run = await starts.create_scheduled(
+                    connection,
+                    self._settings,
+                    schedule,
+                    tick.scheduled_for,
+                    created_by=f"schedule:{schedule.name}",
+                    restored_at=schedule.restored_at if in_doubt else None,
+                )
                 await schedules.record_start(connection, tick, run.id)
                 await _advance(connection, schedule, tick)
         except Unavailable:

@@ -44,15 +44,11 @@ async def create(
     """With `steer`, the run may be one that was under way."""
     if new.history:
         caller.refuse_end_user("give a run a history")
-    new, sent = _bind_to_token(caller, agent, new), new
+    sent, new = new, _bind_to_token(caller, agent, new)
     request = [agent, new.model_dump(exclude={"metadata"}, exclude_defaults=True), sorted(new.metadata.items())]
-    admission = replace(_requested_by(caller, settings, agent, new), replay=replay_of(caller, idempotency_key, request))
-    if token := caller.end_user:
-        minted = {"metadata": token.metadata, "context": token.context, "visible_to_subject": True}
-        own_context = {key: value for key, value in (sent.context or {}).items() if key not in (token.context or ())}
-        admission = replace(
-            admission, new=new.model_copy(update=minted), client_metadata=sent.metadata, client_context=own_context
-        )
+    admission = _requested_by(caller, settings, agent, new, replay_of(caller, idempotency_key, request))
+    if caller.end_user:
+        admission = _minted_apart(admission, caller.end_user, sent)
     if new.tools:
         async with _schema_checks.take(caller.workspace_id):
             await asyncio.to_thread(check_schemas, new.tools, "tools")
@@ -88,33 +84,25 @@ async def _interrupt(database: Database, bus: Bus, admission: Admission) -> Run:
     return run
 
 
-async def create_unattended(
+async def create_scheduled(
     connection: Connection,
     settings: AdmissionSettings,
-    source: DueSchedule | PendingResult,
-    task: str,
+    schedule: DueSchedule,
+    due_at: datetime,
+    *,
+    created_by: str,
     restored_at: datetime | None = None,
     replay: Replay | None = None,
-    created_by: str | None = None,
 ) -> Run:
-    """A run that takes each field of a request from `source`, if that has it."""
-    trigger, policy = ("eval", Policy.EVAL) if isinstance(source, PendingResult) else ("schedule", Policy.LIVE)
-    new = NewRun.model_construct(**vars(source)).model_copy(update={"input": task, "trigger": trigger})
-    ceilings = settings.max_agent_steps, settings.max_agent_cost_usd
-    admission = Admission(
-        source.workspace_id,
-        source.agent,
-        new,
-        True,
-        *ceilings,
-        created_by=created_by
-        or (f"schedule:{source.name}" if isinstance(source, DueSchedule) else f"eval:{source.eval_id}"),
-        replay=replay,
-        policy=policy,
-        schedule=source.name if isinstance(source, DueSchedule) else None,
-        restored_at=restored_at,
-    )
+    task = Timetable(schedule.cron, schedule.timezone).fill(schedule.input, due_at)
+    admission = _unattended(settings, replace(schedule, input=task), "schedule", created_by)
+    admission = replace(admission, schedule=schedule.name, restored_at=restored_at, replay=replay)
     return await runs.admit_within(connection, admission)
+
+
+async def create_for_eval(connection: Connection, settings: AdmissionSettings, result: PendingResult) -> Run:
+    admission = _unattended(settings, result, "eval", f"eval:{result.eval_id}")
+    return await runs.admit_within(connection, replace(admission, policy=Policy.EVAL))
 
 
 async def run_schedule(
@@ -127,8 +115,9 @@ async def run_schedule(
         if replay and (earlier := await runs.find_replay(connection, replay)):
             return earlier
         schedule = await schedules.read_schedule(connection, name)
-        task = Timetable(schedule.cron, schedule.timezone).fill(schedule.input, schedule.due_at)
-        return await create_unattended(connection, settings, schedule, task, replay=replay, created_by=caller.actor)
+        return await create_scheduled(
+            connection, settings, schedule, schedule.due_at, created_by=caller.actor, replay=replay
+        )
 
 
 async def fork(
@@ -152,8 +141,7 @@ async def fork(
             visible = new.visible_to_subject and fork.version == await agents.current_version(connection, source.agent)
             new = new.model_copy(update={"version": fork.version, "visible_to_subject": visible})
         admission = replace(
-            _requested_by(caller, settings, source.agent, new),
-            replay=replay,
+            _requested_by(caller, settings, source.agent, new, replay),
             client_metadata=source.client_metadata,
             client_context=source.client_context,
             attachments=source.attachments,
@@ -174,7 +162,9 @@ async def resume(database: Database, caller: Caller, run_id: UUID) -> Run:
     return reached(caller, run_id, await runs.resume(database, caller, run_id, step))
 
 
-def _requested_by(caller: Caller, settings: AdmissionSettings, agent: str, new: NewRun) -> Admission:
+def _requested_by(
+    caller: Caller, settings: AdmissionSettings, agent: str, new: NewRun, replay: Replay | None
+) -> Admission:
     return Admission(
         caller.workspace_id,
         agent,
@@ -183,7 +173,35 @@ def _requested_by(caller: Caller, settings: AdmissionSettings, agent: str, new: 
         step_ceiling=settings.max_agent_steps,
         cost_ceiling_usd=settings.max_agent_cost_usd,
         created_by=caller.actor,
+        replay=replay,
         started_by_token=caller.end_user is not None,
+    )
+
+
+def _unattended(
+    settings: AdmissionSettings, source: DueSchedule | PendingResult, trigger: str, created_by: str
+) -> Admission:
+    """It takes each field of a request from `source`, if that has it."""
+    return Admission(
+        source.workspace_id,
+        source.agent,
+        NewRun.model_construct(**vars(source)).model_copy(update={"trigger": trigger}),
+        any_version=True,
+        step_ceiling=settings.max_agent_steps,
+        cost_ceiling_usd=settings.max_agent_cost_usd,
+        created_by=created_by,
+    )
+
+
+def _minted_apart(admission: Admission, token: EndUser, sent: NewRun) -> Admission:
+    """A run's own metadata and context are what a backend minted. What the browser sent is stored beside them."""
+    minted = {"metadata": token.metadata, "context": token.context, "visible_to_subject": True}
+    own_context = {key: value for key, value in (sent.context or {}).items() if key not in (token.context or ())}
+    return replace(
+        admission,
+        new=admission.new.model_copy(update=minted),
+        client_metadata=sent.metadata,
+        client_context=own_context,
     )
 
 

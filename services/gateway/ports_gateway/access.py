@@ -4,6 +4,7 @@ from collections.abc import Awaitable, Callable
 from contextlib import AbstractAsyncContextManager
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Annotated, TypeVar
+from uuid import UUID
 
 from fastapi import Header, Request, Security
 from fastapi.openapi.models import HTTPBearer
@@ -18,6 +19,7 @@ from ports_gateway.backend import Backend, backend_of
 from ports_gateway.in_flight import WORKSPACE_KEY
 from ports_gateway.query_strings import check_query
 from ports_gateway.run_services import CALL_SECONDS
+from ports_protos.v1.streamer_pb2 import GetRunRequest, GetRunResponse
 
 if TYPE_CHECKING:
     from ports_protos.v1.admission_pb2_grpc import AdmissionAsyncStub
@@ -54,6 +56,10 @@ class Access:
 
     async def read(self, method: Callable[..., Awaitable[Reply]], request: object) -> Reply:
         return await self.backend.runs.read(method, request, self.credentials)
+
+    async def get_run(self, run_id: UUID | str, wait_seconds: float = 0, *, steps: bool = False) -> GetRunResponse:
+        request = GetRunRequest(run_id=str(run_id), include_steps=steps, wait_seconds=wait_seconds)
+        return await self.backend.runs.get_run(request, self.credentials)
 
     @property
     def credentials(self) -> tuple[tuple[str, str], ...]:

@@ -1,20 +1,20 @@
 """The gateway's connections to admission and the streamer."""
 
 import asyncio
-import random
 import time
 from collections.abc import AsyncGenerator, AsyncIterator, Awaitable, Callable, Iterator, Sequence
 from contextlib import asynccontextmanager, contextmanager
+from functools import partial
 from typing import Any, Self, TypeAlias, TypeVar
 
 import grpc
 
 from ports_common.base.errors import Refusal, Unavailable
-from ports_common.runs.views import awaited_in
-from ports_common.service.bytes_in_flight import SMALL_BYTES, Room
+from ports_common.service.bytes_in_flight import Room
 from ports_common.service.lifecycle import in_background
 from ports_common.service.rpc import ATTACHED_KEY, open_channel, refusal_from
 from ports_gateway.frames import to_event
+from ports_gateway.relay import Relay
 from ports_gateway.settings import GatewaySettings
 from ports_protos.v1 import streamer_pb2 as pb
 from ports_protos.v1.admission_pb2_grpc import AdmissionStub
@@ -23,6 +23,7 @@ from ports_protos.v1.streamer_pb2_grpc import StreamerStub
 
 Credentials: TypeAlias = Sequence[tuple[str, str]]
 Reply = TypeVar("Reply")
+Stream = TypeVar("Stream", bound="grpc.aio.UnaryStreamCall[Any, Any]")
 
 CALL_SECONDS = 20.0
 # Longer than a channel's longest pause between attempts to connect, so that a service which is back is found.
@@ -31,14 +32,6 @@ CONNECT_POLL_SECONDS = 0.02
 # A read that met a dying replica is tried on another.
 READ_ATTEMPTS = 3
 RETRY_SECONDS = 0.1
-# How long an open stream looks for a streamer before it closes and leaves the reconnecting to its client.
-REATTACH_SECONDS = 60.0
-REATTACH_PAUSE_SECONDS = 0.25
-MAX_REATTACH_PAUSE_SECONDS = 2.0
-# An event that its client has yet to take is held here and by the connection, and gRPC has read into the next.
-COPIES_OF_EVENT = 3
-# How often a stream that waits for room looks whether the gateway is stopping.
-ROOM_SECONDS = 2.0
 
 
 class RunServices:
@@ -99,75 +92,33 @@ class RunServices:
         await _connected(self._streamer_channel)
         return await _retrying(attempt)
 
-    async def stream(
+    def stream(
         self,
         request: pb.StreamRunRequest,
         credentials: Credentials,
         room: Room,
         encode: Callable[[pb.Frame], bytes] = to_event,
     ) -> AsyncGenerator[bytes]:
-        """Yields no bytes once attached, having raised any refusal by then, and then each frame, encoded.
-
-        When a streamer goes away this carries on from its cursor on another, so the client sees no gap. It does
-        the same after waiting for room for a large event, so that it holds nothing while it waits.
-        """
-        attached, lost_at = False, None
-        announced: tuple[str, ...] = ()
-        await _connected(self._streamer_channel)
-        while not self._stopping.is_set() and (lost_at is None or time.monotonic() - lost_at < REATTACH_SECONDS):
-            call = self.streamer.StreamRun(request, metadata=tuple(credentials))
-            room_wanted = 0
-            try:
-                with self._long(call):
-                    await _attach(call)
-                    lost_at = None
-                    if not attached:
-                        attached = True
-                        yield b""
-                    while isinstance(frame := await call.read(), pb.Frame):
-                        kind, awaited = frame.WhichOneof("frame"), awaited_in(frame)
-                        event = b"" if awaited and awaited == announced else encode(frame)
-                        if len(event) > SMALL_BYTES and not await room.take(COPIES_OF_EVENT * len(event)):
-                            room_wanted = COPIES_OF_EVENT * len(event)
-                            del frame, event
-                            break
-                        if kind in ("model_call", "tool_call", "message"):
-                            request.after = getattr(frame, kind).index
-                        announced = awaited or announced
-                        del frame  # or else every open stream would keep its last one
-                        yield event
-                        if len(event) > SMALL_BYTES:
-                            yield b""  # which is not sent until the event has left
-                        del event
-                        await room.give_back()
-                if not room_wanted:
-                    return
-                while not self._stopping.is_set() and not await room.take(room_wanted, within_seconds=ROOM_SECONDS):
-                    pass
-                continue
-            except Refusal as refusal:
-                lost_at = lost_at or time.monotonic()
-                # A replica that is taking over another's streams may be at its limit for a moment.
-                retry = refusal.code == "unavailable" or (attached and refusal.code == "rate_limited")
-                if not attached and not (retry and time.monotonic() - lost_at < REATTACH_PAUSE_SECONDS * 2):
-                    raise
-                if not retry:
-                    return  # the key was revoked or the run deleted, which the client learns when it reconnects
-                # An outage cuts every stream at once, so they come back spread out, and less often as it lasts.
-                pause = min(REATTACH_PAUSE_SECONDS + (time.monotonic() - lost_at) / 2, MAX_REATTACH_PAUSE_SECONDS)
-            await asyncio.sleep(pause * random.uniform(0.5, 1))
-        if not attached:
-            raise Unavailable("This replica of the gateway")
+        attach = partial(self._attached, self.streamer.StreamRun, credentials)
+        return Relay(request, attach, room, encode, self._stopping).events()
 
     async def export(self, request: ExportSubjectRequest, credentials: Credentials) -> AsyncGenerator[bytes]:
         """Yields no bytes once attached, having raised any refusal by then, and then each piece."""
-        await _connected(self._streamer_channel)
-        call = self.streamer.ExportSubject(request, metadata=tuple(credentials))
-        with self._long(call):
-            await _attach(call)
+        async with self._attached(self.streamer.ExportSubject, credentials, request) as call:
             yield b""
             async for piece in call:
                 yield piece.data
+
+    @asynccontextmanager
+    async def _attached(
+        self, method: Callable[..., Stream], credentials: Credentials, request: object
+    ) -> AsyncIterator[Stream]:
+        """A streaming call that the streamer has accepted."""
+        await _connected(self._streamer_channel)
+        call = method(request, metadata=tuple(credentials))
+        with self._long(call):
+            await _accepted(call)
+            yield call
 
     @contextmanager
     def _long(self, call: grpc.aio.Call) -> Iterator[None]:
@@ -201,7 +152,7 @@ async def _connected(channel: grpc.aio.Channel) -> None:
         await asyncio.sleep(CONNECT_POLL_SECONDS)
 
 
-async def _attach(call: "grpc.aio.UnaryStreamCall[Any, Any]") -> None:
+async def _accepted(call: "grpc.aio.UnaryStreamCall[Any, Any]") -> None:
     try:
         async with asyncio.timeout(CALL_SECONDS):
             if (await call.initial_metadata()).get(ATTACHED_KEY):

@@ -131,8 +131,9 @@ class Reports:
         caller = await caller_of(context, self._authenticator, Scope.REPORTS_READ)
         eval_id, after = parse_id(request.eval_id, "eval_id"), decode_cursor(request.cursor, int) or 0
         async with self._database.workspace(caller.workspace_id) as connection:
-            limit = min(page_limit(request), MAX_CASES_PER_PAGE // await reports.count_repeats(connection, eval_id))
-            cases = await reports.list_cases(connection, eval_id, after, limit, changed=request.changed)
+            grid = await reports.read_eval_grid(connection, eval_id)
+            limit = min(page_limit(request), MAX_CASES_PER_PAGE // grid.repeats)
+            cases = await reports.list_cases(connection, grid, after, limit, changed=request.changed)
         items, cursor = _page(cases, limit)
         return evals_pb2.ListEvalCasesResponse(items=items, next_cursor=cursor)
 

@@ -15,7 +15,7 @@ from ports_gateway.access import Access, CanRun, CanWriteAgents, IsAdmin, worksp
 from ports_gateway.json_bodies import JsonBody
 from ports_gateway.parameters import ACCEPTED, API_PREFIX, IdempotencyKey, PathName, Wait
 from ports_protos.v1 import admission_pb2 as pb
-from ports_protos.v1 import runs_pb2, streamer_pb2
+from ports_protos.v1 import runs_pb2
 
 router = APIRouter(tags=["runs"])
 
@@ -44,8 +44,7 @@ async def create_agent_run(
     if wait:
         # The run is queued, so its id must reach the caller whatever becomes of the wait.
         with suppress(Refusal):
-            at_rest = streamer_pb2.GetRunRequest(run_id=run.id, wait_seconds=wait)
-            run = (await access.backend.runs.get_run(at_rest, access.credentials)).run
+            run = (await access.get_run(run.id, wait)).run
     return _accepted(run, response)
 
 

@@ -34,8 +34,7 @@ async def get_run(
     wait: Wait = 0,
 ) -> RunWithSteps | Run:
     """A run, with its steps unless `steps` is false."""
-    request = pb.GetRunRequest(run_id=str(id), include_steps=steps, wait_seconds=wait)
-    found = await access.backend.runs.get_run(request, access.credentials)
+    found = await access.get_run(id, wait, steps=steps)
     if not steps:
         return Run.of(found.run)
     if not found.next_steps_cursor:

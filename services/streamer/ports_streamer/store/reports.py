@@ -133,15 +133,24 @@ async def list_evals(
     return {(row["created_at"], row["id"]): await summarise(connection, row) for row in rows}
 
 
-async def count_repeats(connection: Connection, eval_id: UUID) -> int:
-    return int(await connection.fetchval("SELECT repeats FROM evals WHERE id = $1", eval_id) or 1)
+@dataclass(frozen=True)
+class EvalGrid:
+    """What each of an eval's cases has a result for."""
+
+    id: UUID
+    versions: list[int]
+    repeats: int
+
+
+async def read_eval_grid(connection: Connection, eval_id: UUID) -> EvalGrid:
+    if not (row := await connection.fetchrow("SELECT id, versions, repeats FROM evals WHERE id = $1", eval_id)):
+        raise no_such_eval(eval_id)
+    return EvalGrid(**row)
 
 
 async def list_cases(
-    connection: Connection, eval_id: UUID, after: int, limit: int, *, changed: bool
+    connection: Connection, grid: EvalGrid, after: int, limit: int, *, changed: bool
 ) -> dict[int, EvalCase]:
-    if not (versions := await connection.fetchval("SELECT versions FROM evals WHERE id = $1", eval_id)):
-        raise no_such_eval(eval_id)
     rows = await connection.fetch(
         """
         SELECT place, name, left(input, $5) AS input FROM eval_cases c
@@ -149,7 +158,7 @@ async def list_cases(
             NOT $4 OR place IN (SELECT place FROM case_verdicts($1, $2 + 1, 2147483647) WHERE change IS NOT NULL))
         ORDER BY place LIMIT $3 + 1
         """,
-        eval_id,
+        grid.id,
         after,
         limit,
         changed,
@@ -162,10 +171,10 @@ async def list_cases(
         FROM eval_results r JOIN case_verdicts($1, $5, $6) v USING (place, version)
         WHERE eval_id = $1 AND place = ANY ($2) ORDER BY array_position($4, version), repeat
         """,
-        eval_id,
+        grid.id,
         list(cases),
         EXCERPT_CHARACTERS,
-        versions,
+        grid.versions,
         min(cases, default=0),
         max(cases, default=0),
     ):

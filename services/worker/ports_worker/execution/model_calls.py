@@ -146,7 +146,8 @@ class ModelCaller:
         lost_seconds, asked_seconds = state.outage_ms / 1000, failure.retry_after_seconds or 0
         if lost_seconds + asked_seconds >= self._settings.model_outage_seconds:
             return model_steps.given_up(call, failure)
-        backoff = min(FIRST_BACKOFF_SECONDS * 2 ** min(attempt // choices - 1, 16), _within(lost_seconds / 10))
+        ceiling = _within(lost_seconds / 10, BACKOFF_CEILING_SECONDS)
+        backoff = min(FIRST_BACKOFF_SECONDS * 2 ** min(attempt // choices - 1, 16), ceiling)
         if failure.maybe_billed:
             steeper = FIRST_BACKOFF_SECONDS * 4 ** min(state.billed_attempts, 16)
             backoff = max(backoff, min(steeper, MAX_BILLED_BACKOFF_SECONDS))
@@ -157,5 +158,5 @@ def _silence_seconds(context: RunContext) -> float:
     return _within(context.budgets.max_wall_clock_ms / 2000, SILENCE_SECONDS)
 
 
-def _within(seconds: float, bounds: tuple[float, float] = BACKOFF_CEILING_SECONDS) -> float:
+def _within(seconds: float, bounds: tuple[float, float]) -> float:
     return min(max(seconds, bounds[0]), bounds[1])
