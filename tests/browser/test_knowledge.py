@@ -102,6 +102,9 @@ async def test_a_database_is_connected_and_a_query_on_it_is_tried(console, stack
     await console.fill({"n": "21", "who": "007"})
     await console.button("Run").click()
     await expect(console.region("Try it")).to_contain_text('"twice": 42, "who": "007"')
+    await console.fill({"n": str(2**53 + 1)})
+    await console.button("Run").click()
+    await expect(console.alert).to_contain_text("n: a browser rounds")
 
 
 async def test_notes_are_read_whole_deleted_and_erased_by_subject(console, api, colleague, model):

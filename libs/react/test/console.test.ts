@@ -3,6 +3,7 @@ import { expect, test } from "vitest";
 import { parseSettings, withList } from "../console/pages/config-text.js";
 import { snippet } from "../console/pages/snippet.js";
 import { spansOf } from "../console/pages/spans.js";
+import { parseTyped } from "../src/client/json.js";
 import { duration } from "../src/components/format.js";
 
 const ended = (atMs: number, latencyMs: number) => ({
@@ -39,6 +40,7 @@ test.each([
   ["a: 1\na: 2", /unique at line 2/],
   ["budgets:\n\tmaxSteps: 1", /Tabs .* line 2/],
   ["maxCostUsd: .inf", /maxCostUsd must be a finite number/],
+  ["outputSchema: {const: 9007199254740993}", /const: a browser rounds/],
   ["- tools", /a name and a value/],
   ["systemPrompt: Hi.", /its own box/],
   ["a:\n  - post to #équipe", /line 2. Put quotes/],
@@ -49,6 +51,13 @@ test.each([
   ["a: !include prompt.md", /!include at line 1/],
 ])("the settings %j are refused", (text, message) => {
   expect(() => parseSettings(text)).toThrow(message);
+});
+
+test("typed JSON is refused where a browser would round a number of it", () => {
+  expect(parseTyped('[9007199254740991, "9007199254740993"]', "ids")).toEqual([2 ** 53 - 1, "9007199254740993"]);
+  expect(() => parseTyped('{"order": {"id": -9007199254740993}}', "the arguments")).toThrow("id: a browser rounds");
+  expect(() => parseTyped("9007199254740993", "order")).toThrow("order: a browser rounds");
+  expect(() => parseTyped("{", "the arguments")).toThrow("Write the arguments as JSON.");
 });
 
 test("a duration never rounds up to a unit that it does not name", () => {

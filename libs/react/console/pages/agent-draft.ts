@@ -3,7 +3,7 @@
 import { useState } from "react";
 
 import type { Agent, AgentConfig } from "../../src/agents.js";
-import { isObject, sameJson } from "../../src/client/same-json.js";
+import { isObject, sameJson } from "../../src/client/json.js";
 import type { Query } from "../../src/hooks.js";
 import { editOf } from "../ui/editing.js";
 import type { Tagged } from "../ui/reading.js";

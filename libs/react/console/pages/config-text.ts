@@ -4,6 +4,7 @@ import { type Document, LineCounter, parseDocument, stringify, visit } from "yam
 
 import type { Json } from "../../src/agents.js";
 import { asError } from "../../src/client/error.js";
+import { refuseRounded } from "../../src/client/json.js";
 import { refuseCutText } from "./cut-text.js";
 
 export function toYaml(value: unknown): string {
@@ -31,7 +32,7 @@ export function parseSettings(text: string): Record<string, Json> {
     const [fault] = [...document.errors, ...document.warnings];
     if (fault) throw fault;
     refuseCutText(document, text, lineCounter);
-    settings = document.toJS({ reviver: refuseInfinity }) ?? {};
+    settings = document.toJS({ reviver: refuseAltered }) ?? {};
   } catch (cause) {
     throw new Error(`Settings: ${asError(cause).message.split(":\n")[0]}`, { cause });
   }
@@ -43,9 +44,9 @@ export function parseSettings(text: string): Record<string, Json> {
 }
 
 /** JSON would turn `.inf` and `.nan` into null. */
-function refuseInfinity(name: unknown, value: unknown): unknown {
+function refuseAltered(name: unknown, value: unknown): unknown {
   if (typeof value === "number" && !Number.isFinite(value)) throw new Error(`${String(name)} must be a finite number`);
-  return value;
+  return refuseRounded(String(name), value);
 }
 
 /** The settings with one of their lists replaced. Everything else stays as it was typed, comments included. */

@@ -3,7 +3,7 @@ import { useParams } from "wouter";
 
 import type { McpServer, McpServerListing, McpServerTool, ToolTrialResult } from "../../src/agents.js";
 import { isOutage } from "../../src/client/backoff.js";
-import { isObject } from "../../src/client/same-json.js";
+import { isObject, parseTyped } from "../../src/client/json.js";
 import { path } from "../../src/client/transport.js";
 import { Badge } from "../../src/components/badge.js";
 import { Dialog } from "../../src/components/dialog.js";
@@ -13,7 +13,7 @@ import { ErrorNotice, Notice } from "../../src/components/notice.js";
 import { type Query, useEliMutation, useEliQuery } from "../../src/hooks.js";
 import { Clamped } from "../ui/clamped.js";
 import { DeleteButton } from "../ui/delete-button.js";
-import { Check, Form, Opener, parseJson, TextArea } from "../ui/forms.js";
+import { Check, Form, Opener, TextArea } from "../ui/forms.js";
 import { Link } from "../ui/link.js";
 import { Card, Facts, Loaded, Page } from "../ui/page.js";
 import { useTagged } from "../ui/reading.js";
@@ -107,7 +107,7 @@ function TrialDialog({ route, tool, onClose }: { route: string; tool: McpServerT
   const [text, setText] = useState("{}");
   const [allowSideEffects, allow] = useState(false);
   const calling = useEliMutation(async (client): Promise<ToolTrialResult> => {
-    const body = { tool: tool.name, input: parseJson("Arguments", text), allowSideEffects };
+    const body = { tool: tool.name, input: parseTyped(text, "the arguments"), allowSideEffects };
     allow(false); // each real call is asked for by itself
     try {
       return await client.request<ToolTrialResult>("POST", `${route}/calls`, { body });

@@ -2,21 +2,12 @@ import { Database, Plus } from "lucide-react";
 import { useLocation } from "wouter";
 
 import type { AgentsClient, Connector, NamedQuery, OfferedQuery } from "../../src/agents.js";
+import { parseTyped } from "../../src/client/json.js";
 import { path } from "../../src/client/transport.js";
 import type { Query } from "../../src/hooks.js";
 import { useSession } from "../session.js";
 import { useEdit } from "../ui/editing.js";
-import {
-  FormDialog,
-  Input,
-  KEEPS_TYPED_FIELDS,
-  NAME_FIELD,
-  Opener,
-  parseJson,
-  Select,
-  TextArea,
-  useFields,
-} from "../ui/forms.js";
+import { FormDialog, Input, KEEPS_TYPED_FIELDS, NAME_FIELD, Opener, Select, TextArea, useFields } from "../ui/forms.js";
 import { Link } from "../ui/link.js";
 import { Empty, Page } from "../ui/page.js";
 import { type Tagged, useEvery, usePaged } from "../ui/reading.js";
@@ -80,7 +71,7 @@ export function QueryDialog({ query, ...dialog }: DialogProps) {
   const save = async (client: AgentsClient) =>
     edit.send<NamedQuery>(client, "PUT", path`/queries/${name}`, {
       ...texts,
-      parameters: parseJson("Parameters", parameters.trim() || "[]"),
+      parameters: parseTyped(parameters.trim() || "[]", "the parameters"),
       maxRows: maxRows ? Number(maxRows) : undefined,
       // PUT replaces the whole query, so what has no field here is sent back as it was.
       entityTypes: base?.entityTypes,

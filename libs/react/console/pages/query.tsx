@@ -1,13 +1,14 @@
 import { useParams } from "wouter";
 
 import type { NamedQuery, QueryResult, SavedParameter } from "../../src/agents.js";
+import { parseTyped } from "../../src/client/json.js";
 import { path } from "../../src/client/transport.js";
 import { count, counted, duration } from "../../src/components/format.js";
 import { JsonBlock } from "../../src/components/json-block.js";
 import { ErrorNotice } from "../../src/components/notice.js";
 import { useEliMutation } from "../../src/hooks.js";
 import { DeleteButton } from "../ui/delete-button.js";
-import { Form, Input, Opener, parseJson, useFields } from "../ui/forms.js";
+import { Form, Input, Opener, useFields } from "../ui/forms.js";
 import { Card, Facts, Loaded, Page } from "../ui/page.js";
 import { useTagged } from "../ui/reading.js";
 import { QueryDialog } from "./queries.js";
@@ -54,7 +55,7 @@ function Trial({ route, parameters }: { route: string; parameters: SavedParamete
   const running = useEliMutation(async (client) => {
     const given = parameters.filter(({ name, type }) => typed[name] && type !== "subject");
     const valueOf = ({ name, type }: SavedParameter) =>
-      ["integer", "number", "boolean"].includes(type) ? parseJson(name, typed[name]!) : typed[name];
+      ["integer", "number", "boolean"].includes(type) ? parseTyped(typed[name]!, name) : typed[name];
     const subject = parameters.find(({ type }) => type === "subject");
     const body = {
       parameters: Object.fromEntries(given.map((parameter) => [parameter.name, valueOf(parameter)])),

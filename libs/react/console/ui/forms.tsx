@@ -4,7 +4,6 @@ import type { LucideIcon } from "lucide-react";
 import { type ComponentProps, type ReactNode, useId, useState } from "react";
 
 import type { AgentsClient } from "../../src/agents.js";
-import { asError } from "../../src/client/error.js";
 import { Dialog } from "../../src/components/dialog.js";
 import { classes } from "../../src/components/format.js";
 import { ErrorNotice } from "../../src/components/notice.js";
@@ -134,14 +133,6 @@ export function listed(text: string): string[] {
     .split(/[,\n]/)
     .map((item) => item.trim())
     .filter(Boolean);
-}
-
-export function parseJson(label: string, text: string): unknown {
-  try {
-    return JSON.parse(text);
-  } catch (cause) {
-    throw new Error(`${label}: this is not JSON. ${asError(cause).message}`, { cause });
-  }
 }
 
 export function toggled<Item>(items: Item[], item: Item): Item[] {

@@ -2,7 +2,7 @@
 
 import { type AgentsClient, EliError } from "../../src/agents.js";
 import { isOutage } from "../../src/client/backoff.js";
-import { isObject, sameJson } from "../../src/client/same-json.js";
+import { isObject, sameJson } from "../../src/client/json.js";
 import { readTagged } from "./reading.js";
 
 // The writes that got no reply, by route and tag. A person may try one again much later.

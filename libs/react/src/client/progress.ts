@@ -12,7 +12,7 @@ import type {
   Wait,
 } from "./types.js";
 
-export interface SeenApproval extends PendingApproval {
+interface SeenApproval extends PendingApproval {
   open: boolean;
   /** The index of the step that it came after. */
   after: number;

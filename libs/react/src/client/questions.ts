@@ -1,4 +1,4 @@
-import { isObject } from "./same-json.js";
+import { isObject } from "./json.js";
 import type { Json } from "./types.js";
 
 export const ASK_USER = "ask_user";

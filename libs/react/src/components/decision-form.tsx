@@ -3,7 +3,7 @@
 import { useId, useState } from "react";
 
 import { asError } from "../client/error.js";
-import { isObject } from "../client/same-json.js";
+import { isObject, isRounded, parseTyped } from "../client/json.js";
 import type { Decision, Json, PendingApproval } from "../client/types.js";
 import type { Mutation } from "../hooks/use-mutation.js";
 import { useSteady } from "../hooks/use-steady.js";
@@ -33,7 +33,7 @@ export function DecisionForm({ approval, deciding }: Props) {
       decision,
       note: note.trim() || undefined,
       input: decision === "allow" && editing ? parseArguments(edited) : undefined,
-      output: resolving ? parse(result, "result") : undefined,
+      output: resolving ? parseTyped(result, "the result") : undefined,
     });
   const press = (act: () => void) => {
     if (deciding.pending || !isSteady()) return;
@@ -126,31 +126,9 @@ function JsonField({ label, text, onChange }: { label: string; text: string; onC
   );
 }
 
-function isRounded(value: unknown): boolean {
-  if (typeof value === "object" && value) return Object.values(value).some(isRounded);
-  return typeof value === "number" && Math.abs(value) > Number.MAX_SAFE_INTEGER;
-}
-
-/** Otherwise, editing one argument would silently change a long id in another. */
-function refuseRounded(name: string, value: unknown): unknown {
-  if (typeof value === "number" && isRounded(value)) {
-    throw new RangeError(`${name}: a browser rounds a number this large. Make this decision with \`ports approvals\`.`);
-  }
-  return value;
-}
-
-function parse(text: string, what: string): Json {
-  try {
-    return JSON.parse(text, refuseRounded) as Json;
-  } catch (cause) {
-    if (cause instanceof RangeError) throw cause;
-    throw new Error(`Write the ${what} as JSON. ${asError(cause).message}`, { cause });
-  }
-}
-
 /** To the API, null means that nothing was edited. */
 function parseArguments(text: string): Decision["input"] {
-  const input = parse(text, "arguments");
+  const input = parseTyped(text, "the arguments");
   if (!isObject(input)) throw new Error("Write the arguments as a JSON object, between { and }.");
   return input;
 }

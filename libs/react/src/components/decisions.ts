@@ -1,7 +1,7 @@
 /** A decision that was made, as people read it. */
 
 import type { Approval } from "../client/types.js";
-import { sameJson } from "../client/same-json.js";
+import { sameJson } from "../client/json.js";
 import { shortId } from "./format.js";
 
 /** Whoever decides may give any `actor`, so the key or the user is named as well. */

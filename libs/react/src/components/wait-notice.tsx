@@ -1,5 +1,5 @@
 import { questionIn } from "../client/questions.js";
-import { isObject } from "../client/same-json.js";
+import { isObject } from "../client/json.js";
 import type { Wait } from "../client/types.js";
 import { dateAndTime } from "./format.js";
 import { Notice } from "./notice.js";
