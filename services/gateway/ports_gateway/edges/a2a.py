@@ -13,6 +13,7 @@ from google.protobuf.message import Message
 from pydantic import BaseModel, StrictInt
 
 from ports_common.base.errors import Refusal
+from ports_common.base.shapes import Shape
 from ports_common.base.text import JsonObject, dump_json
 from ports_common.runs.requests import Answer, Label
 from ports_common.runs.shapes import Run
@@ -53,6 +54,10 @@ class _Options(BaseModel):
 
     subject: Label | None = None
     context: JsonObject | None = None
+
+
+class _Context(Shape):
+    context_id: Label
 
 
 @router.get(CARD_PATH)
@@ -103,8 +108,10 @@ def _params(call: _Call, kind: type[Params]) -> Params:
     params, call.params = call.params, {}
     try:
         return ParseDict(params, kind(), ignore_unknown_fields=True)
-    except (ParseError, OverflowError) as error:
+    except ParseError as error:
         raise errors.InvalidParamsError(str(error)[:500]) from None
+    except OverflowError:
+        raise errors.InvalidParamsError("params: a number is too large for A2A, whose numbers are doubles") from None
 
 
 class _Methods:
@@ -163,13 +170,11 @@ class _Methods:
         options = a2a.SendMessageConfiguration.FromString(request.configuration.SerializeToString())
         if message.task_id:
             return await self._answer(message), options
-        given = parse(_Options, _plain(MessageToDict(request.metadata)))
-        texts = (
-            dump_json(_plain(MessageToDict(part.data))) if part.HasField("data") else part.text
-            for part in message.parts
-        )
+        given = parse(_Options, _plain(request.metadata))
+        texts = (dump_json(_plain(part.data)) if part.HasField("data") else part.text for part in message.parts)
         said = UserMessage(paragraphs(texts), list(_files_in(message)), context=given.context)
         context_id = message.context_id or str(UUID(digest(message.message_id, said.text)[:32]))
+        parse(_Context, {"contextId": context_id})
         return await self._edge.start_turn(self._agent, context_id, given.subject, message.message_id, said), options
 
     async def _answer(self, message: a2a.Message) -> Run:
@@ -209,7 +214,7 @@ class _Methods:
         shown = {"with_history": _wants_history(wanted), "with_artifacts": wanted.include_artifacts}
         tasks = [MessageToDict(task_of(Run.of(run), **shown)) for run in page.items]
         listed = {"tasks": tasks, "nextPageToken": page.next_cursor, "pageSize": size, "totalSize": len(tasks)}
-        return Response(self._envelope(listed), media_type=JSON)
+        return self._reply(listed)
 
     def _stream(self, run: Run, *, with_history: bool) -> Response:
         opening = self._event(a2a.StreamResponse(task=task_of(run, with_history=with_history)))
@@ -225,14 +230,15 @@ class _Methods:
 
         return self._edge.stream(Reading(run, run.step_count - 1), opening, translate)
 
-    def _reply(self, result: Message) -> Response:
-        return Response(self._envelope(MessageToDict(result)), media_type=JSON)
+    def _reply(self, result: object) -> Response:
+        return Response(self._envelope(result), media_type=JSON)
 
     def _event(self, result: Message) -> bytes:
-        return json_event(self._envelope(MessageToDict(result)))
+        return json_event(self._envelope(result))
 
     def _envelope(self, result: object) -> str:
-        return dump_json({"jsonrpc": "2.0", "id": self._id, "result": result})
+        plain = MessageToDict(result) if isinstance(result, Message) else result
+        return dump_json({"jsonrpc": "2.0", "id": self._id, "result": plain})
 
 
 def _wants_history(request: a2a.SendMessageConfiguration | a2a.GetTaskRequest | a2a.ListTasksRequest) -> bool:
@@ -241,6 +247,8 @@ def _wants_history(request: a2a.SendMessageConfiguration | a2a.GetTaskRequest | 
 
 def _plain(value: Any) -> Any:
     """Protobuf has only doubles, so a client's 4 comes as 4.0, which a tool may not take for an id or a count."""
+    if isinstance(value, Message):
+        return _plain(MessageToDict(value))
     if isinstance(value, dict):
         return {key: _plain(item) for key, item in value.items()}
     if isinstance(value, list):
@@ -259,7 +267,7 @@ def _files_in(message: a2a.Message) -> Iterator[Upload]:
 def _replies_in(message: a2a.Message, run: Run) -> Iterator[tuple[str, Verdict | Answer]]:
     """Words answer a question. Anything else names its wait, so that a repeated message cannot decide the next one."""
     waits = awaited(run)
-    data: list[Any] = [_plain(MessageToDict(part.data)) for part in message.parts if part.HasField("data")]
+    data = [_plain(part.data) for part in message.parts if part.HasField("data")]
     if named := {str(each["waitId"]): each for each in data if isinstance(each, dict) and "waitId" in each}:
         for wait in (wait for wait in waits if str(wait.id) in named):
             reply = named[str(wait.id)]

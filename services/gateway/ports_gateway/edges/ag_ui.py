@@ -8,7 +8,7 @@ from pydantic import JsonValue
 
 from ports_common.base.errors import Refusal
 from ports_common.base.text import JsonObject, dump_json
-from ports_common.runs.requests import Answer
+from ports_common.runs.requests import Answer, Label
 from ports_common.runs.shapes import Run, Wait
 from ports_common.runs.status import RunStatus
 from ports_gateway.edges.bodies import (
@@ -51,10 +51,14 @@ _REASONS = {"approval": "tool_call", "question": "input_required"}
 router = APIRouter(prefix=API_PREFIX + "/agents/{slug}/ag-ui", include_in_schema=False)
 
 
+class _Request(ag.RunAgentInput):
+    thread_id: Label
+
+
 @router.post("", max_body_size=MAX_BODY_BYTES)
 async def run_ag_ui_agent(edge: OpenEdge, slug: PathName, subject: Subject = None) -> Response:
     edge.hold_stream()
-    body = parse(ag.RunAgentInput, await read_json(edge.request))
+    body = parse(_Request, await read_json(edge.request))
     users = [(place, message) for place, message in enumerate(body.messages) if isinstance(message, ag.UserMessage)]
     place, said = users[-1] if users else (-1, None)
     since = body.messages[place + 1 :]
@@ -63,9 +67,9 @@ async def run_ag_ui_agent(edge: OpenEdge, slug: PathName, subject: Subject = Non
     if interrupted and not run_id and interrupted != last_run_in(_refs_in(body.messages)):
         run_id = interrupted  # from a client that does not send the replies back
     if interrupted and interrupted != run_id:  # the user has written again, and the client closes the earlier turn
-        await _answer(edge, await edge.run(slug, interrupted, subject), body, [])
+        await _answer(edge, await edge.turn(slug, body.thread_id, subject, interrupted), body, [])
     if run_id:
-        run = await edge.run(slug, run_id, subject)
+        run = await edge.turn(slug, body.thread_id, subject, run_id)
         await _answer(edge, run, body, since)
     elif said:
         run = await edge.start_turn(slug, body.thread_id, subject, said.id, _user_message(body, said))
@@ -81,6 +85,10 @@ def _refs_in(messages: list[ag.Message]) -> Iterator[str]:
         if isinstance(message, ag.AssistantMessage):
             yield message.id
             yield from (call.id for call in message.tool_calls or ())
+
+
+def _results_in(messages: list[ag.Message]) -> dict[str, ag.ToolMessage]:
+    return {message.tool_call_id: message for message in messages if isinstance(message, ag.ToolMessage)}
 
 
 def _text_of(message: ag.UserMessage | ag.ToolMessage) -> str:
@@ -106,10 +114,8 @@ def _user_message(body: ag.RunAgentInput, message: ag.UserMessage) -> UserMessag
 
 
 async def _answer(edge: Edge, run: Run, body: ag.RunAgentInput, since: list[ag.Message]) -> None:
-    if run.thread_id != body.thread_id:
-        raise Refusal("not_found", f"This thread has no run {run.id}.")
     entries = {entry.interrupt_id: entry for entry in body.resume or ()}
-    results = {message.tool_call_id: message for message in since if isinstance(message, ag.ToolMessage)}
+    results = _results_in(since)
     replies: dict[str, Verdict | Answer] = {}
     for wait in awaited(run):
         if entry := entries.get(wait_ref(run.id, wait)):
@@ -148,7 +154,7 @@ class _Events:
         }
         self._messages = {message.id: message for message in body.messages if message.id not in self._stale}
         self._calls = set(_refs_in(since))
-        self._results = {message.tool_call_id: message for message in since if isinstance(message, ag.ToolMessage)}
+        self._results = _results_in(since)
         self._kept = 0
         self._text_id: str | None = None
         self._text = ""

@@ -89,7 +89,7 @@ async def send_ai_sdk_messages(edge: OpenEdge, slug: PathName, subject: Subject 
     if message.role == "user":
         response = _stream(edge, await _start(edge, slug, subject, body, message), [])
     else:
-        run = await _run_of(edge, slug, subject, body.id, message)
+        run = await edge.turn(slug, body.id, subject, _run_id_of(message))
         await edge.answer(run, dict(_replies_in(message)))
         response = _stream(edge, run, message.parts)
     await edge.forget_body()
@@ -124,14 +124,11 @@ async def _start(edge: Edge, slug: str, subject: str | None, body: _Request, mes
     return run
 
 
-async def _run_of(edge: Edge, slug: str, subject: str | None, chat_id: str, message: _Message) -> Run:
+def _run_id_of(message: _Message) -> UUID:
     try:
-        run = await edge.run(slug, UUID(message.id), subject)
+        return UUID(message.id)
     except ValueError:
         raise Refusal("invalid_request", "messages: the last must be a user's, or a reply that Ports gave") from None
-    if run.thread_id != chat_id:
-        raise Refusal("not_found", f"This chat has no run {run.id}.")
-    return run
 
 
 def _replies_in(message: _Message) -> Iterator[tuple[str, Verdict | Answer]]:

@@ -3,11 +3,13 @@
 import base64
 import json
 from collections.abc import Iterable
+from contextlib import suppress
 from typing import Any, TypeVar
 from urllib.parse import unquote_to_bytes
 
 from fastapi import Request
 from pydantic import BaseModel, JsonValue, ValidationError
+from pydantic_core import ErrorDetails
 
 from ports_common.base.errors import Refusal, describe_problems
 from ports_common.base.text import (
@@ -44,7 +46,30 @@ def parse(shape: type[Parsed], value: object) -> Parsed:
     try:
         return shape.model_validate(value)
     except ValidationError as error:
-        raise Refusal("invalid_request", describe_problems(error.errors())) from None
+        problems = [_as_sent(problem, value) for problem in error.errors()]
+    # Each member of a union has its say. The one that got furthest into the value is the one that was meant.
+    passed = {problem["loc"][:length] for problem in problems for length in range(len(problem["loc"]))}
+    raise Refusal("invalid_request", describe_problems(problem for problem in problems if problem["loc"] not in passed))
+
+
+def _as_sent(problem: ErrorDetails, value: Any) -> ErrorDetails:
+    """Pydantic's place and message also name classes and the members of unions, and repeat an unknown tag whole."""
+    place: list[str | int] = []
+    for key in problem["loc"]:
+        with suppress(LookupError, TypeError):
+            if isinstance(part := value[key], dict | list) or part == problem["input"]:
+                place, value = [*place, key], part
+    message = problem["msg"]
+    match problem["type"]:
+        case "missing":
+            place.append(problem["loc"][-1])
+        case "model_type" | "model_attributes_type":
+            message = "Input should be an object"
+        case "union_tag_invalid" | "union_tag_not_found":
+            place.append(problem["ctx"]["discriminator"].strip("'"))
+            tags = problem["ctx"].get("expected_tags")
+            message = f"Input should be one of {tags}" if tags else "Field required"
+    return {**problem, "loc": tuple(place), "msg": message}
 
 
 def inline_file(url: str, name: str | None, media_type: str | None = None) -> Upload:

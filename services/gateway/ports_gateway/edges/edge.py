@@ -17,7 +17,7 @@ from ports_common.base.shapes import Shape
 from ports_common.base.text import JsonObject, dump_json
 from ports_common.base.wire import to_message
 from ports_common.runs.files import MAX_RUN_FILES
-from ports_common.runs.requests import Answer, Decision, Label, NewRun
+from ports_common.runs.requests import MAX_INPUT_CHARACTERS, Answer, Decision, Label, NewRun
 from ports_common.runs.shapes import Run, Wait
 from ports_common.runs.status import ACTIVE, RunStatus
 from ports_common.runs.views import no_such_run
@@ -90,10 +90,18 @@ class Edge:
         if room := self.request.scope.get(REQUEST_ROOM_KEY):
             await room.give_back()
 
-    async def run(self, agent: str, run_id: UUID, subject: str | None = None, wait_seconds: float = 0) -> Run:
+    async def run(self, agent: str, run_id: UUID, wait_seconds: float = 0) -> Run:
         run = await self._read(run_id, wait_seconds)
-        if run.agent != agent or subject not in (None, run.subject):
+        if run.agent != agent:
             raise no_such_run(run_id)
+        return run
+
+    async def turn(self, agent: str, thread_id: str, subject: str | None, run_id: UUID) -> Run:
+        run = await self.run(agent, run_id)
+        if subject not in (None, run.subject):
+            raise no_such_run(run_id)
+        if run.thread_id != thread_id:
+            raise Refusal("not_found", f"This thread has no run {run_id}.")
         return run
 
     async def _read(self, run_id: UUID, wait_seconds: float = 0) -> Run:
@@ -150,7 +158,7 @@ class Edge:
         config = (await visible_agent(self.access, agent)).config
         declared = {tool.name for tool in config.caller_tools if tool.run_by == "user"} if config else set()
         return [
-            {"name": tool.name, "description": tool.description or "", "input_schema": tool.parameters or {}}
+            {"name": tool.name, "description": tool.description or "", "inputSchema": tool.parameters or {}}
             for tool in tools
             if tool.name not in declared
         ]
@@ -263,7 +271,11 @@ class Edge:
 
 
 def _task_of(message: UserMessage) -> str:
-    return ONLY_FILES if message.files and not message.text.strip() else message.text
+    if len(message.text) > MAX_INPUT_CHARACTERS:
+        raise Refusal("invalid_request", f"The user's message may have {MAX_INPUT_CHARACTERS:,} characters.")
+    if not (message.text.strip() or message.files):
+        raise Refusal("invalid_request", "The user's message has no text and no file.")
+    return message.text if message.text.strip() else ONLY_FILES
 
 
 def _result_for(run: Run, wait: Wait, replies: Mapping[str, Verdict | Answer]) -> Verdict | Answer | None:

@@ -38,6 +38,7 @@ if TYPE_CHECKING:
 RETRY_WINDOW = timedelta(minutes=30)
 RECENT_RUNS = 100
 REQUEST_KEY, ATTEMPT_KEY = "openaiRequest", "openaiAttempt"
+_SYSTEM_ROLES = ("system", "developer")
 # As `openai_replies` ends a reply that waits.
 _NOTICE = re.compile(r"\[Run ([0-9a-f-]{36}) is waiting for [^\]\n]{1,100} \(call ([\w-]{1,40})\)\.\]")
 
@@ -113,7 +114,7 @@ class _Request(BaseModel):
 
     @property
     def turns(self) -> list[_Message]:
-        return [message for message in self.messages if message.role not in ("system", "developer")]
+        return [message for message in self.messages if message.role not in _SYSTEM_ROLES]
 
     @property
     def client_tools(self) -> list[ClientTool]:
@@ -232,7 +233,7 @@ class _Completion:
         earlier = earlier or (await self._previous_turn(before) if self._token and not body.thread_id else None)
         thread_id = body.thread_id or (earlier and earlier.thread_id)
         said = [{"role": m.role, "text": m.text} for m in before if m.role != "tool" and m.text.strip()]
-        system = paragraphs(message.text for message in body.messages if message.role in ("system", "developer"))
+        system = paragraphs(message.text for message in body.messages if message.role in _SYSTEM_ROLES)
         context: dict[str, JsonValue] = {"systemMessages": system} if system else {}
         return await self._edge.start(
             body.model,
