@@ -14,6 +14,12 @@ SEARCH = Reply("Let me look.", [Call("kb_search", {"query": "return lamps"})])
 REFUND = Call("shop__refund", {"orderId": "A1"})
 ASK = Call("ask_user", {"question": "Which order?"})
 LOCATE = {"description": "Where the user is.", "parameters": {"type": "object", "properties": {}}}
+AI_SDK, AG_UI, A2A = (f"/agents/helper/{name}" for name in ("ai-sdk", "ag-ui", "a2a"))
+VERSION = {"A2A-Version": "1.0"}
+
+
+def rpc(method, **params):
+    return {"jsonrpc": "2.0", "id": 1, "method": method, "params": params}
 
 
 def halting(text=LONG, **fields):

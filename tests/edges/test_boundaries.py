@@ -1,4 +1,4 @@
-"""Every route of the other protocols with a stranger's key, another subject's token and bad bodies."""
+"""Every route of the other protocols without a key, a scope or an agent, and at its limits."""
 
 import base64
 import json
@@ -10,18 +10,11 @@ import pytest
 
 from ports_common.service.stream_limit import MAX_STREAMS_PER_END_USER
 from ports_gateway.edges.bodies import MAX_BODY_BYTES
-from tests.edges.support import ASK, halting, runs_of, token_for
-from tests.support.runs import Api, ok, refused
+from tests.edges.support import A2A, AG_UI, AI_SDK, VERSION, halting, rpc, runs_of, token_for
+from tests.support.runs import Api, refused
 from tests.support.waiting import eventually
 
 pytestmark = pytest.mark.usefixtures("helper")
-AI_SDK, AG_UI, A2A = (f"/agents/helper/{name}" for name in ("ai-sdk", "ag-ui", "a2a"))
-VERSION = {"A2A-Version": "1.0"}
-SECRET = "Which order?"
-
-
-def rpc(method, **params):
-    return {"jsonrpc": "2.0", "id": 1, "method": method, "params": params}
 
 
 def first_messages(stack, text):
@@ -31,47 +24,6 @@ def first_messages(stack, text):
         AG_UI: {"threadId": "t", "runId": "r", "messages": [{"id": "m", "role": "user", "content": text}]},
         A2A: rpc("SendMessage", message={"messageId": "m", "parts": [{"text": text}]}),
     }
-
-
-def requests_naming(stack, run):
-    """Each would read the run or answer its question."""
-    [wait], prefix = run["waits"], run["id"].replace("-", "")
-    call, interrupt = f"{prefix}_{wait['callId']}", f"{prefix}_{wait['id'].replace('-', '')}"
-    part = {"type": "tool-ask_user", "toolCallId": call, "state": "output-available", "output": "B2"}
-    resume = [{"interruptId": interrupt, "status": "resolved", "payload": "B2"}]
-    result = {"role": "tool", "tool_call_id": call, "content": "B2"}
-    message = {"messageId": "m", "taskId": run["id"], "parts": [{"text": "B2"}]}
-    return [
-        (f"{stack.url}/v1/chat/completions", {"model": "helper", "messages": [result]}),
-        (AI_SDK, {"id": "t", "messages": [{"id": run["id"], "role": "assistant", "parts": [part]}]}),
-        (AG_UI, {"threadId": "t", "runId": "r", "messages": [], "resume": resume}),
-        *((A2A, rpc(method, message=message)) for method in ("SendMessage", "SendStreamingMessage")),
-        *((A2A, rpc(method, id=run["id"])) for method in ("GetTask", "SubscribeToTask", "CancelTask")),
-    ]
-
-
-async def test_no_route_reaches_the_run_of_another_workspace_or_subject(api, stack, model):
-    ann = stack.client(await token_for(api, "ann"))
-    run = await api.get(await Api(ann).run(model.script(ASK, "Found it."), threadId="t"))
-    stranger = Api((await stack.tenant()).http)
-    await stranger.agent()
-    await api.agent("other")
-    tokens = [await token_for(api, "bob"), await token_for(api, "ann", ["other"]), await token_for(stranger, "ann")]
-    for http in (stranger.http, *map(stack.client, tokens)):
-        for url, body in requests_naming(stack, run):
-            response = await http.post(url, json=body, headers=VERSION)
-            if url == A2A:
-                assert ok(response)["error"]["code"] == -32001
-            else:
-                assert response.status_code == (404 if url in (AI_SDK, AG_UI) else 400), response.text
-        assert ok(await http.post(A2A, json=rpc("ListTasks"), headers=VERSION))["result"]["tasks"] == []
-        for query in ({}, {"subject": "ann"}):
-            assert (await http.get(f"{AI_SDK}/t/stream", params=query)).status_code in (204, 403)
-    assert await api.get(run) == run
-
-    assert SECRET in (await ann.get(f"{AI_SDK}/t/stream")).text
-    for url, body in requests_naming(stack, run)[:3]:
-        assert "Found it." in (await ann.post(url, json=body)).text
 
 
 async def test_every_route_needs_a_key_its_scopes_and_an_agent_of_its_own(api, stack, tenant):
@@ -121,6 +73,31 @@ async def test_a_bad_body_is_refused_by_name_and_is_never_a_fault(api, stack, mo
             response = await api.http.post(url, content=content, headers=VERSION)
             assert response.status_code in (200, 400, 422, 429), (url, content[:200], response.text)
             assert response.json().get("detail") or response.json()["error"]["message"]
+
+
+async def test_a_refusal_names_what_is_wrong_as_the_client_wrote_it(api, stack):
+    async def cause(url, body):
+        reply = (await api.http.post(url, json=body, headers=VERSION)).json()
+        return reply.get("detail") or reply["error"]["message"]
+
+    for text, fault in ((" ", "has no text and no file"), ("a" * 200_001, "may have 200,000 characters")):
+        for url, body in first_messages(stack, text).items():
+            assert await cause(url, body) == f"The user's message {fault}."
+    for part, fault in (
+        (7, ": Input should be an object"),
+        ({}, ".type: Field required"),
+        ({"type": "text", "text": 7}, ".text: Input should be a valid string"),
+    ):
+        for url, body in first_messages(stack, [part]).items():
+            if url not in (AI_SDK, A2A):  # which have parts in place of `content`
+                assert await cause(url, body) == f"messages.0.content.0{fault}"
+    body = first_messages(stack, "Hello.")[AG_UI]
+    assert (await cause(AG_UI, body | {"threadId": ""})).startswith("threadId: ")
+    unknown = await cause(AG_UI, body | {"messages": [{"role": "zzz"}]})
+    assert unknown.startswith("messages.0.role: Input should be one of") and "zzz" not in unknown
+    message = {"messageId": "m", "contextId": "\n", "parts": [{"text": "Hello."}]}
+    assert (await cause(A2A, rpc("SendMessage", message=message))).startswith("contextId: ")
+    assert "too large for A2A" in await cause(A2A, rpc("SendMessage", metadata={"count": 10**400}))
 
 
 async def test_a_body_may_hold_a_large_file_and_no_more_than_its_limit(api, stack, model):

@@ -11,7 +11,7 @@ from tests.support.servers import new_workspace, open_database
 
 NOT_TENANT_DATA = {"schema_migrations"}
 GLOBAL = {"users", "global_keys", "model_rates"}
-TABLES = "SELECT oid, * FROM pg_class WHERE relnamespace = 'public'::regnamespace AND relkind IN ('r', 'p')"
+TABLES = "SELECT * FROM pg_class WHERE relnamespace = 'public'::regnamespace AND relkind IN ('r', 'p')"
 
 
 @pytest.fixture

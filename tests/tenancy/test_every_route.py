@@ -6,7 +6,7 @@ import pytest
 
 from ports_common.auth.keys import Scope
 from tests.support.furnished import MARK, QUERIES, furnish
-from tests.support.model_server import Call
+from tests.support.model_server import Call, Reply
 from tests.support.runs import Api, end_user, ok, refused
 
 # Written out here, so that a route which asks for the wrong scope fails. Any one of a row's scopes will do.
@@ -43,6 +43,19 @@ SCOPES_OF = {operation: set(scopes.split()) for scopes, names in NEEDS.items() f
 NAME_THEIR_OWN = {"putAgent", "putConnector", "putQuery", "putMcpServer", "putWebhook", "putGoldenSet", "eraseSubject"}
 # These list what is there of that name, which for a stranger is nothing.
 LIST_THEIR_OWN = {"exportSubject", "listCredentials"}
+# The other writes with nothing in their path, each with the owner's names, and what a stranger gets for that.
+UNNAMED_WRITES = {
+    "putRelation": (422, {"json": {"from": MARK, "type": "likes", "to": "other"}}),
+    "importRelations": (422, {"content": f"from,type,to\n{MARK},likes,other"}),
+    "createToken": (422, {"json": {"subject": MARK, "agents": [MARK]}}),
+    "eraseMemories": (200, {"params": {"subject": MARK}}),
+    "uploadFile": (201, {"files": {"file": (f"{MARK}.txt", b"Mine.")}, "data": {"subject": MARK}}),
+    "addDocument": (201, {"json": {"path": f"{MARK}.md", "text": "Mine."}}),
+    "putSearchSettings": (200, {"json": {"language": "german"}}),
+    "putEntity": (200, {"json": {"type": "team", "name": MARK, "attributes": {"whose": "mine"}}}),
+    "importEntities": (200, {"content": "type,name,whose\nteam,other,mine"}),
+    "createKey": (201, {"json": {"name": MARK}}),
+}
 
 
 @pytest.fixture(scope="module")
@@ -111,17 +124,20 @@ async def test_another_subjects_token_finds_nothing_of_a_visible_run(stack, oper
         "updateThread": {"title": "Mine"},
         "recordFeedback": {"kind": "flag"},
         "forkRun": {"fromStep": 0},
+        "createAgentRun": {"input": "Go on.", "subject": MARK, "threadId": MARK, "onBusy": "interrupt"},
+        "createToken": {"subject": MARK, "agents": ["helper"]},
     }
     before, shown_to_ann = await api.get(run), set()
     for name, (method, path) in operations.items():
-        names_theirs = "{id}" in path or "{threadId}" in path
-        if not SCOPES_OF[name] & {"agents:run", "runs:read"} and name != "deleteThread":
-            continue
-        values = {"id": (file if "files" in path else run)["id"], "waitId": run["waits"][0]["id"]}
-        url = path.format(**values, slug="helper", threadId=MARK, name=MARK)
-        for params in ({}, {"subject": MARK}) if names_theirs or method == "GET" else ():
-            response = await bob.http.request(method, url, params=params, json=bodies.get(name))
-            if names_theirs:
+        values = {"id": (file if "files" in path else run)["id"], "waitId": run["waits"][0]["id"], "chunkId": uuid4()}
+        names = dict.fromkeys(("threadId", "name", "server", "subject", "externalId"), MARK)
+        url = path.format(**values, **names, slug="helper")
+        body = {"json": bodies.get(name, {})} if method in ("POST", "PUT", "PATCH") else {}
+        if name == "uploadFile":
+            body = {"files": {"file": ("a.txt", b"Mine.")}, "data": {"subject": MARK}}
+        for params in ({}, {"subject": MARK}):
+            response = await bob.http.request(method, url, params=params, **body)
+            if method != "GET" or "{id}" in path or "{threadId}" in path:
                 assert response.status_code in (403, 404) or "subject: unknown" in response.text, (name, response.text)
             else:
                 assert response.is_client_error or MARK not in response.text, name
@@ -151,7 +167,7 @@ async def test_another_workspaces_object_is_exactly_like_one_that_does_not_exist
         texts = {name: (await tenant.http.request(**sent)).raise_for_status().text for name, sent in reads.items()}
         return texts | {"exportSubject": texts["exportSubject"].partition('"runs"')[2]}  # after the time
 
-    before = await everything_the_owner_sees()
+    before, writes = await everything_the_owner_sees(), []
     for name, (method, path) in theirs.items():
         if name in LIST_THEIR_OWN:
             reply = ok(await stranger.request(**request(name, method, path)))
@@ -162,7 +178,34 @@ async def test_another_workspaces_object_is_exactly_like_one_that_does_not_exist
         elif method == "GET":
             response = await stranger.request(**request(name, method, path))
             assert response.status_code == 404 or MARK not in response.text, name
+        else:
+            writes.append(name)
+    # After the reads, which would find what these make.
+    assert {*writes} == NAME_THEIR_OWN | UNNAMED_WRITES.keys()
+    for name, (status, given) in UNNAMED_WRITES.items():
+        response = await stranger.request(*operations[name], **given)
+        assert response.status_code == status, (name, response.text)
     for name in NAME_THEIR_OWN:
         assert (await stranger.request(**request(name, *operations[name]))).status_code < 500
-    ok(await stranger.delete("/memories", params={"subject": MARK}))
     assert await everything_the_owner_sees() == before
+
+
+async def test_an_id_that_is_given_beside_the_callers_own_reaches_nothing_either(api, stack, model):
+    """A file in a new run's body, and a wait or an approval under a run that the caller may read."""
+    script = model.script(Reply(calls=[Call("ask_user", {"question": "Which?"}), Call("kb_list_docs")]))
+    stranger = Api((await stack.tenant()).http)
+    for each in (api, stranger):
+        await each.agent(tools=["ask_user", "kb_list_docs"], requireApproval=["kb_list_docs"])
+    ann = await end_user(api, stack, "ann")
+    file = await ann.upload("a.txt", b"Ann's.")
+    run = await api.get(await ann.run(script, attachments=[file["id"]]))
+    [question] = [wait for wait in run["waits"] if wait["kind"] == "question"]
+
+    for caller, fields in ((stranger, {"subject": "ann"}), (await end_user(api, stack, "bob"), {})):
+        own = await caller.run(script, **fields)
+        attaching = await caller.post(script, attachments=[file["id"]], **fields)
+        assert f"there is no file {file['id']}" in refused(attaching, 422, "invalid_request")
+        refused(await caller.answer(question | {"runId": own["id"]}, "Mine."), 404, "not_found")
+        decided = await caller.decide(run | {"id": own["id"]}, "allow")
+        assert decided.status_code == (404 if caller is stranger else 403)
+    assert await api.get(run) == run
