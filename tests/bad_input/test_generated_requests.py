@@ -21,6 +21,7 @@ from tests.support.tool_server import ToolServer
 SEED, EXAMPLES = os.environ.get("FUZZ_SEED", "1"), os.environ.get("FUZZ_EXAMPLES", "4")
 # These need something that has failed, or that an earlier deletion may have taken with it.
 OUT_OF_REACH = {"resumeRun", "retryTask", "deleteGoldenCase", "deleteMemory", "deleteRelation", "deleteSchedule"}
+ACCOUNT = {"headers": {"Authorization": "Bearer own"}}
 CONFIG = Path(__file__).with_name("schemathesis.toml")
 
 
@@ -29,9 +30,12 @@ CONFIG = Path(__file__).with_name("schemathesis.toml")
 async def test_no_request_gets_a_server_error_or_a_reply_outside_the_document(servers, model, tmp_path):
     slots = {"default": model.slot(), "extractive": {"model": "extractive"}}
     async with Cluster(servers, slots=slots) as stack, Receiver() as receiver, ToolServer() as tools:
-        (tmp_path / "known.json").write_text(json.dumps(await known_values(stack, model, receiver, tools)))
+        known = await known_values(stack, model, receiver, tools)
+        (tmp_path / "known.json").write_text(json.dumps(known))
         # What is deleted is deleted last.
         for choice in ("exclude", "include"):
+            # Each time, since they go when a request gives their server another URL.
+            ok(await stack.client(known["key"]).put("/subjects/connected/credentials/tried", json=ACCOUNT))
             assert await schemathesis(stack, tmp_path, f"--{choice}-method=DELETE") == 0
         for [process] in stack.processes.values():
             assert "Traceback" not in process.log()
@@ -47,8 +51,7 @@ async def known_values(stack, model, receiver, tools):
     await api.agent("asking", tools=["ask_user"])
     answered, told = [await api.run(asking, "asking", threadId=MARK) for _ in range(2)]
     ok(await api.http.put("/mcp-servers/tried", json=tools.registration()))
-    unforked, account = await api.run(model.script(), "asking"), {"headers": {"Authorization": "Bearer own"}}
-    ok(await api.http.put("/subjects/connected/credentials/tried", json=account))
+    unforked = await api.run(model.script(), "asking")
     return {
         # Requests that hold whatever was generated, about things that no other operation can end first.
         "whole": {
@@ -56,7 +59,7 @@ async def known_values(stack, model, receiver, tools):
             "postEvent": {"path": {"id": told["id"]}, "body": {"name": MARK}},
             "tryMcpServer": {"path": {"name": "tried"}, "body": None},
             "callMcpTool": {"path": {"name": "tried"}, "body": {"tool": "lookup", "allowSideEffects": True}},
-            "putCredentials": {"path": {"subject": "connected", "server": "tried"}, "body": account},
+            "putCredentials": {"path": {"subject": "connected", "server": "tried"}, "body": ACCOUNT},
             "deleteCredentials": {"path": {"subject": "connected", "server": "tried"}, "body": None},
             "deleteRun": {"path": {"id": unforked["id"]}, "body": None},
             "deleteThread": {"path": {"slug": "asking", "threadId": MARK}, "body": None},
