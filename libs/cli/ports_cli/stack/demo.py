@@ -4,6 +4,7 @@ import asyncio
 import os
 import signal
 import sys
+import time
 from asyncio.subprocess import DEVNULL
 from pathlib import Path
 from typing import Literal
@@ -12,15 +13,18 @@ from ports_cli.client.trace import show_outcome
 from ports_cli.client.uploading import Uploader
 from ports_cli.client.watching import Watcher
 from ports_cli.data_folder import RunningStack
-from ports_cli.output.safe_text import escape_unencodable_output
+from ports_cli.output.safe_text import escape_unencodable_output, one_line
 from ports_cli.output.terminal import console, counted, note, say
 from ports_cli.stack.child import bound_to_parent
-from ports_client import Ports, PortsError
+from ports_client import Ports, PortsError, Run
 
 AGENT = "demo"
 PATH_PREFIX = "ports/"
 QUESTION = "What happens to a run when its worker crashes?"
 NEXT_QUESTION = "How do I use a real model?"
+# The URL and the key are printed after the answer, and a run outwaits a model that is down for an hour.
+ANSWER_SECONDS = 30.0
+POLL_SECONDS = 1.0
 CONFIG = {
     "systemPrompt": (
         "Answer from the workspace's documents, which include the manual of Ports. Search first, answer briefly,"
@@ -67,16 +71,33 @@ def _load_manual(ports: Ports) -> None:
     say(f"The workspace has {counted(len(pages), 'page')} of the manual, and the agent `{AGENT}`.")
 
 
-def _ask(ports: Ports) -> None:
+def ask(ports: Ports) -> None:
     say("\n", (QUESTION, "bold"))
-    run = ports.create_run(AGENT, QUESTION, deltas=True)
-    show_outcome(Watcher(ports, run.id, on_approval="exit").until_settled())
+    run, deadline = ports.create_run(AGENT, QUESTION), time.monotonic() + ANSWER_SECONDS
+    while run.in_progress:
+        if failure := _model_failure(run):
+            return _leave(run, f"The model did not answer: {failure}")
+        if time.monotonic() > deadline:
+            return _leave(run, f"There is no answer after {ANSWER_SECONDS:g} s.")
+        run = ports.get_run(run.id, wait=POLL_SECONDS)
+    return show_outcome(Watcher(ports, run.id, on_approval="exit").until_settled())
+
+
+def _model_failure(run: Run) -> str | None:
+    """Why the run is about to call its model again, if it is."""
+    if run.steps and (last := run.steps[-1]).kind == "retry" and last.name == "model_call":
+        return one_line(last.output["message"])
+    return None
+
+
+def _leave(run: Run, reason: str) -> None:
+    say((reason, "yellow"), f"\nThe run goes on, and `ports runs watch {run.id}` follows it.")
 
 
 if __name__ == "__main__":
     escape_unencodable_output()
     try:
         with Ports(trust_env=False) as client:  # a proxy could not reach this machine's loopback
-            {"load": _load_manual, "ask": _ask}[sys.argv[1]](client)
+            {"load": _load_manual, "ask": ask}[sys.argv[1]](client)
     except PortsError as error:
         note((f"The demo did not finish: {error}", "red"))
