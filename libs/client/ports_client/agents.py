@@ -58,9 +58,8 @@ class AgentOperations:
     ) -> Call[Agent]:
         """Give this version to a share of subjects. None ends the canary."""
         canary = version and {"version": version, "percent": percent}
-        return Call("PATCH", path("agents", slug), as_(Agent), body={"canary": canary}, repeatable=True).only_if(
-            if_match
-        )
+        call = Call("PATCH", path("agents", slug), as_(Agent), body={"canary": canary}, repeatable=True)
+        return call.only_if(if_match)
 
     @operation
     def archive_agent(self, slug: str, *, if_match: str | None = None) -> Call[None]:

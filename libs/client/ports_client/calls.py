@@ -16,7 +16,7 @@ from pydantic_core import to_jsonable_python
 from ports_client.errors import PortsError
 from ports_client.frames import parse_frame
 from ports_client.models import ErrorFrame, FinalFrame, SuspendedFrame, WaitingFrame
-from ports_client.shapes import Frame, StepFrame, TaggedReply, api_name
+from ports_client.shapes import Frame, Id, StepFrame, TaggedReply, api_name
 
 T = TypeVar("T")
 M = TypeVar("M", bound=BaseModel)
@@ -72,7 +72,7 @@ class Call(Generic[T]):
         if error.status == httpx.codes.TOO_MANY_REQUESTS or isinstance(error.__cause__, _NEVER_SENT):
             return True
         repeatable = self.method in ("GET", "PUT", "DELETE") if self.repeatable is None else self.repeatable
-        return _is_outage(error) and repeatable
+        return is_outage(error) and repeatable
 
     def only_if(self, if_match: str | None, if_none_match: str | None = None) -> Self:
         """It is not repeated after a lost reply: its own first write would look like somebody else's."""
@@ -105,7 +105,7 @@ def backoff_seconds(earlier_retries: int, error: PortsError) -> float:
 class StreamCursor:
     """Where a reader is in a run's stream, through any number of connections."""
 
-    def __init__(self, run_id: str, after: int | None, follow: bool, *, max_retries: int, max_reconnects: int) -> None:
+    def __init__(self, run_id: Id, after: int | None, follow: bool, *, max_retries: int, max_reconnects: int) -> None:
         self._path = path("runs", run_id, "stream")
         self._after = after
         self._follow = follow
@@ -149,7 +149,7 @@ class StreamCursor:
         return frame
 
     def delay_after(self, error: PortsError) -> float:
-        if not _is_outage(error) and error.status != httpx.codes.TOO_MANY_REQUESTS:
+        if not is_outage(error) and error.status != httpx.codes.TOO_MANY_REQUESTS:
             raise error
         return self._backoff.delay_after(error)
 
@@ -198,7 +198,7 @@ def _query_value(value: Any) -> Any:
     return value.astimezone().isoformat() if isinstance(value, datetime) else value
 
 
-def _is_outage(error: PortsError) -> bool:
+def is_outage(error: PortsError) -> bool:
     return error.code == "unreachable" or error.status in (502, 503, 504)
 
 

@@ -70,8 +70,7 @@ class _Client(Operations):
         raise NotImplementedError
 
     def _cursor(self, run_id: Id, after: int | None, follow: bool) -> StreamCursor:
-        limits = {"max_retries": self._max_retries, "max_reconnects": self._max_reconnects}
-        return StreamCursor(str(run_id), after, follow, **limits)
+        return StreamCursor(run_id, after, follow, max_retries=self._max_retries, max_reconnects=self._max_reconnects)
 
 
 class Ports(_Client):

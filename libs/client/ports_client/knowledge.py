@@ -1,6 +1,7 @@
 """The operations on documents, search and the graph."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import Literal, Unpack
 
 from ports_client.binding import listing, operation
@@ -33,17 +34,10 @@ class KnowledgeOperations:
         details = given(
             path=path, subject=subject, title=title, source=source, authority=authority, lifecycle=lifecycle
         )
-        is_text = isinstance(content, str)
-        return Call(
-            "POST",
-            "/documents",
-            as_(Document),
-            body=details | {"text": content} if is_text else None,
-            form=None if is_text else details,
-            file=None if isinstance(content, str) else (path, content),
-            repeatable=True,
-            patience_seconds=UPLOAD_PATIENCE_SECONDS,
-        )
+        call = Call("POST", "/documents", as_(Document), repeatable=True, patience_seconds=UPLOAD_PATIENCE_SECONDS)
+        if isinstance(content, str):
+            return replace(call, body=details | {"text": content})
+        return replace(call, form=details, file=(path, content))
 
     @listing
     def list_documents(

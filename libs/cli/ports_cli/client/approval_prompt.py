@@ -1,6 +1,5 @@
 """Shows a tool call that waits for a person, and asks that person to decide it."""
 
-import json
 import os
 import shlex
 import subprocess
@@ -14,7 +13,7 @@ from ports_cli.client.asking import ask
 from ports_cli.client.json_arguments import json_or_text, parse_object
 from ports_cli.errors import CommandError
 from ports_cli.output.safe_text import one_line
-from ports_cli.output.terminal import note
+from ports_cli.output.terminal import indented, note
 from ports_client import Approval, Ports, PortsError
 
 UNKNOWN_OUTCOME = "outcome_unknown"
@@ -34,7 +33,7 @@ def show_approval(approval: Approval) -> None:
     why = second_time(approval) or "needs approval"
     note("\n", (one_line(approval.tool_name), "bold yellow"), f" {why}.")
     if approval.input is not None:
-        note(json.dumps(approval.input, indent=2, ensure_ascii=False))
+        note(indented(approval.input))
 
 
 def ask_for_decision(ports: Ports, approval: Approval, *, insist: bool = True) -> bool:
@@ -83,11 +82,11 @@ def _edited(arguments: object) -> dict[str, Any]:
         return parse_object(ask("New arguments, as JSON on one line: "), "the input")
     with tempfile.TemporaryDirectory() as folder:
         file = Path(folder, "arguments.json")
-        file.write_text(json.dumps(arguments, indent=2, ensure_ascii=False) + "\n", "utf-8")
+        file.write_text(indented(arguments) + "\n", "utf-8")
         if subprocess.run(f"{editor} {shlex.quote(str(file))}", shell=True).returncode:
             raise CommandError("the editor failed, so nothing was decided")
         edited = parse_object(file.read_bytes(), "the input")
-    note(json.dumps(edited, indent=2, ensure_ascii=False))
+    note(indented(edited))
     if ask("Allow it with these arguments? [y/n] ").lower() not in ("y", "yes"):
         raise CommandError("nothing was decided")
     return edited

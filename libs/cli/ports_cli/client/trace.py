@@ -9,7 +9,7 @@ from rich.live import Live
 from rich.text import Text
 
 from ports_cli.output.safe_text import one_line, printable
-from ports_cli.output.terminal import Piece, console, counted, dollars, say, say_prose, styled
+from ports_cli.output.terminal import Piece, console, counted, dollars, indented, say, say_prose, styled
 from ports_client import (
     Citation,
     File,
@@ -113,7 +113,7 @@ def _summary(output: object) -> str:
 
 def answer_text(run: Run | Turn) -> str:
     if run.output is not None:
-        return json.dumps(run.output, indent=2, ensure_ascii=False)
+        return indented(run.output)
     return run.answer or ""
 
 
@@ -138,10 +138,14 @@ def show_answer(run: Run | Turn) -> None:
 def show_outcome(run: Run) -> None:
     show_answer(run)
     say("\n", status_piece(run.status), (f"  {totals(run)}", "dim"))
-    for line in filter(None, (ending(run), unknown_effects(run))):
+    for line in warnings_about(run):
         say(line)
     if run.continued_in:
         say(f"Its unread messages went to run {run.continued_in}.")
+
+
+def warnings_about(run: Run | Turn) -> list[str]:
+    return list(filter(None, (ending(run), unknown_effects(run))))
 
 
 def unknown_effects(run: Run | Turn) -> str | None:

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from ports_cli.client.trace import ending, files_piece, show_answer, unknown_effects
+from ports_cli.client.trace import files_piece, show_answer, warnings_about
 from ports_cli.client.wait_prompt import wait_detail
 from ports_cli.output.safe_text import one_line
 from ports_cli.output.terminal import say, say_prose
@@ -31,5 +31,5 @@ def show_user_message(text: str, attachments: Sequence[File]) -> None:
 
 def show_ending(turn: Run | Turn) -> None:
     show_answer(turn)
-    for line in filter(None, (ending(turn), unknown_effects(turn))):
+    for line in warnings_about(turn):
         say((line, "yellow"))

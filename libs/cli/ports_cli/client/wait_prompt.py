@@ -1,13 +1,12 @@
 """Shows a question, an event or a user's tool call that a run waits for, and asks a person for the answer."""
 
-import json
 import shlex
 
 from ports_cli.client.asking import ask
 from ports_cli.client.json_arguments import json_or_text
 from ports_cli.client.trace import preview
 from ports_cli.output.safe_text import one_line
-from ports_cli.output.terminal import note
+from ports_cli.output.terminal import indented, note
 from ports_client import Ports, PortsError, Wait
 
 
@@ -50,7 +49,7 @@ def show_wait(wait: Wait) -> None:
             note("\nThe run waits for the event ", (wait_detail(wait), "bold yellow"), ".")
         case _:
             note("\n", (one_line(wait.tool_name), "bold yellow"), " waits for its result.")
-            note(json.dumps(wait.input, indent=2, ensure_ascii=False))
+            note(indented(wait.input))
 
 
 def ask_for_answer(ports: Ports, wait: Wait) -> bool:

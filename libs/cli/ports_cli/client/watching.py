@@ -11,11 +11,11 @@ from rich.text import Text
 
 from ports_cli.client.approval_prompt import ask_for_decision, show_approval
 from ports_cli.client.asking import discard_typed_ahead
-from ports_cli.client.trace import answer_text, ending, show_outcome, show_trace, unknown_effects
+from ports_cli.client.trace import answer_text, show_outcome, show_trace, warnings_about
 from ports_cli.client.tree import show_tree, tree_line
 from ports_cli.client.wait_prompt import ask_for_answer, how_to_close, is_for_the_user, needs_somebody, show_wait
 from ports_cli.output.safe_text import printable
-from ports_cli.output.terminal import note, print_json, say
+from ports_cli.output.terminal import note, print_json, print_result, say
 from ports_client import Approval, Frame, Ports, Run, StepFrame, SuspendedFrame, Wait, WaitingFrame
 
 # 1 is a refused command and 2 a mistyped one.
@@ -61,7 +61,7 @@ class Watcher:
             print_json(run)
         elif self.quiet:
             print(printable(answer_text(run)))
-            for line in filter(None, (ending(run), unknown_effects(run))):
+            for line in warnings_about(run):
                 note(line)
         else:
             show_outcome(run)
@@ -156,10 +156,7 @@ def cancel_and_wait(ports: Ports, run_id: str) -> Run:
 def follow(ports: Ports, run: Run, *, detach: bool, on_approval: str | None, quiet: bool, as_json: bool) -> None:
     """What a command does with the run that it has just queued."""
     if detach:
-        if as_json:
-            print_json(run)
-        else:
-            say(run.id)
+        print_result(run, as_json, run.id)
         return
     if not quiet and not as_json:
         say((f"Run {run.id} of {run.agent}, version {run.agent_version}", "dim"))

@@ -5,7 +5,7 @@ from datetime import datetime
 from typing import Protocol
 from uuid import UUID
 
-from ports_cli.output.terminal import note, print_fields, print_json, print_table, say
+from ports_cli.output.terminal import note, print_fields, print_items, print_json, print_result
 
 
 class ListedKey(Protocol):
@@ -21,11 +21,9 @@ class ListedKey(Protocol):
 
 def show_keys(keys: Sequence[ListedKey], as_json: bool, *, also: str | None = None) -> None:
     """`also` names one more attribute, which gets a column."""
-    if as_json:
-        return print_json({"items": keys})
     extra = [also] if also else []
     rows = ([key.id, key.name, f"{key.hint}…", key.created_at, *(getattr(key, name) for name in extra)] for key in keys)
-    return print_table(["id", "name", "key", "created", *extra], rows, empty="There are no keys.")
+    print_items(keys, as_json, ["id", "name", "key", "created", *extra], rows, empty="There are no keys.")
 
 
 def show_new_key(key_id: UUID | str, secret: str, as_json: bool, scopes: Sequence[str] | None = None) -> None:
@@ -36,7 +34,4 @@ def show_new_key(key_id: UUID | str, secret: str, as_json: bool, scopes: Sequenc
 
 
 def show_revoked(key_id: UUID, as_json: bool) -> None:
-    if as_json:
-        print_json({"id": key_id, "revoked": True})
-    else:
-        say(f"Revoked {key_id}. It stops working within 5 s.")
+    print_result({"id": key_id, "revoked": True}, as_json, f"Revoked {key_id}. It stops working within 5 s.")

@@ -58,6 +58,14 @@ def print_json(value: object) -> None:
     print(json.dumps(value, default=encode), flush=True)
 
 
+def print_result(value: object, as_json: bool, sentence: str) -> None:
+    """What a command has done: `value` for a program, or `sentence` for a person."""
+    if as_json:
+        print_json(value)
+    else:
+        say(sentence)
+
+
 def print_fields(fields: Mapping[str, object]) -> None:
     """Labelled values, one a line, never cut. Those that are None are left out."""
     shown = {label: value for label, value in fields.items() if value is not None}
@@ -83,6 +91,16 @@ def print_table(columns: Sequence[str], rows: Iterable[Sequence[object]], *, emp
         output.print(text, soft_wrap=True)
 
 
+def print_items(
+    items: Sequence[object], as_json: bool, columns: Sequence[str], rows: Iterable[Sequence[object]], *, empty: str
+) -> None:
+    """A list: its `items` for a program, or a table of their `rows` for a person."""
+    if as_json:
+        print_json({"items": items})
+    else:
+        print_table(columns, rows, empty=empty)
+
+
 def first(items: Iterable[T], limit: int) -> list[T]:
     """The first `limit` items. A list is never cut without saying so."""
     taken = list(islice(items, limit + 1))
@@ -102,6 +120,10 @@ def cell(value: object) -> str:
         case dict():
             return one_line(json.dumps(value, ensure_ascii=False))
     return one_line(str(value))
+
+
+def indented(value: object) -> str:
+    return json.dumps(value, indent=2, ensure_ascii=False)
 
 
 def dollars(amount: float | Decimal) -> str:

@@ -15,7 +15,7 @@ from ports_cli.client.setup.difference import difference, show_difference
 from ports_cli.client.setup.kinds import Thing
 from ports_cli.errors import CommandError
 from ports_cli.options import AsJson, new_app
-from ports_cli.output.terminal import note, print_json, print_table, say
+from ports_cli.output.terminal import note, print_items, print_json, print_result, say
 from ports_cli.output.yaml_output import as_yaml
 from ports_client import Ports, PortsError
 from ports_common.base.shapes import NAME_PATTERN
@@ -71,11 +71,9 @@ def list_agents(as_json: AsJson = False) -> None:
     """List the agents."""
     with connect() as ports:
         agents = list(ports.list_agents())
-    if as_json:
-        return print_json({"items": agents})
     rows = ((agent.slug, agent.current_version, agent.name, agent.description) for agent in agents)
     empty = "There are no agents. `ports agents apply FILE.yaml` makes one."
-    return print_table(("slug", "version", "name", "description"), rows, empty=empty)
+    print_items(agents, as_json, ("slug", "version", "name", "description"), rows, empty=empty)
 
 
 @app.command()
@@ -95,13 +93,11 @@ def versions(slug: str, as_json: AsJson = False) -> None:
     """List an agent's versions, newest first."""
     with connect() as ports:
         found = list(ports.list_agent_versions(slug))
-    if as_json:
-        return print_json({"items": found})
     rows = (
         (v.version, "yes" if v.current else "staged" if v.staged else "", v.config_hash[:12], v.created_at)
         for v in found
     )
-    return print_table(("version", "current", "config", "created"), rows, empty="It has no versions.")
+    print_items(found, as_json, ("version", "current", "config", "created"), rows, empty="It has no versions.")
 
 
 @app.command()
@@ -109,7 +105,7 @@ def promote(slug: str, version: int, as_json: AsJson = False) -> None:
     """Make a version the one that new runs get. An earlier one rolls back."""
     with connect() as ports:
         agent = ports.promote_agent(slug, version)
-    return print_json(agent) if as_json else say(f"{slug} is now at version {agent.current_version}.")
+    print_result(agent, as_json, f"{slug} is now at version {agent.current_version}.")
 
 
 @app.command()
@@ -125,10 +121,8 @@ def canary(
         raise typer.BadParameter("give either a version or --end")
     with connect() as ports:
         agent = ports.set_canary(slug, version, percent)
-    if as_json:
-        return print_json(agent)
     beside = f", and {percent:g}% of subjects get version {version}" if version else " for everybody"
-    return say(f"{slug} is at version {agent.current_version}{beside}.")
+    print_result(agent, as_json, f"{slug} is at version {agent.current_version}{beside}.")
 
 
 @app.command()
@@ -136,4 +130,4 @@ def archive(slug: str, as_json: AsJson = False) -> None:
     """Stop new runs of an agent, and cancel its active ones. Its versions and runs stay."""
     with connect() as ports:
         ports.archive_agent(slug)
-    return print_json({"slug": slug, "archived": True}) if as_json else say(f"Archived {slug}.")
+    print_result({"slug": slug, "archived": True}, as_json, f"Archived {slug}.")

@@ -10,7 +10,7 @@ from ports_cli.client.json_arguments import json_or_text, parse_object
 from ports_cli.client.trace import preview
 from ports_cli.errors import CommandError
 from ports_cli.options import AsJson, Limit, new_app
-from ports_cli.output.terminal import first, print_json, print_table, say
+from ports_cli.output.terminal import first, print_items, print_result
 from ports_client import Approval, Ports
 
 app = new_app()
@@ -47,20 +47,17 @@ def list_approvals(
     """List the pending approvals, oldest first. This is the default."""
     with connect() as ports:
         found = first(ports.list_approvals(status="decided" if decided else None, run_id=run_id), limit)
-    if as_json:
-        print_json({"items": found})
-    elif decided:
+    if decided:
         rows = (
             (a.run_id, a.tool_name, a.status, a.actor or a.decided_by_name, a.decided_at, _arguments(a), a.note)
             for a in found
         )
-        print_table(
-            ("run", "tool", "decision", "by", "when", "arguments", "note"), rows, empty="None has been decided."
-        )
+        headings = ("run", "tool", "decision", "by", "when", "arguments", "note")
+        print_items(found, as_json, headings, rows, empty="None has been decided.")
     else:
         waiting = ((a.run_id, a.id, a.tool_name, _reason(a), a.expires_at, _arguments(a)) for a in found)
         columns = ("run", "approval", "tool", "reason", "expires", "arguments")
-        print_table(columns, waiting, empty="Nothing waits for approval.")
+        print_items(found, as_json, columns, waiting, empty="Nothing waits for approval.")
 
 
 def _reason(approval: Approval) -> str:
@@ -114,15 +111,10 @@ def _decide(
         if not approval_id:
             approval = _only_approval(ports, run_id, decision)
             edited = details.get("input")
-            approval_id, subject = (
-                approval.id,
-                f"{approval.tool_name} {preview(approval.input if edited is None else edited)}",
-            )
+            approval_id = approval.id
+            subject = f"{approval.tool_name} {preview(approval.input if edited is None else edited)}"
         run = ports.resolve_approval(run_id, approval_id, decision, **details)
-    if as_json:
-        print_json(run)
-    else:
-        say(f"{decision}: {subject}\n`ports runs watch {run.id}` follows the run.")
+    print_result(run, as_json, f"{decision}: {subject}\n`ports runs watch {run.id}` follows the run.")
 
 
 def _only_approval(ports: Ports, run_id: str, decision: str) -> Approval:

@@ -6,7 +6,7 @@ import typer
 
 from ports_cli.client.connection import connect
 from ports_cli.options import AsJson, Limit, Time, new_app
-from ports_cli.output.terminal import first, print_json, print_table
+from ports_cli.output.terminal import first, print_items
 from ports_client import AuditEntry
 from ports_common.base.text import dump_json
 
@@ -32,10 +32,9 @@ def audit(
             installation=installation, action=action, target=target, actor=actor, since=since, until=until
         )
         entries = first(found, limit)
-    if as_json:
-        return print_json({"items": entries})
     rows = ((entry.at, entry.actor, entry.action, entry.target, _summary(entry)) for entry in entries)
-    return print_table(("at", "actor", "action", "target", "details"), rows, empty="There are no such entries.")
+    columns = ("at", "actor", "action", "target", "details")
+    print_items(entries, as_json, columns, rows, empty="There are no such entries.")
 
 
 def _summary(entry: AuditEntry) -> str:

@@ -16,7 +16,7 @@ from ports_cli.client.uploading import Upload, Uploader
 from ports_cli.errors import CommandError
 from ports_cli.options import AsJson, Limit, new_app
 from ports_cli.output.safe_text import one_line
-from ports_cli.output.terminal import console, counted, first, note, print_json, print_table, say, styled
+from ports_cli.output.terminal import console, counted, first, note, print_items, print_json, say, styled
 from ports_client import Document, Ports
 from ports_common.base.paging import MAX_PAGE_SIZE
 from ports_common.base.text import clean_text
@@ -112,13 +112,9 @@ def list_documents(
     """List documents, in order of path."""
     with connect() as ports:
         found = first(ports.list_documents(path_prefix=prefix, page_size=MAX_PAGE_SIZE), limit)
-    if as_json:
-        print_json({"items": found})
-    else:
-        rows = ((d.path, d.title, d.revision, d.updated_at) for d in found)
-        print_table(
-            ("path", "title", "revision", "updated"), rows, empty="There are none. Try `ports docs add FOLDER`."
-        )
+    rows = ((d.path, d.title, d.revision, d.updated_at) for d in found)
+    empty = "There are none. Try `ports docs add FOLDER`."
+    print_items(found, as_json, ("path", "title", "revision", "updated"), rows, empty=empty)
 
 
 @app.command("rm")

@@ -7,7 +7,7 @@ import typer
 from ports_cli.client.connection import connect
 from ports_cli.client.table_import import DefaultType, TableFile, import_table
 from ports_cli.options import AsJson, Limit, new_app
-from ports_cli.output.terminal import first, print_json, print_table
+from ports_cli.output.terminal import first, print_items
 
 app = new_app("Import and list the graph's entities.")
 
@@ -38,7 +38,5 @@ def list_entities(
     """List entities."""
     with connect() as ports:
         found = first(ports.list_entities(name=name, type=type), limit)
-    if as_json:
-        return print_json({"items": found})
     rows = ((each.name, each.type, each.external_id, each.aliases, each.attributes or None) for each in found)
-    return print_table(("name", "type", "external id", "aliases", "attributes"), rows, empty="There are none.")
+    print_items(found, as_json, ("name", "type", "external id", "aliases", "attributes"), rows, empty="There are none.")

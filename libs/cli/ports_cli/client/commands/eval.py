@@ -15,8 +15,9 @@ from ports_cli.client.commands.golden import import_file
 from ports_cli.client.connection import connect
 from ports_cli.client.junit import as_junit
 from ports_cli.options import AsJson, Limit, new_app
-from ports_cli.output.terminal import console, counted, first, note, print_json, print_table, say
+from ports_cli.output.terminal import console, counted, first, note, print_items, print_json, print_result
 from ports_client import Eval, Ports, PortsError
+from ports_client.calls import is_outage
 
 app = new_app("Compare versions of an agent on a golden set.")
 
@@ -66,8 +67,9 @@ def run(
             concurrency=concurrency,
         )
         if detach:
-            return print_json(started) if as_json else say(started.id)
-        return _report(ports, started, junit, as_json)
+            print_result(started, as_json, started.id)
+        else:
+            _report(ports, started, junit, as_json)
 
 
 @app.command()
@@ -88,10 +90,8 @@ def list_evals(
     """List evals, newest first."""
     with connect() as ports:
         evals = first(ports.list_evals(agent=agent, set=golden_set), limit)
-    if as_json:
-        return print_json({"items": evals})
     columns = ("id", "set", "agent", "created", "status", "passed")
-    return print_table(columns, map(_row, evals), empty="There are no such evals.")
+    print_items(evals, as_json, columns, map(_row, evals), empty="There are no such evals.")
 
 
 @app.command()
@@ -99,7 +99,7 @@ def cancel(eval_id: UUID, as_json: AsJson = False) -> None:
     """Cancel an eval's runs and skip the rest. Harmless on one that has ended."""
     with connect() as ports:
         found = ports.cancel_eval(eval_id)
-    print_json(found) if as_json else say(f"Eval {found.id}: {'ending' if found.in_progress else found.status}")
+    print_result(found, as_json, f"Eval {found.id}: {'ending' if found.in_progress else found.status}")
 
 
 def _row(found: Eval) -> tuple[object, ...]:
@@ -167,5 +167,5 @@ def _read_patiently(ports: Ports, eval_id: str) -> Eval:
         try:
             return ports.get_eval(eval_id)
         except PortsError as error:
-            if (error.code != "unreachable" and error.status not in (502, 503, 504)) or time.monotonic() > deadline:
+            if not is_outage(error) or time.monotonic() > deadline:
                 raise

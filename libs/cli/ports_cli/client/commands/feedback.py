@@ -7,7 +7,7 @@ import typer
 
 from ports_cli.client.connection import connect
 from ports_cli.options import AsJson, Limit, new_app
-from ports_cli.output.terminal import first, print_json, print_table, say
+from ports_cli.output.terminal import first, print_items, print_result
 
 app = new_app("Give, list and sum feedback, and turn corrections into golden cases.")
 
@@ -25,7 +25,7 @@ def give(
     """Record a judgment of a run."""
     with connect() as ports:
         given = ports.record_feedback(run_id, kind.lower(), comment=comment, step_index=step)
-    print_json(given) if as_json else say(f"Recorded as {given.id}.")
+    print_result(given, as_json, f"Recorded as {given.id}.")
 
 
 @app.command("list")
@@ -43,10 +43,8 @@ def list_feedback(
     with connect() as ports:
         of_all = ports.list_feedback(agent=agent, version=version, kind=kind and kind.lower())
         found = first(ports.list_run_feedback(run) if run else of_all, limit)
-    if as_json:
-        return print_json({"items": found})
     rows = ((one.id, one.run_id, f"{one.agent} v{one.agent_version}", one.kind, one.comment) for one in found)
-    return print_table(("id", "run", "agent", "kind", "comment"), rows, empty="There is no such feedback.")
+    print_items(found, as_json, ("id", "run", "agent", "kind", "comment"), rows, empty="There is no such feedback.")
 
 
 @app.command()
@@ -54,11 +52,9 @@ def summary(agent: str, limit: Limit = 20, as_json: AsJson = False) -> None:
     """Sum an agent's feedback for each version."""
     with connect() as ports:
         sums = first(ports.list_feedback_sums(agent), limit)
-    if as_json:
-        return print_json({"items": sums})
     kinds = sorted({kind for one in sums for kind in one.counts}, reverse=True)
     rows = ((one.version, one.runs, *(one.counts.get(kind, 0) for kind in kinds)) for one in sums)
-    return print_table(("version", "runs", *kinds), rows, empty="It has no versions.")
+    print_items(sums, as_json, ("version", "runs", *kinds), rows, empty="It has no versions.")
 
 
 @app.command()
@@ -73,4 +69,4 @@ def promote(
     expect = {"contains": contains} if contains else None
     with connect() as ports:
         case = ports.promote_correction(feedback_id, golden_set, name=name, expect=expect)
-    print_json(case) if as_json else say(f"The set {golden_set} now has the case {case.name}.")
+    print_result(case, as_json, f"The set {golden_set} now has the case {case.name}.")

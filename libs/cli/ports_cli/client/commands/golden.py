@@ -6,24 +6,20 @@ from typing import Annotated
 import typer
 
 from ports_cli.client.connection import connect
+from ports_cli.client.files import naming_if_invalid
 from ports_cli.client.setup.kinds import read_golden_file
-from ports_cli.errors import CommandError
 from ports_cli.options import AsJson, new_app
-from ports_cli.output.terminal import counted, print_json, print_table, say
+from ports_cli.output.terminal import counted, print_items, print_json, print_result, say
 from ports_cli.output.yaml_output import as_yaml
-from ports_client import GoldenSet, Ports, PortsError
+from ports_client import GoldenSet, Ports
 
 app = new_app("Import, list, show and delete golden sets, which evals run.")
 
 
 def import_file(ports: Ports, file: Path, name: str | None = None) -> GoldenSet:
     written = read_golden_file(file)
-    try:
+    with naming_if_invalid(file):
         return ports.import_golden_set(name or written.name, file.name, written.content or b"")
-    except PortsError as error:
-        if error.code != "invalid_request":
-            raise
-        raise CommandError(f"{file}: {error.detail}") from None
 
 
 @app.command("import")
@@ -35,7 +31,7 @@ def import_set(
     """Create a set or replace its cases: all of them, or none. Cases from corrections stay."""
     with connect() as ports:
         saved = import_file(ports, file, name)
-    print_json(saved) if as_json else say(f"The set {saved.name} has {counted(saved.case_count, 'case')}.")
+    print_result(saved, as_json, f"The set {saved.name} has {counted(saved.case_count, 'case')}.")
 
 
 @app.command("list")
@@ -43,10 +39,8 @@ def list_sets(as_json: AsJson = False) -> None:
     """List golden sets, by name."""
     with connect() as ports:
         sets = list(ports.list_golden_sets())
-    if as_json:
-        return print_json({"items": sets})
     rows = ((one.name, one.case_count, one.updated_at, one.description or None) for one in sets)
-    return print_table(("name", "cases", "updated", "description"), rows, empty="There are no golden sets.")
+    print_items(sets, as_json, ("name", "cases", "updated", "description"), rows, empty="There are no golden sets.")
 
 
 @app.command()
@@ -66,6 +60,9 @@ def delete(
 ) -> None:
     """Delete a set, or one of its cases. Its evals stay."""
     with connect() as ports:
-        ports.delete_golden_set(name) if case is None else ports.delete_golden_case(name, case)
+        if case is None:
+            ports.delete_golden_set(name)
+        else:
+            ports.delete_golden_case(name, case)
     what = f"the set {name}" if case is None else f"the case {case}"
-    print_json({"name": name, "case": case, "deleted": True}) if as_json else say(f"Deleted {what}.")
+    print_result({"name": name, "case": case, "deleted": True}, as_json, f"Deleted {what}.")

@@ -8,7 +8,7 @@ from ports_cli.client.connection import connect
 from ports_cli.client.json_arguments import parse_object
 from ports_cli.errors import CommandError
 from ports_cli.options import AsJson, new_app, parse_header
-from ports_cli.output.terminal import print_fields, print_json, print_table, say
+from ports_cli.output.terminal import print_fields, print_items, print_json, print_result, print_table
 
 app = new_app("Register the MCP servers whose tools agents may call. Needs an admin key.")
 
@@ -64,10 +64,8 @@ def list_servers(as_json: AsJson = False) -> None:
     """List the servers, by name."""
     with connect() as ports:
         servers = list(ports.list_mcp_servers())
-    if as_json:
-        return print_json({"items": servers})
     rows = ((one.name, one.read_only_tools, one.idempotent_tools, one.url) for one in servers)
-    return print_table(("name", "read-only", "idempotent", "url"), rows, empty="There are no MCP servers.")
+    print_items(servers, as_json, ("name", "read-only", "idempotent", "url"), rows, empty="There are no MCP servers.")
 
 
 @app.command("try")
@@ -104,4 +102,4 @@ def delete(name: str, as_json: AsJson = False) -> None:
     """Delete a registration. New runs of the agents that use its tools then fail."""
     with connect() as ports:
         ports.delete_mcp_server(name)
-    print_json({"name": name, "deleted": True}) if as_json else say(f"Deleted the MCP server {name}.")
+    print_result({"name": name, "deleted": True}, as_json, f"Deleted the MCP server {name}.")

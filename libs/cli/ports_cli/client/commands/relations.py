@@ -3,7 +3,7 @@
 from ports_cli.client.connection import connect
 from ports_cli.client.table_import import DefaultType, TableFile, import_table
 from ports_cli.options import AsJson, Limit, new_app
-from ports_cli.output.terminal import first, print_json, print_table
+from ports_cli.output.terminal import first, print_items
 
 app = new_app("Import and list the graph's relations.")
 
@@ -22,7 +22,5 @@ def list_relations(limit: Limit = 100, as_json: AsJson = False) -> None:
     """List relations."""
     with connect() as ports:
         found = first(ports.list_relations(), limit)
-    if as_json:
-        return print_json({"items": found})
     rows = ((each.from_, each.type, each.to, each.attributes or None) for each in found)
-    return print_table(("from", "type", "to", "attributes"), rows, empty="There are none.")
+    print_items(found, as_json, ("from", "type", "to", "attributes"), rows, empty="There are none.")

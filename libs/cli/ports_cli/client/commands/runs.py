@@ -10,7 +10,7 @@ from ports_cli.client.tree import show_tree
 from ports_cli.client.wait_prompt import wait_detail
 from ports_cli.client.watching import Detach, OnApproval, Quiet, RunAsJson, Watcher, cancel_and_wait, follow
 from ports_cli.options import AsJson, Limit, Metadata, Time, new_app, parse_pairs
-from ports_cli.output.terminal import dollars, first, print_fields, print_json, print_table, say
+from ports_cli.output.terminal import dollars, first, print_fields, print_items, print_json, print_table, say
 from ports_client import Run, Step, Wait
 from ports_common.base.paging import MAX_PAGE_SIZE
 
@@ -48,10 +48,9 @@ def list_runs(
             page_size=min(limit + 1, MAX_PAGE_SIZE),
         )
         runs = first(found, limit)
-    if as_json:
-        return print_json({"items": runs})
     rows = ((r.id, r.agent, _status(r), r.created_at, dollars(r.cost_usd), preview(r.input, 40)) for r in runs)
-    return print_table(("id", "agent", "status", "created", "cost", "task"), rows, empty="There are no such runs.")
+    columns = ("id", "agent", "status", "created", "cost", "task")
+    print_items(runs, as_json, columns, rows, empty="There are no such runs.")
 
 
 @app.command()

@@ -9,7 +9,7 @@ import typer
 from ports_cli.client.connection import connect
 from ports_cli.client.watching import Detach, OnApproval, Quiet, RunAsJson, follow
 from ports_cli.options import AsJson, Limit, Metadata, VisibleToSubject, new_app, parse_pairs, read_task
-from ports_cli.output.terminal import first, print_fields, print_json, print_table, say
+from ports_cli.output.terminal import first, print_fields, print_items, print_json, print_result
 from ports_client import Schedule, ScheduleTick
 
 app = new_app("Start runs at the times of a cron line.")
@@ -54,13 +54,12 @@ def list_schedules(
     """List schedules, by name."""
     with connect() as ports:
         schedules = first(ports.list_schedules(agent=agent), limit)
-    if as_json:
-        return print_json({"items": schedules})
     rows = (
         (one.name, one.agent, one.cron, one.timezone, _state(one), next((_local(t, one) for t in one.next_times), None))
         for one in schedules
     )
-    return print_table(("name", "agent", "cron", "zone", "state", "next"), rows, empty="There are no schedules.")
+    columns = ("name", "agent", "cron", "zone", "state", "next")
+    print_items(schedules, as_json, columns, rows, empty="There are no schedules.")
 
 
 @app.command()
@@ -75,12 +74,10 @@ def history(name: str, limit: Limit = 20, as_json: AsJson = False) -> None:
     """Show what became of each due time, newest first."""
     with connect() as ports:
         schedule, ticks = ports.get_schedule(name), first(ports.list_schedule_history(name), limit)
-    if as_json:
-        return print_json({"items": ticks})
     rows = (
         (_local(t.scheduled_for, schedule), t.run_status or t.status, t.run_id, _remark(t, schedule)) for t in ticks
     )
-    return print_table(("due", "status", "run", "note"), rows, empty="It has not been due yet.")
+    print_items(ticks, as_json, ("due", "status", "run", "note"), rows, empty="It has not been due yet.")
 
 
 @app.command()
@@ -111,7 +108,7 @@ def delete(name: str, as_json: AsJson = False) -> None:
     """Delete a schedule and its history. Its runs stay."""
     with connect() as ports:
         ports.delete_schedule(name)
-    print_json({"name": name, "deleted": True}) if as_json else say(f"Deleted the schedule {name}.")
+    print_result({"name": name, "deleted": True}, as_json, f"Deleted the schedule {name}.")
 
 
 def _show(schedule: Schedule, as_json: bool) -> None:

@@ -6,7 +6,7 @@ import typer
 
 from ports_cli.client.connection import connect
 from ports_cli.options import AsJson, new_app, parse_header
-from ports_cli.output.terminal import print_json, print_table, say
+from ports_cli.output.terminal import print_items, print_json, print_result
 
 app = new_app("End users: their credentials, their data and their erasure. Needs an admin key.")
 
@@ -23,9 +23,7 @@ def erase(subject: str, as_json: AsJson = False) -> None:
     """Cancel an end user's runs, and erase all that is stored about them."""
     with connect() as ports:
         ports.erase_subject(subject)
-    return (
-        print_json({"subject": subject, "erased": True}) if as_json else say(f"Nothing is stored about {subject} now.")
-    )
+    print_result({"subject": subject, "erased": True}, as_json, f"Nothing is stored about {subject} now.")
 
 
 @app.command()
@@ -38,7 +36,7 @@ def set_credentials(
     """Give an end user headers of their own for an MCP server."""
     with connect() as ports:
         saved = ports.put_credentials(subject, server, dict(map(parse_header, header)))
-    return print_json(saved) if as_json else say(f"The tools of {server} now act as {subject} in their runs.")
+    print_result(saved, as_json, f"The tools of {server} now act as {subject} in their runs.")
 
 
 @app.command()
@@ -46,10 +44,8 @@ def list_credentials(subject: str, as_json: AsJson = False) -> None:
     """List the servers for which an end user has credentials."""
     with connect() as ports:
         found = list(ports.list_credentials(subject))
-    if as_json:
-        return print_json({"items": found})
     rows = ((each.server, each.header_names, each.updated_at) for each in found)
-    return print_table(("server", "headers", "saved"), rows, empty="This subject has no credentials.")
+    print_items(found, as_json, ("server", "headers", "saved"), rows, empty="This subject has no credentials.")
 
 
 @app.command()
@@ -57,4 +53,4 @@ def delete_credentials(subject: str, server: str, as_json: AsJson = False) -> No
     """Forget an end user's headers for an MCP server."""
     with connect() as ports:
         ports.delete_credentials(subject, server)
-    return print_json({"subject": subject, "server": server, "deleted": True}) if as_json else say("Deleted.")
+    print_result({"subject": subject, "server": server, "deleted": True}, as_json, "Deleted.")

@@ -8,7 +8,7 @@ from ports_cli.client.connection import connect
 from ports_cli.client.transcript import show_turn
 from ports_cli.options import AsJson, Limit, new_app
 from ports_cli.output.safe_text import one_line
-from ports_cli.output.terminal import first, print_fields, print_json, print_table, say
+from ports_cli.output.terminal import first, print_fields, print_items, print_json, print_result
 from ports_common.base.paging import MAX_PAGE_SIZE
 
 app = new_app("List, read, title and erase conversations.")
@@ -26,10 +26,9 @@ def list_threads(
     """List threads, the most recently updated first."""
     with connect() as ports:
         found = first(ports.list_threads(agent=agent, subject=subject, page_size=min(limit + 1, MAX_PAGE_SIZE)), limit)
-    if as_json:
-        return print_json({"items": found})
     rows = ((t.thread_id, t.agent, t.subject, t.updated_at, t.title) for t in found)
-    return print_table(("thread", "agent", "subject", "updated", "title"), rows, empty="There are no such threads.")
+    columns = ("thread", "agent", "subject", "updated", "title")
+    print_items(found, as_json, columns, rows, empty="There are no such threads.")
 
 
 @app.command()
@@ -59,10 +58,7 @@ def title(
     """Give a thread a title, which its subject sees too."""
     with connect() as ports:
         thread = ports.title_thread(agent, thread_id, title or None, subject=subject)
-    if as_json:
-        print_json(thread)
-    else:
-        say(f"Its title is now: {one_line(thread.title)}")
+    print_result(thread, as_json, f"Its title is now: {one_line(thread.title)}")
 
 
 @app.command()
@@ -70,7 +66,4 @@ def delete(agent: str, thread_id: str, subject: Subject = None, as_json: AsJson 
     """Cancel and erase a thread's runs, with their files."""
     with connect() as ports:
         ports.delete_thread(agent, thread_id, subject=subject)
-    if as_json:
-        print_json({"threadId": thread_id, "deleted": True})
-    else:
-        say(f"Erased the thread {one_line(thread_id)}.")
+    print_result({"threadId": thread_id, "deleted": True}, as_json, f"Erased the thread {one_line(thread_id)}.")

@@ -8,7 +8,7 @@ from ports_cli.client.connection import connect
 from ports_cli.client.json_arguments import parse_json
 from ports_cli.client.wait_prompt import wait_detail
 from ports_cli.options import AsJson, Limit, new_app
-from ports_cli.output.terminal import first, print_json, print_table, say
+from ports_cli.output.terminal import first, print_items, print_result
 from ports_client import Run
 
 app = new_app()
@@ -46,10 +46,9 @@ def list_waits(
     """List the open waits, oldest first. This is the default."""
     with connect() as ports:
         found = first(ports.list_waits(kind=kinds, agent=agent, run_id=run, subject=subject), limit)
-    if as_json:
-        return print_json({"items": found})
     rows = ((w.run_id, w.id, w.kind, w.tool_name, w.expires_at, wait_detail(w)) for w in found)
-    return print_table(("run", "wait", "kind", "tool", "expires", "detail"), rows, empty="No run waits for that.")
+    columns = ("run", "wait", "kind", "tool", "expires", "detail")
+    print_items(found, as_json, columns, rows, empty="No run waits for that.")
 
 
 @app.command()
@@ -89,7 +88,4 @@ def event(
 
 
 def _report(run: Run, done: str, as_json: bool) -> None:
-    if as_json:
-        print_json(run)
-    else:
-        say(f"{done} `ports runs watch {run.id}` follows the run.")
+    print_result(run, as_json, f"{done} `ports runs watch {run.id}` follows the run.")

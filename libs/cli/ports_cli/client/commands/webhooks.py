@@ -7,7 +7,7 @@ import typer
 
 from ports_cli.client.connection import connect
 from ports_cli.options import AsJson, Limit, new_app
-from ports_cli.output.terminal import first, note, print_fields, print_json, print_table, say
+from ports_cli.output.terminal import first, note, print_fields, print_items, print_json, print_result, print_table, say
 
 app = new_app("Post events to your own servers, and see what was delivered. Needs an admin key.")
 
@@ -41,10 +41,8 @@ def list_webhooks(as_json: AsJson = False) -> None:
     """List webhooks, by name."""
     with connect() as ports:
         webhooks = list(ports.list_webhooks())
-    if as_json:
-        return print_json({"items": webhooks})
     rows = ((webhook.name, webhook.events, webhook.url) for webhook in webhooks)
-    return print_table(("name", "events", "url"), rows, empty="There are no webhooks.")
+    print_items(webhooks, as_json, ("name", "events", "url"), rows, empty="There are no webhooks.")
 
 
 @app.command()
@@ -58,11 +56,9 @@ def deliveries(
     """List a webhook's deliveries, newest first."""
     with connect() as ports:
         found = first(ports.list_webhook_deliveries(name, status=status and status.lower(), run_id=run), limit)
-    if as_json:
-        return print_json({"items": found})
     rows = ((one.id, one.type, one.created_at, one.status, len(one.attempts), one.error) for one in found)
     columns = ("id", "event", "created", "status", "attempts", "error")
-    return print_table(columns, rows, empty="There are no such deliveries.")
+    print_items(found, as_json, columns, rows, empty="There are no such deliveries.")
 
 
 @app.command()
@@ -83,7 +79,7 @@ def redeliver(name: str, delivery_id: UUID, as_json: AsJson = False) -> None:
     """Send a delivery again, with the same id and body."""
     with connect() as ports:
         queued = ports.redeliver_webhook(name, delivery_id)
-    print_json(queued) if as_json else say(f"Delivery {queued.id} will be sent again now.")
+    print_result(queued, as_json, f"Delivery {queued.id} will be sent again now.")
 
 
 @app.command()
@@ -91,4 +87,4 @@ def delete(name: str, as_json: AsJson = False) -> None:
     """Delete a webhook. What it had pending is not sent."""
     with connect() as ports:
         ports.delete_webhook(name)
-    print_json({"name": name, "deleted": True}) if as_json else say(f"Deleted the webhook {name}.")
+    print_result({"name": name, "deleted": True}, as_json, f"Deleted the webhook {name}.")

@@ -5,7 +5,7 @@ import os
 
 from ports_cli.operator.operating import running_stack
 from ports_cli.options import AsJson, new_app
-from ports_cli.output.terminal import print_json, say
+from ports_cli.output.terminal import print_result
 from ports_common.database import schema
 
 app = new_app()
@@ -22,7 +22,5 @@ def migrate(as_json: AsJson = False) -> None:
         stack = running_stack()
         url = stack.migration_database_url or stack.database_url
     applied = asyncio.run(schema.migrate(url))
-    if as_json:
-        print_json({"applied": applied})
-    else:
-        say("\n".join(f"Applied {name}" for name in applied) or "The schema is up to date.")
+    done = "\n".join(f"Applied {name}" for name in applied)
+    print_result({"applied": applied}, as_json, done or "The schema is up to date.")

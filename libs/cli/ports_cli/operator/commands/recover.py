@@ -5,7 +5,7 @@ import asyncio
 from ports_cli.operator.backup.owner import owner_session, owner_url
 from ports_cli.operator.store import recovery
 from ports_cli.options import AsJson, new_app
-from ports_cli.output.terminal import counted, print_json, say
+from ports_cli.output.terminal import counted, print_result
 from ports_common.database import schema
 
 app = new_app()
@@ -19,7 +19,7 @@ def recover(as_json: AsJson = False) -> None:
     of their later calls with side effects will wait for a person. It also applies any missing migrations.
     """
     in_doubt = asyncio.run(_recover(owner_url()))
-    return print_json({"runsInDoubt": in_doubt}) if as_json else say(describe(in_doubt))
+    print_result({"runsInDoubt": in_doubt}, as_json, describe(in_doubt))
 
 
 def describe(in_doubt: int) -> str:

@@ -10,7 +10,7 @@ from ports_cli.operator.commands.workspace import Which
 from ports_cli.operator.operating import resolve_workspace, with_database
 from ports_cli.options import AsJson, KeyName, Scopes, new_app
 from ports_cli.output.key_listing import show_keys, show_new_key, show_revoked
-from ports_cli.output.terminal import print_fields, print_json, say
+from ports_cli.output.terminal import print_fields, print_json, print_result
 from ports_common.auth.keys import DEFAULT_SCOPES, NewKey
 from ports_common.auth.store import users
 from ports_common.database.pool import Database
@@ -49,10 +49,8 @@ def add(email: Email, which: Which, scopes: Scopes = None, as_json: AsJson = Fal
         return workspace.id
 
     workspace_id = with_database(work)
-    if as_json:
-        print_json({"email": email, "workspaceId": workspace_id, "scopes": granted})
-    else:
-        say(f"{email} is a member of {which} ({workspace_id}) with {', '.join(granted)}.")
+    member = {"email": email, "workspaceId": workspace_id, "scopes": granted}
+    print_result(member, as_json, f"{email} is a member of {which} ({workspace_id}) with {', '.join(granted)}.")
 
 
 @app.command()
@@ -66,10 +64,8 @@ def remove(email: Email, which: Which, as_json: AsJson = False) -> None:
         return workspace.id
 
     workspace_id = with_database(work)
-    if as_json:
-        print_json({"email": email, "workspaceId": workspace_id, "removed": True})
-    else:
-        say(f"{email} is no longer a member of {which}.")
+    removed = {"email": email, "workspaceId": workspace_id, "removed": True}
+    print_result(removed, as_json, f"{email} is no longer a member of {which}.")
 
 
 @app.command()

@@ -9,7 +9,7 @@ import typer
 from ports_cli.operator.operating import resolve_workspace, with_database
 from ports_cli.options import AsJson, KeyName, Scopes, new_app
 from ports_cli.output.key_listing import show_keys, show_new_key, show_revoked
-from ports_cli.output.terminal import dollars, note, print_fields, print_json, print_table
+from ports_cli.output.terminal import dollars, note, print_fields, print_items, print_json
 from ports_common.auth.keys import DEFAULT_SCOPES, Scope
 from ports_common.auth.store import api_keys, workspaces
 from ports_common.auth.store.workspaces import Workspace, WorkspaceChanges
@@ -87,11 +87,10 @@ def list_workspaces(as_json: AsJson = False) -> None:
         return found
 
     found = with_database(work)
-    if as_json:
-        return print_json({"items": found})
     rows = ((w.id, w.external_id, w.name, w.max_active_runs, dollars(w.monthly_spend_usd)) for w in found)
     columns = ("id", "external id", "name", "max active runs", "monthly spend")
-    return print_table(columns, rows, empty="There are no workspaces. `ports workspace create NAME` makes one.")
+    empty = "There are no workspaces. `ports workspace create NAME` makes one."
+    print_items(found, as_json, columns, rows, empty=empty)
 
 
 @app.command()
@@ -126,7 +125,9 @@ def update(
 
     workspace = with_database(work)
     changed = {f"Max {kind}": workspace.max_stored[kind] for kind in changes.max_stored}
-    return print_json(workspace) if as_json else print_fields(_fields(workspace) | changed)
+    if as_json:
+        return print_json(workspace)
+    return print_fields(_fields(workspace) | changed)
 
 
 @app.command()
