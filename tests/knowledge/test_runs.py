@@ -5,6 +5,7 @@ import json
 from fpdf import FPDF
 
 from tests.support.model_server import Call, Reply
+from tests.support.runs import steps_of
 
 ALL_TOOLS = ["kb_search", "kb_doc_read", "kb_list_docs", "kb_entity_lookup", "kb_graph_query", "kb_document_lineage"]
 
@@ -76,6 +77,22 @@ async def test_a_citation_outlives_an_edit_and_shows_in_the_lineage(running_kb, 
     assert chunk["text"] == citation["quote"] == "Refunds take five days."
     lineage = await kb.get(f"/documents/{document['id']}/lineage")
     assert [each["runId"] for each in lineage["citedBy"]] == [ended["id"]]
+
+
+async def test_lineage_tells_an_end_users_run_of_no_run_that_they_cannot_see(api, model):
+    await api.agent(tools=ALL_TOOLS)
+    document = {"docId": (await api.document("refunds.md", "Refunds take five days."))["id"]}
+    askers = [
+        {"subject": "ann", "visibleToSubject": True},
+        {"subject": "bo", "visibleToSubject": True},
+        {"subject": "ann"},
+    ]
+    citing = [await api.run(model.script(Call("kb_doc_read", document), "Five [1]."), **asker) for asker in askers]
+
+    for asker, expected in zip(askers, (citing[:1], citing[1:2], citing[::-1]), strict=True):
+        traced = await api.run(model.script(Call("kb_document_lineage", document), "Done."), **asker)
+        [step] = steps_of(traced, "tool_call")
+        assert [each["runId"] for each in step["output"]["citedBy"]] == [run["id"] for run in expected]
 
 
 async def test_the_subject_of_the_run_reaches_a_query_and_not_the_model(running_kb, model, database_urls):

@@ -34,11 +34,11 @@ class Lineage(Shape):
     """One of the three lists has more than `limit` items."""
 
 
-async def trace(connection: Connection, reach: Reach, doc_id: UUID, limit: int) -> Lineage:
+async def trace(connection: Connection, reach: Reach, doc_id: UUID, limit: int, shown_to: str | None = None) -> Lineage:
     document = await documents.get_document(connection, doc_id, reach)
     revisions = await documents.list_revisions(connection, doc_id, None, limit + 1)
     entities = await mentioned_in(connection, reach, doc_id)
-    citations = await documents.list_citations(connection, doc_id, limit + 1)
+    citations = await documents.list_citations(connection, doc_id, limit + 1, shown_to)
     return Lineage(
         doc_id=doc_id,
         **document.model_dump(include={"path", "title", "source", "authority", "lifecycle"}),

@@ -163,11 +163,19 @@ async def delete_one_of(connection: Connection, subject: str) -> bool:
     return doc_id is not None
 
 
-async def list_citations(connection: Connection, doc_id: UUID, limit: int) -> list[tuple[UUID, datetime]]:
-    """The runs that cited a document and when, newest first."""
+async def list_citations(
+    connection: Connection, doc_id: UUID, limit: int, shown_to: str | None
+) -> list[tuple[UUID, datetime]]:
+    """The runs that cited a document and when, newest first. With a subject, only those that are visible to it."""
     rows = await connection.fetch(
-        "SELECT run_id, cited_at FROM run_citations WHERE doc_id = $1 ORDER BY cited_at DESC, run_id LIMIT $2",
+        """
+        SELECT run_id, cited_at FROM run_citations
+        WHERE doc_id = $1
+          AND ($3::text IS NULL OR run_id IN (SELECT id FROM agent_runs WHERE subject = $3 AND visible_to_subject))
+        ORDER BY cited_at DESC, run_id LIMIT $2
+        """,
         doc_id,
         limit,
+        shown_to,
     )
     return [(row["run_id"], row["cited_at"]) for row in rows]

@@ -22,4 +22,5 @@ class TraceDocument(InputShape):
 async def kb_document_lineage(context: ToolContext, arguments: TraceDocument) -> Lineage:
     """Trace a document: its source and revisions, the entities that it mentions, and the runs that cited it."""
     async with context.database.workspace(context.workspace_id, read_only=True) as connection:
-        return await trace(connection, context.reach, arguments.doc_id, arguments.limit)
+        shown_to = context.subject if context.visible_to_subject else None
+        return await trace(connection, context.reach, arguments.doc_id, arguments.limit, shown_to)
