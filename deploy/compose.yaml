@@ -9,7 +9,7 @@
 name: ports
 
 x-container: &container
-  image: ports:0.1.0
+  image: ports:0.2.0
   pull_policy: never
   read_only: true
   tmpfs: [/tmp]

@@ -9,10 +9,17 @@ from ports_cli.operator.store import tables
 from ports_cli.stack import binaries
 from ports_common.database import schema
 
-# These stand in a fixture for the addresses of the test's own servers.
-SHOP_URL, RECEIVER_URL = "http://shop.invalid/mcp", "http://receiver.invalid/hook"
-# A hold lasts only as long as one model call.
-MAY_BE_EMPTY = {"spend_holds"}
+# A hold lasts only as long as one model call, and a change as long as its transaction.
+MAY_BE_EMPTY = {"spend_holds", "stored_changes"}
+
+
+def stand_ins(shop, receiver, embedder):
+    """What a fixture has in place of the address of each of a test's own servers."""
+    return [
+        ("http://shop.invalid/mcp", shop.url),
+        ("http://receiver.invalid/hook", receiver.url),
+        ("http://embedder.invalid/v1", embedder.url),
+    ]
 
 
 async def dump(admin_url):
@@ -46,3 +53,7 @@ async def load(owner_url, migrations, sql, age):
             for [move] in moves:
                 await owner.execute(move, age)
             await owner.execute("UPDATE spend SET month = spend_month()")
+            if await owner.fetchval("SELECT to_regclass('ledger')"):
+                await owner.execute(
+                    "UPDATE ledger SET day = CASE grain WHEN 'subject' THEN spend_month() ELSE spend_day() END"
+                )

@@ -14,6 +14,7 @@ from tests.contract.openapi_document import current_document
 from tests.contract.releases import DOCUMENTED, FOLDER, OPENAPI, PROTOS, ROOT, as_json, migration_checksums
 from tests.contract.webhook_bodies import webhook_bodies
 from tests.support.cluster import Cluster
+from tests.support.embedding_server import EmbeddingServer
 from tests.support.model_server import ModelServer
 from tests.support.receiver import Receiver
 from tests.support.runs import ok
@@ -45,22 +46,25 @@ async def record_database(folder):
         ModelServer() as model,
         ToolServer() as shop,
         Receiver() as receiver,
-        Cluster(None, slots=sample.slots(model), env=sample.CLUSTER_ENV) as cluster,
+        EmbeddingServer() as embedder,
+        Cluster(None, slots=sample.slots(model, embedder), env=sample.CLUSTER_ENV) as cluster,
     ):
-        facts, paths = await sample.fill(cluster, shop, receiver)
-        http = cluster.client(facts["keys"]["admin"])
-        replies = {path: _timeless(ok(await http.get(path))) for path in paths}
-        texts = {
-            "database.sql": await database_fixture.dump(cluster.urls.admin),
-            "database.json": as_json({"recordedAt": datetime.now(UTC).isoformat(), **facts, "replies": replies}),
-        }
-        for name, text in texts.items():
-            text = text.replace(shop.url, database_fixture.SHOP_URL).replace(
-                receiver.url, database_fixture.RECEIVER_URL
-            )
+        first, second = await sample.fill(cluster, model, shop, receiver)
+        # Before the replies, since a search is paid for, and a test's searches must start from the same books.
+        rows = await database_fixture.dump(cluster.urls.admin)
+        facts = {"recordedAt": datetime.now(UTC).isoformat(), **await _with_replies(cluster, first)}
+        facts["conversations"] = await _with_replies(cluster, second)
+        for name, text in (("database.sql", rows), ("database.json", as_json(facts))):
+            for stand_in, server in database_fixture.stand_ins(shop, receiver, embedder):
+                text = text.replace(server, stand_in)
             (folder / name).write_text(text, "utf-8")
         with (folder / "backup.zip").open("wb") as backup:
             await save(cluster.urls.owner, backup)
+
+
+async def _with_replies(cluster, facts):
+    http, paths = cluster.client(facts["keys"]["admin"]), facts.pop("paths")
+    return facts | {"replies": {path: _timeless(ok(await http.get(path))) for path in paths}}
 
 
 def _timeless(value):

@@ -5,6 +5,8 @@ Every release's fixture is finished with this model, so add to its tasks and cha
 
 from ports_common.auth.keys import Scope
 from ports_common.auth.store import users
+from tests.contract import sample_conversations
+from tests.support.embedding_server import KEY
 from tests.support.model_server import Call, Reply
 from tests.support.runs import Api, ok
 from tests.support.unattended import finished, items, start_eval, subscribe
@@ -21,6 +23,7 @@ TURNS = {
     ],
     REMEMBER: [Call("memory_save", {"text": "Her name is Zoë."}), "Hello, Zoë."],
     RECALL: [Call("memory_search"), "You are Zoë."],
+    **sample_conversations.TURNS,
 }
 HANDBOOK = "# Refunds\n\nRefunds from Acme take a week."
 SHOP_HEADERS = {"authorization": "Bearer the shop's secret"}
@@ -31,21 +34,27 @@ AGENT = {
     "requireApproval": ["shop__refund"],
     "budgets": {"maxCostUsd": 0.25},
 }
-CLUSTER_ENV = {"PORTS_SECRET_KEY": "the secret key of every database fixture", "PORTS_LEASE_SECONDS": 3}
+CLUSTER_ENV = {
+    "PORTS_SECRET_KEY": "the secret key of every database fixture",
+    "PORTS_LEASE_SECONDS": 3,
+    "EMBEDDING_KEY": KEY,
+}
 
 
-def slots(model):
+def slots(model, embedder=None):
     def reply(request):
         start = max(place for place, message in enumerate(request.messages) if message.role == "user")
         turn = sum(message.role == "assistant" for message in request.messages[start:])
-        return TURNS[request.messages[start].text][turn]
+        [task] = [task for task in TURNS if task in request.messages[start].text]
+        return TURNS[task][turn]
 
     model.unscripted = model.script(reply)
-    return {"default": model.slot(driver="openai-compatible", model="openai/sample")}
+    default = model.slot(driver="openai-compatible", model="openai/sample", requestsPerMinute=6000, takesImages=True)
+    return {"default": default, **({"embedding": embedder.slot(inputUsdPerMTok=1)} if embedder else {})}
 
 
-async def fill(cluster, shop, receiver):
-    """Returns the keys, secrets and ids that a test needs, and the paths whose replies it compares."""
+async def fill(cluster, model, shop, receiver):
+    """For each workspace, the keys, secrets and ids that a test needs, and the paths whose replies it compares."""
     tenant = await cluster.tenant()
     api = Api(tenant.http)
     ok(await api.http.put("/mcp-servers/shop", json=shop.registration(headers=SHOP_HEADERS)))
@@ -54,11 +63,16 @@ async def fill(cluster, shop, receiver):
     await api.agent(details={"name": "Refunds", "capabilityLock": ["knowledge", "memory", "external"]}, **AGENT)
     paths = [*await _add_knowledge(api, cluster), *await _add_unattended_work(api)]
     keys = await _add_keys(cluster, tenant)
+    conversations = sample_conversations.Conversations(cluster, model, shop)
+    await conversations.fill()
     runs = await _add_runs(api, cluster, shop)
     paths += [f"/runs/{run}" for run in runs.values()]
     paths += ["/approvals?status=all", "/usage", "/feedback", "/memories", "/keys", "/mcp-servers"]
     paths += ["/agents", "/agents/helper/versions", "/webhooks", "/webhooks/hook/deliveries"]
-    return {"keys": keys, "webhookSecret": secret, "agent": AGENT, "runs": runs}, paths
+    return (
+        {"keys": keys, "webhookSecret": secret, "agent": AGENT, "runs": runs, "paths": paths},
+        await conversations.after_the_crash(cluster.client(keys["operator"])),
+    )
 
 
 async def _add_knowledge(api, cluster):
@@ -110,8 +124,8 @@ async def _add_runs(api, cluster, shop):
     """It leaves the worker dead, in the middle of a refund."""
     runs = {
         "ended": await api.run(QUESTION, metadata={"plan": "pro"}, headers={"Idempotency-Key": "ticket-1"}),
-        "inThread": await api.run(REMEMBER, subject=SUBJECT, threadId="chat"),
-        "suspended": await api.run(REFUND, subject=SUBJECT),
+        "inThread": await api.run(REMEMBER, subject=SUBJECT, visibleToSubject=True, threadId="chat"),
+        "suspended": await api.run(REFUND, subject=SUBJECT, visibleToSubject=True),
         "crashed": await api.run(REFUND),
     }
     feedback = {"kind": "correction", "comment": "Five working days."}

@@ -17,7 +17,9 @@ from ports_common.database import schema
 from tests.contract import database_fixture, sample
 from tests.contract.losses import losses
 from tests.contract.releases import every_release
+from tests.contract.upgraded_conversations import they_go_on
 from tests.support.cluster import Cluster
+from tests.support.embedding_server import EmbeddingServer
 from tests.support.model_server import ModelServer
 from tests.support.receiver import Receiver
 from tests.support.runs import Api, ok, refused, steps_of
@@ -29,19 +31,25 @@ from tests.support.waiting import eventually
 pytestmark = pytest.mark.slow
 
 
+def workspaces_of(facts):
+    return [facts, facts["conversations"]] if "conversations" in facts else [facts]
+
+
+def runs_of(workspace):
+    return {name: workspace["replies"][f"/runs/{run}"] for name, run in workspace["runs"].items()}
+
+
 class OldDatabase:
     """A release's database, with the addresses of this test's servers in it. A `Cluster` takes it as its servers."""
 
-    def __init__(self, release, admin_url, shop, receiver):
+    def __init__(self, release, admin_url, stand_ins):
         self._migrations, self._admin_url = release.json("migrations.json"), admin_url
-        self._sql, facts = (
-            release.text(name)
-            .replace(database_fixture.SHOP_URL, shop.url)
-            .replace(database_fixture.RECEIVER_URL, receiver.url)
-            for name in ("database.sql", "database.json")
-        )
+        self._sql, facts = release.text("database.sql"), release.text("database.json")
+        for stand_in, server in stand_ins:
+            self._sql, facts = self._sql.replace(stand_in, server), facts.replace(stand_in, server)
         self.facts = json.loads(facts)
-        self.runs = {name: self.facts["replies"][f"/runs/{run}"] for name, run in self.facts["runs"].items()}
+        self.runs = runs_of(self.facts)
+        self.conversations = self.facts.get("conversations")
         self._age = datetime.now(UTC) - datetime.fromisoformat(self.facts["recordedAt"])
 
     async def new_database(self):
@@ -67,16 +75,22 @@ async def admin_url(request, monkeypatch):
 
 @every_release
 async def test_the_database_of_a_release_is_migrated_read_back_and_finished(release, admin_url):
-    async with ModelServer() as model, ToolServer() as shop, Receiver() as receiver:
-        old, services = OldDatabase(release, admin_url, shop, receiver), ("gateway", "admission", "streamer")
-        async with Cluster(old, services, slots=sample.slots(model), env=sample.CLUSTER_ENV) as cluster:
+    async with (
+        ModelServer() as model,
+        ToolServer() as shop,
+        Receiver() as receiver,
+        EmbeddingServer() as embedder,
+    ):
+        old = OldDatabase(release, admin_url, database_fixture.stand_ins(shop, receiver, embedder))
+        slots = sample.slots(model, embedder if old.conversations else None)
+        async with Cluster(old, ("gateway", "admission", "streamer"), slots=slots, env=sample.CLUSTER_ENV) as cluster:
             api = Api(cluster.client(old.facts["keys"]["admin"]))
-            await everything_reads_as_it_did(api, old, release)
+            await everything_reads_as_it_did(cluster, old, release)
             await effects_and_visibility_are_worked_out(api, old)
             await the_ledger_explains_what_was_spent(api, old)
             await keys_open_what_they_did(cluster, old)
             await repeated_requests_change_nothing(api, old)
-            found = await the_old_index_still_serves(api)
+            found = await the_old_index_still_serves(api, release)
             await cluster.add("worker")
             await the_index_is_rebuilt(api, found)
             await the_suspended_run_is_approved_and_finishes(api, old, shop)
@@ -86,15 +100,19 @@ async def test_the_database_of_a_release_is_migrated_read_back_and_finished(rele
             await the_pending_delivery_arrives_signed(old, receiver)
             await the_ledger_explains_what_was_spent(api, old)
             await an_old_note_goes_with_its_run(api, old)
+            if old.conversations:
+                await they_go_on(cluster, old, runs_of(old.conversations), model, shop)
         assert model.rejections == []
 
 
-async def everything_reads_as_it_did(api, old, release):
+async def everything_reads_as_it_did(cluster, old, release):
     lost = []
-    for path, reply in old.facts["replies"].items():
-        lost += losses(reply, ok(await api.http.get(path)), path, old.same)
+    for workspace in workspaces_of(old.facts):
+        http = cluster.client(workspace["keys"]["admin"])
+        for path, reply in workspace["replies"].items():
+            lost += losses(reply, ok(await http.get(path)), path, old.same)
     release.check(lost)
-    frames = await api.frames(old.runs["ended"])
+    frames = await Api(cluster.client(old.facts["keys"]["admin"])).frames(old.runs["ended"])
     assert [frame["type"] for frame in frames] == ["model_call", "tool_call", "model_call", "final"]
 
 
@@ -108,7 +126,8 @@ async def effects_and_visibility_are_worked_out(api, old):
         "suspended": [("shop__refund", "not_run")],
         "crashed": [("shop__refund", "unknown")],
     }
-    visible = {(run["trigger"], run["visibleToSubject"]) for run in runs.values()}
+    not_of_a_backend_alone = [run for run in runs.values() if run["subject"] or run["trigger"] != "api"]
+    visible = {(run["trigger"], run["visibleToSubject"]) for run in not_of_a_backend_alone}
     assert visible == {("api", True), ("schedule", False), ("eval", False)}
 
 
@@ -130,7 +149,7 @@ async def keys_open_what_they_did(cluster, old):
     holder = {name: cluster.client(key) for name, key in old.facts["keys"].items()}
     assert {run["id"] for run in await items(holder["user"], "/runs")} >= set(old.facts["runs"].values())
     assert {run["subject"] for run in await items(holder["endUser"], "/runs")} == {sample.SUBJECT}
-    assert len(await items(holder["operator"], "/workspaces")) == 1
+    assert len(await items(holder["operator"], "/workspaces")) == len(workspaces_of(old.facts))
     refused(await holder["revoked"].get("/runs"), 401, "unauthenticated")
 
 
@@ -151,8 +170,8 @@ async def documents_to_reindex(api):
     return ok(await api.http.get("/search/settings"))["documentsToReindex"]
 
 
-async def the_old_index_still_serves(api):
-    assert await documents_to_reindex(api) > 0
+async def the_old_index_still_serves(api, release):
+    assert bool(await documents_to_reindex(api)) == (release.folder.name == "0.1.0")
     found = await chunks_found(api)
     assert found
     return found
@@ -221,5 +240,7 @@ async def test_the_backup_of_a_release_is_restored(release, servers):
         statuses = dict(await admin.fetch("SELECT id::text, status FROM agent_runs"))
     finally:
         await admin.close()
-    assert (statuses[facts["runs"]["suspended"]], in_doubt) == ("suspended", 3)
-    assert statuses.keys() >= set(facts["runs"].values())
+    runs = [run for workspace in workspaces_of(facts) for run in runs_of(workspace).values()]
+    assert statuses[facts["runs"]["suspended"]] == "suspended"
+    assert in_doubt == sum(run["finishedAt"] is None for run in runs) >= 3
+    assert statuses.keys() >= {run["id"] for run in runs}

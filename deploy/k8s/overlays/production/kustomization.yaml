@@ -19,7 +19,7 @@ components:
 images:
   - name: ports
     newName: registry.example.com/ports
-    newTag: 0.1.0
+    newTag: 0.2.0
 
 configMapGenerator:
   # Any PORTS_* or OTEL_* variable that is no secret. Every service gets them all.
