@@ -178,5 +178,8 @@ async def in_background(*duties: Coroutine[Any, Any, object]) -> AsyncIterator[N
             yield
             for task in tasks:
                 task.cancel()
-    except* StartupError as failures:
-        raise failures.exceptions[0] from None
+    except ExceptionGroup as failures:  # before Python 3.11.4, `except*` puts what it raises in a group again
+        for failure in failures.exceptions:
+            if isinstance(failure, StartupError):
+                raise failure from None
+        raise
