@@ -110,6 +110,7 @@ async def test_a_provider_that_cannot_be_reached_costs_nothing(provider, open_sl
         model = await open_slot(provider.slot(apiBase=f"http://127.0.0.1:{unanswered.getsockname()[1]}/v1"))
         failure = await provider.start(model=model)[1].failure()
     assert (failure.kind, failure.maybe_billed) == ("unavailable", False)
+    assert "127.0.0.1" in str(failure) and "ssl:" not in str(failure)
 
 
 @only_openai_wire

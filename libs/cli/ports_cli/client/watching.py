@@ -11,6 +11,7 @@ from rich.text import Text
 
 from ports_cli.client.approval_prompt import ask_for_decision, show_approval
 from ports_cli.client.asking import discard_typed_ahead
+from ports_cli.client.outages import noting_outages
 from ports_cli.client.trace import answer_text, show_outcome, show_trace, warnings_about
 from ports_cli.client.tree import show_tree, tree_line
 from ports_cli.client.wait_prompt import ask_for_answer, how_to_close, is_for_the_user, needs_somebody, show_wait
@@ -127,7 +128,8 @@ class Watcher:
 
     def _show(self, frames: Iterable[Frame]) -> Frame | None:
         if not self.quiet and not self.as_json:
-            return show_trace(frames, self.line_for or partial(tree_line, self.ports))
+            with noting_outages(self.ports, self.run_id):
+                return show_trace(frames, self.line_for or partial(tree_line, self.ports))
         *_, last = frames
         return last
 

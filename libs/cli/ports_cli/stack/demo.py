@@ -9,11 +9,12 @@ from asyncio.subprocess import DEVNULL
 from pathlib import Path
 from typing import Literal
 
+from ports_cli.client.outages import model_failure
 from ports_cli.client.trace import show_outcome
 from ports_cli.client.uploading import Uploader
 from ports_cli.client.watching import Watcher
 from ports_cli.data_folder import RunningStack
-from ports_cli.output.safe_text import escape_unencodable_output, one_line
+from ports_cli.output.safe_text import escape_unencodable_output
 from ports_cli.output.terminal import console, counted, note, say
 from ports_cli.stack.child import bound_to_parent
 from ports_client import Ports, PortsError, Run
@@ -75,19 +76,12 @@ def ask(ports: Ports) -> None:
     say("\n", (QUESTION, "bold"))
     run, deadline = ports.create_run(AGENT, QUESTION), time.monotonic() + ANSWER_SECONDS
     while run.in_progress:
-        if failure := _model_failure(run):
+        if failure := model_failure(run):
             return _leave(run, f"The model did not answer: {failure}")
         if time.monotonic() > deadline:
             return _leave(run, f"There is no answer after {ANSWER_SECONDS:g} s.")
         run = ports.get_run(run.id, wait=POLL_SECONDS)
     return show_outcome(Watcher(ports, run.id, on_approval="exit").until_settled())
-
-
-def _model_failure(run: Run) -> str | None:
-    """Why the run is about to call its model again, if it is."""
-    if run.steps and (last := run.steps[-1]).kind == "retry" and last.name == "model_call":
-        return one_line(last.output["message"])
-    return None
 
 
 def _leave(run: Run, reason: str) -> None:

@@ -30,6 +30,8 @@ _REQUEST_AT_FAULT = re.compile(
     re.IGNORECASE,
 )
 _NETWORK = re.compile(r"connect|transport|resolve|unreachable|time[ds_ ]*out|temporar", re.IGNORECASE)
+# aiohttp prints this after the address, with a Python object's own address in it.
+_TLS_SETTING = re.compile(r" ssl:(<[^>]*>|\w+)")
 # Something in between stopped waiting, and the provider behind it may have done the work.
 _GAVE_UP = frozenset({408, 499, 504, 524})
 
@@ -69,7 +71,7 @@ def never_sent(error: Exception, secrets: Iterable[str]) -> ModelFailure:
 
 
 def unreachable(error: Exception, secrets: Iterable[str]) -> ModelFailure:
-    message = f"The model provider cannot be reached: {redact(str(error), secrets)}"
+    message = f"The model provider cannot be reached: {redact(_TLS_SETTING.sub('', str(error)), secrets)}"
     return ModelFailure("unavailable", message, maybe_billed=False)
 
 
