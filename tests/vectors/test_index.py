@@ -50,7 +50,6 @@ async def test_each_reader_gets_a_full_shortlist_of_its_own_however_many_nearer_
     urls = await indexed.new_database()
     async with open_database(urls.service) as database:
         large, small = (await new_workspace(database)).id, (await new_workspace(database)).id
-        # Few of these share a signature. Past ten equal ones, pgvector's graph can lose the way to some, by chance.
         await add_chunks(database, large, "near/a", np.linspace(0, 1.8, 700))
         await add_chunks(database, large, "far/a", np.linspace(2, 3, 300))
         await add_chunks(database, large, "private", [0.0] * 5, subject="ada")
@@ -92,6 +91,25 @@ async def test_each_reader_gets_a_full_shortlist_of_its_own_however_many_nearer_
             [[found]] = await database.call("SELECT to_regclass('chunk_vectors_nearest') IS NOT NULL")
             assert found == has_index
             assert (await nearest(database, large, scan_limit=0))[:10] == expected[:10]
+
+
+async def test_copies_of_a_few_chunks_in_another_workspace_hide_hardly_any_nearest_chunk(indexed):
+    random = np.random.default_rng(1)
+    topics = random.normal(size=(20, 64))
+    points = (topics[random.integers(20, size=1500)] + random.normal(size=(1500, 64))).astype(np.float32)
+    async with open_database((await indexed.new_database()).service) as database:
+        for numbers in ([0, 1, 2] * 500, range(1500)):
+            workspace_id = (await new_workspace(database)).id
+            await add_chunks(database, workspace_id, "a", numbers)
+            await plant_vectors(database, lambda text: points[int(text.split()[-1])])
+        hidden = []
+        for number in range(100, 250):
+            query = signature_of(points[number] + 0.3 * random.normal(size=64).astype(np.float32))
+            found = await vectors.nearest(database, workspace_id, SHARED, MODEL.id, query, scan_limit=0)
+            if number not in {int(each.chunk.text.split()[-1]) for each in found}:
+                hidden.append(number)
+    # The graph is random, and its search approximate.
+    assert len(hidden) <= 5
 
 
 async def test_migrating_builds_the_index_once_an_administrator_has_created_the_extension_anywhere(indexed):

@@ -65,12 +65,15 @@ CREATE FUNCTION pgvector_schema() RETURNS regnamespace LANGUAGE sql STABLE AS $$
 $$;
 
 -- For the owner, after every migration and restore. It is no part of the schema, so a backup opens without pgvector.
+-- Hundreds of equal keys would link only to each other, and cut off parts of the graph for every workspace. So each
+-- key ends in 32 bits of its chunk's id, which move a distance by about 3.
 CREATE PROCEDURE index_signatures() LANGUAGE plpgsql SET maintenance_work_mem = '256MB'
 SET max_parallel_maintenance_workers = 0 AS $$
 BEGIN
     IF pgvector_schema() IS NOT NULL AND to_regclass('chunk_vectors_nearest') IS NULL THEN
         EXECUTE format(
-            'CREATE INDEX chunk_vectors_nearest ON chunk_vectors USING hnsw (signature %s.bit_hamming_ops)',
+            'CREATE INDEX chunk_vectors_nearest ON chunk_vectors
+             USING hnsw (((signature || uuid_hash(chunk_id)::bit(32))::bit(1056)) %s.bit_hamming_ops)',
             pgvector_schema());
     END IF;
 END $$;
@@ -86,7 +89,8 @@ BEGIN
     SELECT v.doc_key, v.place FROM chunk_vectors v
     WHERE v.model = _model AND v.owner = ANY (owners_for(subject))
       AND (cardinality(prefixes) = 0 OR v.doc_key IN (SELECT * FROM documents_under(prefixes, subject)))
-    ORDER BY v.signature <~> _signature LIMIT at_most;
+    ORDER BY (v.signature || uuid_hash(v.chunk_id)::bit(32))::bit(1056) <~> (_signature || 0::bit(32))::bit(1056)
+    LIMIT at_most;
     PERFORM set_config('search_path', 'public', true);
 END $$;
 
