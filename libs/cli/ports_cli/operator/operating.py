@@ -44,11 +44,6 @@ async def open_checked(url: str) -> AsyncIterator[Database]:
             await schema.check(database)
         except Unavailable as outage:
             raise StartupError(f"cannot connect to Postgres: {str(outage.__cause__) or 'it did not answer'}") from None
-        except StartupError as error:
-            if str(error).endswith("`ports migrate`"):
-                owner = f"PORTS_MIGRATION_DATABASE_URL set to a URL of the role {schema.OWNER_ROLE}"
-                raise StartupError(f"{error} with {owner}") from None
-            raise
         yield database
 
 

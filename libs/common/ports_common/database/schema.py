@@ -145,7 +145,10 @@ async def check(database: Database) -> None:
             )
     applied = await database.call("SELECT name FROM schema_migrations") if role["migrated"] else []
     if missing := sorted(migrations().keys() - {row["name"] for row in applied}):
-        raise StartupError(f"the database lacks migration {missing[0]}; run `ports migrate`")
+        raise StartupError(
+            f"the database lacks migration {missing[0]}; run `ports migrate`"
+            f" with PORTS_MIGRATION_DATABASE_URL set to a URL of the role {OWNER_ROLE}"
+        )
     if not role["level"]:
         raise StartupError("a pooler drops the settings of Ports' connections; set PORTS_DATABASE_POOLER=true")
     try:
