@@ -48,7 +48,7 @@ def python_client():
 
 def tools():
     names = _of_package(ports_tools) | {"(a task's) enqueue()": _of_function(DeclaredTask.enqueue)}
-    for name, tool in build_registry([]).tools.items():
+    for name, tool in build_registry([]).for_runs.items():
         schema = tool.input_schema
         names[name] = {field: field in schema.get("required", ()) for field in schema["properties"]}
     return names

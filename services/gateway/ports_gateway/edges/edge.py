@@ -105,8 +105,7 @@ class Edge:
         return run
 
     async def _read(self, run_id: UUID, wait_seconds: float = 0) -> Run:
-        request = streamer_pb2.GetRunRequest(run_id=str(run_id), wait_seconds=wait_seconds)
-        return Run.of((await self.access.backend.runs.get_run(request, self.access.credentials)).run)
+        return Run.of((await self.access.get_run(run_id, wait_seconds)).run)
 
     async def latest_turn(self, agent: str, thread_id: str, subject: str | None) -> Run | None:
         request = streamer_pb2.GetThreadRequest(
