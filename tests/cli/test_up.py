@@ -77,7 +77,7 @@ async def test_a_wrong_models_file_is_named_before_anything_starts(tmp_path, com
 @pytest.mark.slow
 @pytest.mark.long
 async def test_an_unpriced_model_is_named(tmp_path):
-    cause = await cause_of_failure(tmp_path, "--model", "openai/never-heard-of-it")
+    cause = await cause_of_failure(tmp_path, "--model", "openai/never-heard-of-it", env={"OPENAI_API_KEY": "unused"})
     assert "never-heard-of-it" in cause and "price" in cause
     assert "database system is shut down" in (tmp_path / "data/logs/postgres.log").read_text()
 
