@@ -2,11 +2,14 @@
 
 import json
 
+import pytest
+
 from tests.cli.supervised import up
 from tests.support.model_server import Call
 from tests.support.runs import kinds, ok
 
 
+@pytest.mark.slow
 async def test_a_run_suspended_before_a_restart_is_approved_after_it(tmp_path, model):
     models = tmp_path / "models.yaml"
     models.write_text(json.dumps({"default": model.slot()}))

@@ -134,6 +134,7 @@ async def test_a_worker_frozen_on_its_way_to_a_side_effect_does_not_send_it_once
         assert len(shop.calls) == 1
 
 
+@pytest.mark.slow
 async def test_tools_that_take_three_leases_or_block_their_thread_act_once(rig, api, model, shop, tmp_path):
     await api.agent(tools=["shop__*", "block_thread"])
     release = shop.hold("refund")

@@ -2,6 +2,8 @@
 
 import asyncio
 
+import pytest
+
 from tests.faults.rig import story
 from tests.support.model_server import Call, Reply
 from tests.support.runs import effects, ok, steps_of, waits_for
@@ -91,6 +93,7 @@ async def test_after_a_restore_a_served_call_waits_for_a_person_and_a_question_s
     assert await api.claim(waitSeconds=0) == []
 
 
+@pytest.mark.slow
 async def test_without_nats_calls_are_claimed_and_held_back_turns_start(rig, api, model):
     await api.agent(tools=[], callerTools=[{"name": "refund"}])
     await rig.nats.kill()

@@ -103,7 +103,10 @@ async def test_every_step_of_a_release_is_read_and_loses_nothing(release, server
         if stored["kind"] == "approval":  # 0.1.0 had no `repeats`
             outcome = json.loads(stored["output"])
             expected["output"] = dump_json(outcome | {"repeats": outcome.get("repeats")})
-        assert rewritten(stored) == expected
+        again = rewritten(stored)
+        if stored["kind"] == "wait":  # SQL writes these, with jsonb's order of keys
+            again["output"], expected["output"] = json.loads(again["output"]), json.loads(stored["output"])
+        assert again == expected
 
 
 def test_the_earlier_turns_of_a_thread_keep_the_hash_that_replies_are_signed_under():

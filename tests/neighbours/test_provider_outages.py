@@ -48,6 +48,7 @@ async def tenant(cluster):
     return await cluster.tenant()
 
 
+@pytest.mark.slow
 async def test_runs_outlast_an_outage_off_the_worker_and_off_the_clock_and_pay_only_the_bill(api, model):
     await api.agent(budgets={"maxWallClockMs": 3000})
     back = asyncio.Event()
@@ -76,6 +77,7 @@ async def test_a_run_gives_up_when_told_to_wait_past_the_stated_time_and_can_be_
     assert (await resume(api, run))["answer"] == "Done."
 
 
+@pytest.mark.slow
 async def test_a_provider_that_is_silent_for_a_runs_whole_time_does_not_use_it_up(api, model):
     await api.agent(budgets={"maxWallClockMs": 5000})
     script = model.script([Reply("Unheard.", hold=NEVER), "Done."])
@@ -115,6 +117,7 @@ async def test_a_cancelled_stream_is_charged_for_what_arrived_and_a_margin(api, 
     assert 0 <= step["tokensOut"] - len("word " * 20) - 256 <= step["latencyMs"] / 2 + 1
 
 
+@pytest.mark.slow
 async def test_a_provider_that_takes_two_calls_at_once_serves_a_batch_and_its_neighbour_in_turn(api, model, cluster):
     in_flight, served, release = [], [], asyncio.Event()
 

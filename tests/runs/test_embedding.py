@@ -28,6 +28,7 @@ async def tables_holding(stack, text):
         await admin.close()
 
 
+@pytest.mark.slow
 async def test_a_product_with_300_customers_keeps_their_end_users_apart(stack, operator, model):
     product = uuid4().hex
     for number in range(300):

@@ -4,6 +4,8 @@ import asyncio
 import itertools
 import json
 
+import pytest
+
 from tests.support.model_server import Fail, Reply
 from tests.support.runs import Api, ok, refused
 from tests.support.unattended import case, finished, items, results, start_eval
@@ -31,6 +33,7 @@ async def test_one_result_without_a_verdict_keeps_an_eval_from_reading_as_comple
     assert report["error"]["message"].startswith("1 of 2 results have a verdict. On version 1:")
 
 
+@pytest.mark.slow
 async def test_the_repeats_of_one_bad_case_stop_nothing(api, http, model):
     cases = [case(model.script(Fail(401)), contains="done"), *[case(model.script(), contains="done")] * 2]
     [version] = (await finished(http, await start_eval(http, cases, repeats=3, concurrency=1)))["versions"]
@@ -48,6 +51,7 @@ async def test_an_eval_that_lost_a_result_with_its_run_under_an_older_release_sa
         assert now["error"]["message"] == f"{left} of 4 results have a verdict."
 
 
+@pytest.mark.slow
 async def test_a_judge_that_cannot_be_paid_stops_the_runs(stack, model):
     http = (await stack.tenant(monthly_spend_usd=0.003)).http
     await Api(http).agent(tools=[], budgets={"maxCostUsd": 0.002})
@@ -57,6 +61,7 @@ async def test_a_judge_that_cannot_be_paid_stops_the_runs(stack, model):
     assert "monthly cap" in report["error"]["message"]
 
 
+@pytest.mark.slow
 async def test_runs_get_only_so_far_ahead_of_a_judge_that_hangs(api, http, model):
     release = asyncio.Event()
     judge = model.script(Reply(json.dumps({"passed": True}), hold=release))

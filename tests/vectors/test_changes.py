@@ -55,6 +55,7 @@ async def test_search_by_meaning_goes_on_throughout_a_change_of_model(servers, p
         assert await kb.stored("chunk_vectors") == 42
 
 
+@pytest.mark.slow
 async def test_a_crash_repeats_only_the_batch_in_hand_and_a_backup_keeps_the_vectors(servers, provider, tmp_path):
     async with Cluster(servers, ["gateway", "worker"], slots={"embedding": provider.slot()}, env=ENV) as cluster:
         kb, worker = Workspace(await cluster.tenant()), cluster.process("worker")
