@@ -33,6 +33,7 @@ async def blocks_read_for_one_event(database, admin, workspace_id):
 
     async with database.workspace(workspace_id) as connection:
         await connection.execute("SET LOCAL plan_cache_mode = force_generic_plan")
+        await connection.execute("SET CONSTRAINTS run_ended IMMEDIATE")  # or it would be announced at the commit
         await measure(connection.execute("SELECT end_cancelled_run($1)", run_id))
         claim = "SELECT * FROM claim_tasks('webhooks', 1, 1, 1, '{}', '{}', $1)"
         await connection.execute("UPDATE tasks SET due_at = '2000-01-01' WHERE created_at = now()")
