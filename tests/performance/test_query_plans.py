@@ -236,3 +236,15 @@ async def test_hot_calls_read_a_bounded_number_of_rows_after_a_workspace_grows(s
                     excessive.append(f"{name} ({mode}) read {counts[worst]} {unit} of {worst}")
                     break
     assert not excessive, "\n".join(excessive)
+
+
+async def test_a_listing_of_runs_does_not_plan_again_for_each_row(database):
+    called = await database.call(
+        """
+        SELECT DISTINCT proname, proconfig FROM pg_rewrite view
+        JOIN pg_depend ON objid = view.oid AND refclassid = 'pg_proc'::regclass JOIN pg_proc p ON p.oid = refobjid
+        WHERE ev_class = 'run_summaries'::regclass
+        """
+    )
+    assert called
+    assert [name for name, settings in called if "plan_cache_mode=auto" not in (settings or ())] == []

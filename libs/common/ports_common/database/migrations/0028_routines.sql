@@ -495,7 +495,8 @@ END $$;
 CREATE TRIGGER step_has_effects AFTER INSERT ON run_steps
 FOR EACH ROW WHEN (NEW.effects IS NOT NULL AND NOT NEW.inherited) EXECUTE FUNCTION record_effects();
 
-CREATE FUNCTION effects_of(_run uuid, _in_hand boolean) RETURNS json LANGUAGE plpgsql STABLE AS $$
+CREATE FUNCTION effects_of(_run uuid, _in_hand boolean) RETURNS json LANGUAGE plpgsql STABLE
+SET plan_cache_mode = auto AS $$
 BEGIN
     RETURN (
         SELECT json_agg(json_build_object('callId', call_id, 'toolName', tool_name, 'status', effect_status(state))
@@ -905,17 +906,20 @@ BEGIN
     END LOOP;
 END $$;
 
-CREATE FUNCTION with_descendants(_run uuid) RETURNS uuid[] LANGUAGE plpgsql STABLE AS $$
+CREATE FUNCTION with_descendants(_run uuid) RETURNS uuid[] LANGUAGE plpgsql STABLE
+SET plan_cache_mode = auto AS $$
 BEGIN
     RETURN _run || ARRAY(SELECT id FROM descendants_of(_run));
 END $$;
 
-CREATE FUNCTION cost_of_descendants(_run uuid) RETURNS numeric LANGUAGE plpgsql STABLE AS $$
+CREATE FUNCTION cost_of_descendants(_run uuid) RETURNS numeric LANGUAGE plpgsql STABLE
+SET plan_cache_mode = auto AS $$
 BEGIN
     RETURN (SELECT coalesce(sum(cost_usd), 0) FROM descendants_of(_run));
 END $$;
 
-CREATE FUNCTION effects_with_descendants(_run uuid, _in_hand boolean) RETURNS json LANGUAGE plpgsql STABLE AS $$
+CREATE FUNCTION effects_with_descendants(_run uuid, _in_hand boolean) RETURNS json LANGUAGE plpgsql STABLE
+SET plan_cache_mode = auto AS $$
 BEGIN
     RETURN (
         SELECT json_agg(effect || jsonb_strip_nulls(jsonb_build_object('runId', nullif(run.id, _run))))
@@ -957,7 +961,8 @@ SELECT a.id, a.run_id, r.agent, r.subject, r.visible_to_subject, a.call_id, a.to
 FROM run_waits a JOIN agent_runs r ON r.id = a.run_id WHERE a.kind = 'approval';
 GRANT SELECT ON approval_summaries TO ports_service;
 
-CREATE FUNCTION pending_approval_of(_runs uuid[]) RETURNS text LANGUAGE plpgsql STABLE AS $$
+CREATE FUNCTION pending_approval_of(_runs uuid[]) RETURNS text LANGUAGE plpgsql STABLE
+SET plan_cache_mode = auto AS $$
 BEGIN
     RETURN (
         SELECT to_json(first) FROM unnest(_runs) WITH ORDINALITY run (id, place), LATERAL (
@@ -974,7 +979,8 @@ SELECT w.id, w.run_id, r.agent, r.subject, r.visible_to_subject, w.kind, w.call_
 FROM run_waits w JOIN agent_runs r ON r.id = w.run_id;
 GRANT SELECT ON wait_summaries TO ports_service;
 
-CREATE FUNCTION open_waits_of(_runs uuid[]) RETURNS text LANGUAGE plpgsql STABLE AS $$
+CREATE FUNCTION open_waits_of(_runs uuid[]) RETURNS text LANGUAGE plpgsql STABLE
+SET plan_cache_mode = auto AS $$
 BEGIN
     RETURN (
         SELECT jsonb_agg(wait) FROM (

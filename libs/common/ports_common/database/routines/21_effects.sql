@@ -44,7 +44,8 @@ FOR EACH ROW WHEN (NEW.effects IS NOT NULL AND NOT NEW.inherited) EXECUTE FUNCTI
 
 -- A run's effects in call order. While the run is in hand, the calls that it has yet to finish are left out, and so is
 -- one that a caller's tool has time left to answer.
-CREATE FUNCTION effects_of(_run uuid, _in_hand boolean) RETURNS json LANGUAGE plpgsql STABLE AS $$
+CREATE FUNCTION effects_of(_run uuid, _in_hand boolean) RETURNS json LANGUAGE plpgsql STABLE
+SET plan_cache_mode = auto AS $$
 BEGIN
     RETURN (
         SELECT json_agg(json_build_object('callId', call_id, 'toolName', tool_name, 'status', effect_status(state))

@@ -16,7 +16,8 @@ FROM run_waits a JOIN agent_runs r ON r.id = a.run_id WHERE a.kind = 'approval';
 GRANT SELECT ON approval_summaries TO ports_service;
 
 -- The first of the first of these runs that has one.
-CREATE FUNCTION pending_approval_of(_runs uuid[]) RETURNS text LANGUAGE plpgsql STABLE AS $$
+CREATE FUNCTION pending_approval_of(_runs uuid[]) RETURNS text LANGUAGE plpgsql STABLE
+SET plan_cache_mode = auto AS $$
 BEGIN
     RETURN (
         SELECT to_json(first) FROM unnest(_runs) WITH ORDINALITY run (id, place), LATERAL (
@@ -34,7 +35,8 @@ FROM run_waits w JOIN agent_runs r ON r.id = w.run_id;
 GRANT SELECT ON wait_summaries TO ports_service;
 
 -- Those of the first run, and then those of the others for which somebody must act, up to a megabyte of these.
-CREATE FUNCTION open_waits_of(_runs uuid[]) RETURNS text LANGUAGE plpgsql STABLE AS $$
+CREATE FUNCTION open_waits_of(_runs uuid[]) RETURNS text LANGUAGE plpgsql STABLE
+SET plan_cache_mode = auto AS $$
 BEGIN
     RETURN (
         SELECT jsonb_agg(wait) FROM (
@@ -48,7 +50,8 @@ BEGIN
 END $$;
 
 -- A run's row, with what callers see beside it. With a volatile function in it, a listing's ORDER BY and LIMIT would
--- not reach an index.
+-- not reach an index. A listing is planned afresh each time, so each function here resets plan_cache_mode, or its own
+-- statements would be planned again for every row.
 CREATE VIEW run_summaries WITH (security_invoker) AS
 SELECT r.*, r.next_index AS step_count, coalesce(r.lease_expires_at < statement_timestamp(), false) AS stalled,
        CASE WHEN r.descendant_count > 0 THEN effects_with_descendants(r.id, in_hand)
