@@ -3,11 +3,14 @@
 import asyncio
 import socket
 from contextlib import ExitStack
+from unittest.mock import AsyncMock
 
 import pytest
 from starlette.requests import Request
 from starlette.responses import Response
 
+from ports_cli.loopback import Reservations
+from ports_common.base.errors import Refusal
 from ports_common.base.fair_share import Shares
 from ports_common.service import bytes_in_flight
 from ports_common.service.bytes_in_flight import BytesInFlight
@@ -211,6 +214,16 @@ async def test_a_stream_that_had_to_wait_for_room_loses_and_repeats_nothing(stac
         events = [event async for event in runs.stream(request, forwarded_metadata(f"Bearer {tenant.key}"), room)]
     assert room.waits == 3
     assert b"".join(events) == (await tenant.http.get(f"/runs/{run['id']}/stream")).content
+
+
+async def test_a_stream_polls_for_a_connection_once_however_often_it_tries_to_attach(monkeypatch):
+    monkeypatch.setattr("ports_gateway.run_services._connected", connected := AsyncMock())
+    with Reservations() as reservations:
+        settings = GatewaySettings(database_url="unused", streamer_address=f"127.0.0.1:{reservations.reserve()}")
+        async with RunServices.open(settings, asyncio.Event()) as runs:
+            with pytest.raises(Refusal) as refusal:
+                await anext(runs.stream(StreamRunRequest(), (), room=None))
+    assert (refusal.value.code, connected.await_count) == ("unavailable", 1)
 
 
 @pytest.mark.slow

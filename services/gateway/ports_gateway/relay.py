@@ -7,7 +7,7 @@ after waiting for room for a large event, so that it holds nothing while it wait
 import asyncio
 import random
 import time
-from collections.abc import AsyncGenerator, Callable
+from collections.abc import AsyncGenerator, Awaitable, Callable
 from contextlib import AbstractAsyncContextManager
 from typing import TypeAlias
 
@@ -36,6 +36,7 @@ class Relay:
     def __init__(
         self,
         request: StreamRunRequest,
+        connect: Callable[[], Awaitable[None]],
         attach: Callable[[StreamRunRequest], AbstractAsyncContextManager[Call]],
         room: Room,
         encode: Callable[[Frame], bytes],
@@ -43,7 +44,8 @@ class Relay:
     ) -> None:
         # Its `after` is the cursor.
         self._request = request
-        self._attach, self._room, self._encode, self._stopping = attach, room, encode, stopping
+        self._connect, self._attach = connect, attach
+        self._room, self._encode, self._stopping = room, encode, stopping
         self._open = False
         self._lost_at: float | None = None
         self._room_wanted = 0
@@ -52,6 +54,7 @@ class Relay:
 
     async def events(self) -> AsyncGenerator[bytes]:
         """Yields no bytes once attached, having raised any refusal by then, and then each frame, encoded."""
+        await self._connect()  # only once, since it polls, and an outage has every stream trying again
         while not self._stopping.is_set():
             try:
                 async with self._attach(self._request) as call:

@@ -99,11 +99,13 @@ class RunServices:
         room: Room,
         encode: Callable[[pb.Frame], bytes] = to_event,
     ) -> AsyncGenerator[bytes]:
+        connect = partial(_connected, self._streamer_channel)
         attach = partial(self._attached, self.streamer.StreamRun, credentials)
-        return Relay(request, attach, room, encode, self._stopping).events()
+        return Relay(request, connect, attach, room, encode, self._stopping).events()
 
     async def export(self, request: ExportSubjectRequest, credentials: Credentials) -> AsyncGenerator[bytes]:
         """Yields no bytes once attached, having raised any refusal by then, and then each piece."""
+        await _connected(self._streamer_channel)
         async with self._attached(self.streamer.ExportSubject, credentials, request) as call:
             yield b""
             async for piece in call:
@@ -114,7 +116,6 @@ class RunServices:
         self, method: Callable[..., Stream], credentials: Credentials, request: object
     ) -> AsyncIterator[Stream]:
         """A streaming call that the streamer has accepted."""
-        await _connected(self._streamer_channel)
         call = method(request, metadata=tuple(credentials))
         with self._long(call):
             await _accepted(call)
