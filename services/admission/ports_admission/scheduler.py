@@ -15,7 +15,6 @@ from ports_admission.store.schedules import DueSchedule, Tick
 from ports_common.base.errors import Refusal, Unavailable
 from ports_common.database.pool import Connection, Database
 from ports_common.service.bus import Bus
-from ports_common.tasks.cron import Timetable
 
 log = logging.getLogger(__name__)
 
@@ -54,7 +53,7 @@ class Scheduler:
     async def _fire(self, schedule: DueSchedule) -> None:
         due = schedule.due_at
         late = schedule.now - schedule.wake_at > MAX_LATENESS
-        latest = _timetable(schedule).latest(due, schedule.now) if late else due
+        latest = schedule.timetable.latest(due, schedule.now) if late else due
         tick = Tick(schedule.name, due, schedule.missed_since, schedule.refusals)
         if latest > due and schedule.error_code:
             # Downtime cut its retries short. The catch-up comes next.
@@ -88,7 +87,7 @@ class Scheduler:
         """Try again until the time for retries is over or the next run is due, and then give up."""
         now = schedule.now
         patience = timedelta(seconds=self._settings.schedule_retry_seconds)
-        following = next(_timetable(schedule).after(tick.scheduled_for))
+        following = next(schedule.timetable.after(tick.scheduled_for))
         deadline = min((schedule.first_refused_at or now) + patience, following)
         async with rounds.with_lock_timeout(self._database, schedule.workspace_id) as connection:
             await runs.lock_workspace(connection)
@@ -103,9 +102,5 @@ class Scheduler:
 
 
 async def _advance(connection: Connection, schedule: DueSchedule, tick: Tick) -> None:
-    due_at, wake_at = _timetable(schedule).next_start(tick.scheduled_for, schedule.jitter_seconds)
+    due_at, wake_at = schedule.timetable.next_start(tick.scheduled_for, schedule.jitter_seconds)
     await schedules.advance(connection, tick.schedule, due_at, wake_at)
-
-
-def _timetable(schedule: DueSchedule) -> Timetable:
-    return Timetable(schedule.cron, schedule.timezone)

@@ -27,7 +27,6 @@ from ports_common.runs.steps import Resume, StepKind
 from ports_common.runs.store import read_run
 from ports_common.runs.views import reached, reaches, require_root
 from ports_common.service.bus import Bus
-from ports_common.tasks.cron import Timetable
 
 _schema_checks = FairShare(1)
 
@@ -94,7 +93,7 @@ async def create_scheduled(
     restored_at: datetime | None = None,
     replay: Replay | None = None,
 ) -> Run:
-    task = Timetable(schedule.cron, schedule.timezone).fill(schedule.input, due_at)
+    task = schedule.timetable.fill(schedule.input, due_at)
     admission = _unattended(settings, replace(schedule, input=task), "schedule", created_by)
     admission = replace(admission, schedule=schedule.name, restored_at=restored_at, replay=replay)
     return await runs.admit_within(connection, admission)

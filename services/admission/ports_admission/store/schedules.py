@@ -8,6 +8,7 @@ from ports_common.base.errors import Code, Refusal
 from ports_common.base.text import dump_json
 from ports_common.database.pool import Connection, Database
 from ports_common.database.rows import from_row
+from ports_common.tasks.cron import Timetable
 
 TICKS_KEPT = 1000
 
@@ -34,6 +35,10 @@ class DueSchedule:
     restored_at: datetime | None
     updated_at: datetime
     now: datetime
+
+    @property
+    def timetable(self) -> Timetable:
+        return Timetable(self.cron, self.timezone)
 
 
 @dataclass(frozen=True)
