@@ -1,7 +1,7 @@
 """Tickets reach a worker on any NATS: a cluster that loses a node, a changed stream, an account with limits."""
 
 import asyncio
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, suppress
 from dataclasses import replace
 from urllib.parse import quote
 
@@ -39,6 +39,17 @@ async def account_with(folder, limits):
         yield f"nats://ports:secret@{server.address}"
 
 
+async def answer_to(question):
+    """A stream and its consumer each elect a leader, and neither answers until it has one."""
+
+    async def answered():
+        with suppress(nats.errors.Error):
+            info = await question()
+            return info if info.cluster is None or info.cluster.leader else None
+
+    return await eventually(answered, 60)
+
+
 class Worker:
     def __init__(self, bus):
         self.bus, self.taken = bus, 0
@@ -58,18 +69,23 @@ class Worker:
 
         await eventually(one_arrives, 60)
 
-    async def pulls_from_the_queue(self):
-        async def one_is_acknowledged():
-            await self.bus.announce_queued()
-            try:
-                return (
-                    await self.bus.client.jetstream(timeout=1).consumer_info(STREAM, "workers")
-                ).ack_floor.stream_seq
-            except nats.errors.Error:
-                return False
+    async def stream(self):
+        return await answer_to(lambda: self.bus.client.jetstream(timeout=1).stream_info(STREAM))
 
-        await eventually(one_is_acknowledged, 60)
-        return await self.bus.client.jetstream().stream_info(STREAM)
+    async def consumer(self):
+        return await answer_to(lambda: self.bus.client.jetstream(timeout=1).consumer_info(STREAM, "workers"))
+
+    async def pulls_from_the_queue(self):
+        """A ticket that is published from now on."""
+        last = (await self.stream()).state.last_seq
+
+        async def one_is_delivered():
+            await self.bus.announce_queued()
+            consumer = await self.consumer()
+            return consumer.delivered.stream_seq > last and consumer.ack_floor.stream_seq
+
+        await eventually(one_is_delivered, 60)
+        return await self.stream()
 
 
 @asynccontextmanager
@@ -96,20 +112,26 @@ async def nodes(tmp_path):
 
 
 @pytest.mark.slow
-async def test_in_a_cluster_the_queue_outlives_its_leader(nodes):
+@pytest.mark.parametrize("leads_the_consumer_too", [True, False])
+async def test_in_a_cluster_the_queue_outlives_its_leader(nodes, leads_the_consumer_too):
     servers, url = nodes
     await finding_that_is("ok", url)
     async with worker_on(url) as worker:
         stream = await worker.pulls_from_the_queue()
         assert stream.config.num_replicas == 3
+
+        async def leaders_are_placed():
+            if ((await worker.consumer()).cluster.leader == stream.cluster.leader) == leads_the_consumer_too:
+                return True
+            with suppress(nats.errors.Error):
+                await worker.bus.client.request(f"$JS.API.CONSUMER.LEADER.STEPDOWN.{STREAM}.workers", timeout=5)
+            return False
+
+        await eventually(leaders_are_placed, 60)
         await servers[stream.cluster.leader].kill()
         await worker.gets_a_ticket()
-
-        async def led_by_another():
-            await finding_that_is("ok", url)
-            return (await worker.pulls_from_the_queue()).cluster.leader not in (None, stream.cluster.leader)
-
-        await eventually(led_by_another, 60)
+        assert (await worker.pulls_from_the_queue()).cluster.leader != stream.cluster.leader
+        await finding_that_is("ok", url)
 
 
 @pytest.mark.slow
@@ -118,7 +140,7 @@ async def test_tickets_outlive_the_node_of_a_stream_with_one_replica(nodes):
     await finding_that_is("ok", url)
     async with Bus.open(settings_for(url), "operator") as operator:
         await eventually(lambda: operator.connected)
-        await operator.client.jetstream(timeout=30).add_stream(tickets.STREAM, num_replicas=1)
+        await answer_to(lambda: operator.client.jetstream().add_stream(tickets.STREAM, num_replicas=1))
     async with worker_on(url) as worker:
         await servers[(await worker.pulls_from_the_queue()).cluster.leader].kill()
         await finding_that_is("warning", url)
