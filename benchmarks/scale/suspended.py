@@ -45,7 +45,8 @@ RUNS_PER_SUBJECT = 2
 # Each has a thread of this many turns. A plain run goes between every two.
 END_USERS, TURNS = 30, 5
 PASSES, RUNS_PER_PASS = 3, 300
-IDLE_SECONDS = 10
+# Autovacuum comes once a minute, and so falls into one of these at most.
+IDLE_SPELLS, IDLE_SECONDS = 3, 10
 
 
 class Workspace:
@@ -78,6 +79,13 @@ async def side_by_side(count: int, work: Callable[[int], Awaitable[object]]) -> 
     await asyncio.gather(*(take_turns() for _ in range(CONCURRENCY)))
 
 
+async def idle_percent(pids: dict[str, int]) -> float:
+    meter = Meter(pids)
+    await asyncio.sleep(IDLE_SECONDS)
+    spent = meter.spent()
+    return 100 * sum(cpu for name, cpu in spent.cpu_seconds.items() if name not in ("model", "driver")) / spent.seconds
+
+
 async def time_new_runs(workspace: Workspace, pids: dict[str, int]) -> Figures:
     """The end users are the first subjects of the waiting runs."""
     plain, turns, rates, whole = [], [], [], Meter(pids)
@@ -92,16 +100,13 @@ async def time_new_runs(workspace: Workspace, pids: dict[str, int]) -> Figures:
         started = time.perf_counter()
         await side_by_side(RUNS_PER_PASS, lambda _: workspace.seconds_to_answer(Job()))
         rates.append(RUNS_PER_PASS / (time.perf_counter() - started))
-    postgres_seconds, idle = loaded.spent().cpu_seconds["postgres"], Meter(pids)
-    await asyncio.sleep(IDLE_SECONDS)
-    at_rest = idle.spent()
-    stack_seconds = sum(seconds for name, seconds in at_rest.cpu_seconds.items() if name not in ("model", "driver"))
+    postgres_seconds = loaded.spent().cpu_seconds["postgres"]
     return {
         "plain_ms": 1000 * statistics.median(plain),
         "turn_ms": 1000 * statistics.median(turns),
         "runs_per_second": statistics.median(rates),
         "postgres_ms_per_run": 1000 * postgres_seconds / (PASSES * RUNS_PER_PASS),
-        "idle_percent": 100 * stack_seconds / at_rest.seconds,
+        "idle_percent": statistics.median([await idle_percent(pids) for _ in range(IDLE_SPELLS)]),
         "other_cores": whole.spent().other_cores,
     }
 

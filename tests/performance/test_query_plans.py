@@ -66,6 +66,9 @@ class Session:
     async def execute(self, statement, *arguments):
         return await self._connection.execute(statement, *arguments)
 
+    async def fetchval(self, statement, *arguments):
+        return await self._connection.fetchval(statement, *arguments)
+
     call = fetch
 
     async def call_batched(self, statement, request, lane=None):
@@ -109,9 +112,12 @@ async def make_hot_calls(session):
     await measure("find expired waits", waits.find_expired(session, 100))
     approval = (await measure("get", read_run(session, workspace_id, second.run_id))).pending_approval
     assert len(await measure("get steps", reads.read_steps(session, workspace_id, first.run_id, 0, 100))) >= 3
+    await list_waits(session, second.run_id, subject, "approvals", ["pending"])
+    await list_waits(session, second.run_id, subject, "waits", [])
     decision = dump_json({"id": approval.id, "run_id": second.run_id, "status": "denied"})
     step = dump_json({"kind": "approval", "name": "refund", "status": "denied"})
     assert await measure("decide", session.call("SELECT decide_approval($1, $2, $3)", workspace_id, decision, step))
+    await list_waits(session, second.run_id, subject, "approvals", ["denied", "allowed"])
     assert await measure("cancel", session.call("SELECT request_cancel($1, $2)", workspace_id, second.run_id))
     for name, wanted in {
         "list": run_filter(),
@@ -120,8 +126,23 @@ async def make_hot_calls(session):
         "list by thread": run_filter(thread_id=subject),
     }.items():
         assert (await measure(name, listings.list_runs(session, wanted, None, None, PAGE)))[0]
+    for status in ("suspended", "queued"):
+        wanted = run_filter(statuses=[status])
+        await measure(f"list {status}", listings.list_runs(session, wanted, None, None, 3 * ACTIVE))
     await measure("delete", erasures.delete_run(session, first.run_id))
     await make_chat_calls(session)
+
+
+async def list_waits(session, run_id, subject, listing, any_of):
+    everyones = listings.WaitFilter(any_of, None, None, None)
+    for whose, wanted in {
+        "all": everyones,
+        "a subject's": replace(everyones, subject=subject),
+        "a run's": replace(everyones, run_id=run_id),
+    }.items():
+        page = getattr(listings, f"list_{listing}")(session, wanted, None, None, PAGE)
+        found, _ = await session.measure(f"list {whose} {listing} {any_of}", page)
+        assert found or wanted.subject
 
 
 async def make_chat_calls(session):
@@ -168,6 +189,7 @@ ALLOWED = {
     "shorten leases": ACTIVE,
 }
 ALLOWED |= dict.fromkeys(("admit a token's turn", "admit a held turn"), 2 * ACTIVE)
+ALLOWED |= dict.fromkeys(("list suspended", "list queued"), 8 * ACTIVE)
 
 
 async def never_analysed(admin, workspace_id):
@@ -238,13 +260,15 @@ async def test_hot_calls_read_a_bounded_number_of_rows_after_a_workspace_grows(s
     assert not excessive, "\n".join(excessive)
 
 
-async def test_a_listing_of_runs_does_not_plan_again_for_each_row(database):
+async def test_a_listing_does_not_plan_a_views_functions_again_for_each_row(database):
+    """Postgres puts a plain SQL function's body into the statement, and plans any other on its own."""
     called = await database.call(
         """
         SELECT DISTINCT proname, proconfig FROM pg_rewrite view
         JOIN pg_depend ON objid = view.oid AND refclassid = 'pg_proc'::regclass JOIN pg_proc p ON p.oid = refobjid
-        WHERE ev_class = 'run_summaries'::regclass
+        JOIN pg_language l ON l.oid = prolang
+        WHERE pronamespace = 'public'::regnamespace AND (lanname <> 'sql' OR prosecdef OR proconfig IS NOT NULL)
         """
     )
     assert called
-    assert [name for name, settings in called if "plan_cache_mode=auto" not in (settings or ())] == []
+    assert [name for name, settings in called if "plan_cache_mode=force_generic_plan" not in (settings or ())] == []

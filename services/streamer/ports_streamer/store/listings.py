@@ -9,7 +9,7 @@ from ports_common.auth.callers import EndUser
 from ports_common.base.text import dump_json
 from ports_common.database.pool import Connection
 from ports_common.runs.shapes import Approval, Run, Wait
-from ports_common.runs.status import IN_PROGRESS, RunStatus
+from ports_common.runs.status import ACTIVE, IN_PROGRESS, RunStatus
 from ports_common.runs.store import approval_from, run_from, wait_from
 from ports_streamer.store.steps import PAGE_BYTES
 
@@ -48,10 +48,16 @@ class WaitFilter:
 async def list_runs(
     connection: Connection, wanted: RunFilter, token: EndUser | None, after: tuple[datetime, UUID] | None, limit: int
 ) -> tuple[list[Run], bool]:
-    # A tree is small, and unknown outcomes are rare and have an index. So such runs are found first, and then sorted.
+    # A run that is stored as suspended may be shown as either of these.
+    stored = [*wanted.statuses, *([RunStatus.SUSPENDED] if IN_PROGRESS.intersection(wanted.statuses) else [])]
+    # A tree is small, and active runs and unknown outcomes are rare in a history and have indexes. So such runs are
+    # found first, and then sorted.
     among = await _with_descendants(connection, wanted.root_run_id)
     if among is None and set(wanted.effects) == {"unknown"}:
         among = await _runs_that_may_be_in_doubt(connection)
+    narrow = token or wanted.subject or wanted.thread_id or wanted.parent_run_id
+    if among is None and stored and ACTIVE.issuperset(stored) and not narrow:
+        among = await _active_runs(connection, stored, wanted.statuses)
     await connection.execute(_PLAN_EACH_TIME if among is None else _PLAN_FOR_FEW)
     rows = await connection.fetch(
         """
@@ -106,11 +112,18 @@ async def list_runs(
         among,
         wanted.without_subject,
         wanted.oldest_first,
-        # A run that is stored as suspended may be shown as either of these.
-        [*wanted.statuses, *([RunStatus.SUSPENDED] if IN_PROGRESS.intersection(wanted.statuses) else [])],
+        stored,
         wanted.parent_run_id,
     )
     return list(map(run_from, rows)), bool(rows and rows[-1]["more"])
+
+
+async def _active_runs(connection: Connection, stored: Sequence[str], shown: Sequence[str]) -> list[UUID]:
+    await connection.execute(_PLAN_FOR_FEW)
+    rows = await connection.fetch(
+        "SELECT id FROM agent_runs WHERE status = ANY ($1) AND coalesce(shown_as, status) = ANY ($2)", stored, shown
+    )
+    return [row["id"] for row in rows]
 
 
 async def _runs_that_may_be_in_doubt(connection: Connection) -> list[UUID]:
@@ -128,6 +141,27 @@ async def _with_descendants(connection: Connection, run_id: UUID | None) -> list
     return await connection.fetchval("SELECT with_descendants($1)", run_id) if run_id else None
 
 
+async def _runs_to_search(
+    connection: Connection, wanted: WaitFilter, token: EndUser | None, *, active: bool
+) -> list[UUID] | None:
+    """A tree's runs or a subject's, which are few. Otherwise None, and waits are read in the order of their page.
+
+    Given runs, a statement hides its other conditions behind IS TRUE from the indexes of the whole workspace's waits.
+    """
+    subject = token.subject if token else wanted.subject
+    if wanted.run_id or subject is None:
+        among = await _with_descendants(connection, wanted.run_id)
+    else:
+        await connection.execute(_PLAN_FOR_FEW)
+        among = await connection.fetchval(
+            "SELECT ARRAY(SELECT id FROM agent_runs WHERE subject = $1 AND (finished_at IS NULL OR NOT $2))",
+            subject,
+            active,
+        )
+    await connection.execute(_PLAN_EACH_TIME if among is None else _PLAN_FOR_FEW)
+    return among
+
+
 async def list_approvals(
     connection: Connection,
     wanted: WaitFilter,
@@ -136,8 +170,8 @@ async def list_approvals(
     limit: int,
 ) -> tuple[list[Approval], bool]:
     """The pending ones alone are a queue, so oldest first. Any other choice is a history, so newest first."""
-    tree = await _with_descendants(connection, wanted.run_id)
-    await connection.execute(_PLAN_EACH_TIME if tree is None else _PLAN_FOR_FEW)
+    pending = set(wanted.any_of) == {"pending"}
+    among = await _runs_to_search(connection, wanted, token, active=pending)
     rows = await connection.fetch(
         """
         SELECT * FROM (
@@ -145,16 +179,20 @@ async def list_approvals(
                    sum(octet_length(input) + coalesce(octet_length(decided_input), 0) + coalesce(octet_length(note), 0))
                        OVER listed AS bytes_so_far
             FROM (
-                SELECT * FROM approval_summaries a
-                WHERE a.status = ANY ($1) AND a.reason IS NOT NULL
-                  AND ($2::uuid[] IS NULL OR a.run_id = ANY ($2))
-                  AND ($3::text IS NULL OR a.agent = $3)
-                  AND ($4::text IS NULL OR a.subject = $4)
-                  AND ($9::text IS NULL OR a.subject = $9 AND a.root_agent = ANY ($10) AND a.visible_to_subject)
-                  AND ($5::timestamptz IS NULL OR CASE WHEN $11 THEN (a.created_at, a.id) > ($5, $6)
-                                                       ELSE (a.created_at, a.id) < ($5, $6) END)
-                ORDER BY CASE WHEN $11 THEN a.created_at END, CASE WHEN $11 THEN a.id END, a.created_at DESC, a.id DESC
-                LIMIT $7 + 1
+                -- The index is in order only within a status, so each gives a page and the pages are merged.
+                SELECT a.* FROM (SELECT DISTINCT unnest($1::text[])) wanted (status), LATERAL (
+                    SELECT * FROM approval_summaries a
+                    WHERE a.status = wanted.status
+                      AND CASE WHEN $2::uuid[] IS NULL THEN a.reason IS NOT NULL
+                               ELSE a.run_id = ANY ($2) AND (a.reason IS NOT NULL) IS TRUE END
+                      AND ($3::text IS NULL OR a.agent = $3)
+                      AND ($4::text IS NULL OR a.subject = $4)
+                      AND ($9::text IS NULL OR a.subject = $9 AND a.root_agent = ANY ($10) AND a.visible_to_subject)
+                      AND ($5::timestamptz IS NULL OR CASE WHEN $11 THEN (a.created_at, a.id) > ($5, $6)
+                                                           ELSE (a.created_at, a.id) < ($5, $6) END)
+                    ORDER BY CASE WHEN $11 THEN created_at END, CASE WHEN $11 THEN id END, created_at DESC, id DESC
+                    LIMIT $7 + 1
+                ) a
             ) found
             WINDOW listed AS (
                 ORDER BY CASE WHEN $11 THEN created_at END, CASE WHEN $11 THEN id END, created_at DESC, id DESC)
@@ -163,14 +201,14 @@ async def list_approvals(
         ORDER BY place
         """,
         wanted.any_of,
-        tree,
+        among,
         wanted.agent,
         wanted.subject,
         *(after or (None, None)),
         limit,
         PAGE_BYTES,
         *_confinement(token),
-        set(wanted.any_of) == {"pending"},
+        pending,
     )
     return list(map(approval_from, rows)), bool(rows and rows[-1]["more"])
 
@@ -178,8 +216,7 @@ async def list_approvals(
 async def list_waits(
     connection: Connection, wanted: WaitFilter, token: EndUser | None, after: tuple[datetime, UUID] | None, limit: int
 ) -> tuple[list[Wait], bool]:
-    tree = await _with_descendants(connection, wanted.run_id)
-    await connection.execute(_PLAN_FOR_FEW)
+    among = await _runs_to_search(connection, wanted, token, active=True)
     rows = await connection.fetch(
         """
         SELECT * FROM (
@@ -187,8 +224,10 @@ async def list_waits(
                    sum(octet_length(input)) OVER listed AS bytes_so_far
             FROM (
                 SELECT * FROM wait_summaries
-                WHERE status = 'pending' AND decided_at IS NULL AND (cardinality($1::text[]) = 0 OR kind = ANY ($1))
-                  AND ($2::uuid[] IS NULL OR run_id = ANY ($2) AND (run_id = $2[1] OR needs_somebody))
+                WHERE CASE WHEN $2::uuid[] IS NULL THEN status = 'pending' AND decided_at IS NULL
+                           ELSE run_id = ANY ($2) AND (status = 'pending' AND decided_at IS NULL) IS TRUE END
+                  AND (cardinality($1::text[]) = 0 OR kind = ANY ($1))
+                  AND ($11::uuid IS NULL OR run_id = $11 OR needs_somebody)
                   AND ($3::text IS NULL OR agent = $3)
                   AND ($4::text IS NULL OR subject = $4)
                   AND ($9::text IS NULL OR subject = $9 AND root_agent = ANY ($10) AND visible_to_subject
@@ -202,13 +241,14 @@ async def list_waits(
         ORDER BY place
         """,
         wanted.any_of,
-        tree,
+        among,
         wanted.agent,
         wanted.subject,
         *(after or (None, None)),
         limit,
         PAGE_BYTES,
         *_confinement(token),
+        wanted.run_id,
     )
     return list(map(wait_from, rows)), bool(rows and rows[-1]["more"])
 

@@ -78,7 +78,8 @@ CREATE OR REPLACE FUNCTION schema_floor() RETURNS integer LANGUAGE sql STABLE PA
 
 SET LOCAL ROLE ports_system;
 CREATE FUNCTION name_of_actor(_actor text) RETURNS text
-LANGUAGE sql STABLE SECURITY DEFINER SET search_path = pg_catalog, public, pg_temp AS $$
+LANGUAGE sql STABLE SECURITY DEFINER SET search_path = pg_catalog, public, pg_temp
+SET plan_cache_mode = force_generic_plan AS $$
     SELECT coalesce(CASE split_part(_actor, ':', 1)
         WHEN 'key' THEN (SELECT name FROM api_keys WHERE workspace_id = current_workspace() AND id = actor_id)
         WHEN 'token' THEN 'an end user'
@@ -496,7 +497,7 @@ CREATE TRIGGER step_has_effects AFTER INSERT ON run_steps
 FOR EACH ROW WHEN (NEW.effects IS NOT NULL AND NOT NEW.inherited) EXECUTE FUNCTION record_effects();
 
 CREATE FUNCTION effects_of(_run uuid, _in_hand boolean) RETURNS json LANGUAGE plpgsql STABLE
-SET plan_cache_mode = auto AS $$
+SET plan_cache_mode = force_generic_plan AS $$
 BEGIN
     RETURN (
         SELECT json_agg(json_build_object('callId', call_id, 'toolName', tool_name, 'status', effect_status(state))
@@ -583,7 +584,8 @@ BEGIN
     ORDER BY known.state = 'waiting', e.changed_at;
 END $$;
 
-CREATE FUNCTION repeats_of(_run uuid, _call_id text) RETURNS jsonb LANGUAGE plpgsql STABLE AS $$
+CREATE FUNCTION repeats_of(_run uuid, _call_id text) RETURNS jsonb LANGUAGE plpgsql STABLE
+SET plan_cache_mode = force_generic_plan AS $$
 BEGIN
     RETURN coalesce((SELECT repeats FROM find_same_once_keys(_run, _call_id) LIMIT 1),
                     (SELECT repeats FROM find_repeated(_run, _call_id)));
@@ -907,19 +909,19 @@ BEGIN
 END $$;
 
 CREATE FUNCTION with_descendants(_run uuid) RETURNS uuid[] LANGUAGE plpgsql STABLE
-SET plan_cache_mode = auto AS $$
+SET plan_cache_mode = force_generic_plan AS $$
 BEGIN
     RETURN _run || ARRAY(SELECT id FROM descendants_of(_run));
 END $$;
 
 CREATE FUNCTION cost_of_descendants(_run uuid) RETURNS numeric LANGUAGE plpgsql STABLE
-SET plan_cache_mode = auto AS $$
+SET plan_cache_mode = force_generic_plan AS $$
 BEGIN
     RETURN (SELECT coalesce(sum(cost_usd), 0) FROM descendants_of(_run));
 END $$;
 
 CREATE FUNCTION effects_with_descendants(_run uuid, _in_hand boolean) RETURNS json LANGUAGE plpgsql STABLE
-SET plan_cache_mode = auto AS $$
+SET plan_cache_mode = force_generic_plan AS $$
 BEGIN
     RETURN (
         SELECT json_agg(effect || jsonb_strip_nulls(jsonb_build_object('runId', nullif(run.id, _run))))
@@ -958,11 +960,13 @@ SELECT a.id, a.run_id, r.agent, r.subject, r.visible_to_subject, a.call_id, a.to
        CASE WHEN a.status = 'pending' THEN repeats_of(a.run_id, a.call_id) ELSE a.repeats END AS repeats,
        r.ancestor_ids, coalesce(r.ancestor_agents[1], r.agent) AS root_agent,
        CASE WHEN a.decided_by IS NOT NULL THEN name_of_actor(a.decided_by) END AS decided_by_name
-FROM run_waits a JOIN agent_runs r ON r.id = a.run_id WHERE a.kind = 'approval';
+FROM run_waits a, LATERAL (
+    SELECT agent, subject, visible_to_subject, ancestor_ids, ancestor_agents FROM agent_runs WHERE id = a.run_id LIMIT 1) r
+WHERE a.kind = 'approval';
 GRANT SELECT ON approval_summaries TO ports_service;
 
 CREATE FUNCTION pending_approval_of(_runs uuid[]) RETURNS text LANGUAGE plpgsql STABLE
-SET plan_cache_mode = auto AS $$
+SET plan_cache_mode = force_generic_plan AS $$
 BEGIN
     RETURN (
         SELECT to_json(first) FROM unnest(_runs) WITH ORDINALITY run (id, place), LATERAL (
@@ -976,11 +980,12 @@ SELECT w.id, w.run_id, r.agent, r.subject, r.visible_to_subject, w.kind, w.call_
        w.status, w.visible, w.answer_scope, w.context, w.created_at, w.expires_at, w.decided_at, w.claimed_at,
        CASE WHEN w.kind = 'tool_result' THEN CASE w.answer_scope WHEN 'tools:serve' THEN 'server' ELSE 'user' END END AS run_by,
        needs_somebody(w), r.ancestor_ids, coalesce(r.ancestor_agents[1], r.agent) AS root_agent
-FROM run_waits w JOIN agent_runs r ON r.id = w.run_id;
+FROM run_waits w, LATERAL (
+    SELECT agent, subject, visible_to_subject, ancestor_ids, ancestor_agents FROM agent_runs WHERE id = w.run_id LIMIT 1) r;
 GRANT SELECT ON wait_summaries TO ports_service;
 
 CREATE FUNCTION open_waits_of(_runs uuid[]) RETURNS text LANGUAGE plpgsql STABLE
-SET plan_cache_mode = auto AS $$
+SET plan_cache_mode = force_generic_plan AS $$
 BEGIN
     RETURN (
         SELECT jsonb_agg(wait) FROM (

@@ -2,7 +2,8 @@
 
 -- `_actor` is `key:ID`, `token:KEY_ID`, `user:ID` or `operator:KEY_ID`. Anything else is its own name.
 CREATE FUNCTION name_of_actor(_actor text) RETURNS text
-LANGUAGE sql STABLE SECURITY DEFINER SET search_path = pg_catalog, public, pg_temp AS $$
+LANGUAGE sql STABLE SECURITY DEFINER SET search_path = pg_catalog, public, pg_temp
+SET plan_cache_mode = force_generic_plan AS $$
     SELECT coalesce(CASE split_part(_actor, ':', 1)
         WHEN 'key' THEN (SELECT name FROM api_keys WHERE workspace_id = current_workspace() AND id = actor_id)
         WHEN 'token' THEN 'an end user'

@@ -45,7 +45,7 @@ FOR EACH ROW WHEN (NEW.effects IS NOT NULL AND NOT NEW.inherited) EXECUTE FUNCTI
 -- A run's effects in call order. While the run is in hand, the calls that it has yet to finish are left out, and so is
 -- one that a caller's tool has time left to answer.
 CREATE FUNCTION effects_of(_run uuid, _in_hand boolean) RETURNS json LANGUAGE plpgsql STABLE
-SET plan_cache_mode = auto AS $$
+SET plan_cache_mode = force_generic_plan AS $$
 BEGIN
     RETURN (
         SELECT json_agg(json_build_object('callId', call_id, 'toolName', tool_name, 'status', effect_status(state))
@@ -144,7 +144,8 @@ BEGIN
     ORDER BY known.state = 'waiting', e.changed_at;
 END $$;
 
-CREATE FUNCTION repeats_of(_run uuid, _call_id text) RETURNS jsonb LANGUAGE plpgsql STABLE AS $$
+CREATE FUNCTION repeats_of(_run uuid, _call_id text) RETURNS jsonb LANGUAGE plpgsql STABLE
+SET plan_cache_mode = force_generic_plan AS $$
 BEGIN
     RETURN coalesce((SELECT repeats FROM find_same_once_keys(_run, _call_id) LIMIT 1),
                     (SELECT repeats FROM find_repeated(_run, _call_id)));

@@ -18,20 +18,20 @@ BEGIN
 END $$;
 
 CREATE FUNCTION with_descendants(_run uuid) RETURNS uuid[] LANGUAGE plpgsql STABLE
-SET plan_cache_mode = auto AS $$
+SET plan_cache_mode = force_generic_plan AS $$
 BEGIN
     RETURN _run || ARRAY(SELECT id FROM descendants_of(_run));
 END $$;
 
 CREATE FUNCTION cost_of_descendants(_run uuid) RETURNS numeric LANGUAGE plpgsql STABLE
-SET plan_cache_mode = auto AS $$
+SET plan_cache_mode = force_generic_plan AS $$
 BEGIN
     RETURN (SELECT coalesce(sum(cost_usd), 0) FROM descendants_of(_run));
 END $$;
 
 -- A descendant's effect names its run.
 CREATE FUNCTION effects_with_descendants(_run uuid, _in_hand boolean) RETURNS json LANGUAGE plpgsql STABLE
-SET plan_cache_mode = auto AS $$
+SET plan_cache_mode = force_generic_plan AS $$
 BEGIN
     RETURN (
         SELECT json_agg(effect || jsonb_strip_nulls(jsonb_build_object('runId', nullif(run.id, _run))))

@@ -1,4 +1,8 @@
 -- Runs and steps as callers read them.
+--
+-- A listing is planned afresh each time, so each function that these views call sets plan_cache_mode, or its own
+-- statements would be planned again for every row. A wait's run is a lateral lookup, because a planner that believes a
+-- workspace small would join by reading all of its runs.
 
 -- Whether a run with this wait open is `suspended` to its callers. Nobody has to act for a timer, a child or a served tool.
 CREATE FUNCTION needs_somebody(_wait run_waits) RETURNS boolean LANGUAGE sql IMMUTABLE
@@ -12,12 +16,14 @@ SELECT a.id, a.run_id, r.agent, r.subject, r.visible_to_subject, a.call_id, a.to
        CASE WHEN a.status = 'pending' THEN repeats_of(a.run_id, a.call_id) ELSE a.repeats END AS repeats,
        r.ancestor_ids, coalesce(r.ancestor_agents[1], r.agent) AS root_agent,
        CASE WHEN a.decided_by IS NOT NULL THEN name_of_actor(a.decided_by) END AS decided_by_name
-FROM run_waits a JOIN agent_runs r ON r.id = a.run_id WHERE a.kind = 'approval';
+FROM run_waits a, LATERAL (
+    SELECT agent, subject, visible_to_subject, ancestor_ids, ancestor_agents FROM agent_runs WHERE id = a.run_id LIMIT 1) r
+WHERE a.kind = 'approval';
 GRANT SELECT ON approval_summaries TO ports_service;
 
 -- The first of the first of these runs that has one.
 CREATE FUNCTION pending_approval_of(_runs uuid[]) RETURNS text LANGUAGE plpgsql STABLE
-SET plan_cache_mode = auto AS $$
+SET plan_cache_mode = force_generic_plan AS $$
 BEGIN
     RETURN (
         SELECT to_json(first) FROM unnest(_runs) WITH ORDINALITY run (id, place), LATERAL (
@@ -31,12 +37,13 @@ SELECT w.id, w.run_id, r.agent, r.subject, r.visible_to_subject, w.kind, w.call_
        w.status, w.visible, w.answer_scope, w.context, w.created_at, w.expires_at, w.decided_at, w.claimed_at,
        CASE WHEN w.kind = 'tool_result' THEN CASE w.answer_scope WHEN 'tools:serve' THEN 'server' ELSE 'user' END END AS run_by,
        needs_somebody(w), r.ancestor_ids, coalesce(r.ancestor_agents[1], r.agent) AS root_agent
-FROM run_waits w JOIN agent_runs r ON r.id = w.run_id;
+FROM run_waits w, LATERAL (
+    SELECT agent, subject, visible_to_subject, ancestor_ids, ancestor_agents FROM agent_runs WHERE id = w.run_id LIMIT 1) r;
 GRANT SELECT ON wait_summaries TO ports_service;
 
 -- Those of the first run, and then those of the others for which somebody must act, up to a megabyte of these.
 CREATE FUNCTION open_waits_of(_runs uuid[]) RETURNS text LANGUAGE plpgsql STABLE
-SET plan_cache_mode = auto AS $$
+SET plan_cache_mode = force_generic_plan AS $$
 BEGIN
     RETURN (
         SELECT jsonb_agg(wait) FROM (
@@ -50,8 +57,7 @@ BEGIN
 END $$;
 
 -- A run's row, with what callers see beside it. With a volatile function in it, a listing's ORDER BY and LIMIT would
--- not reach an index. A listing is planned afresh each time, so each function here resets plan_cache_mode, or its own
--- statements would be planned again for every row.
+-- not reach an index.
 CREATE VIEW run_summaries WITH (security_invoker) AS
 SELECT r.*, r.next_index AS step_count, coalesce(r.lease_expires_at < statement_timestamp(), false) AS stalled,
        CASE WHEN r.descendant_count > 0 THEN effects_with_descendants(r.id, in_hand)
