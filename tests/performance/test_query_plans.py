@@ -110,14 +110,14 @@ async def make_hot_calls(session):
     await measure("finish", writes.finish(session, progress(first, 1, call, verdict), ending))
     await measure("suspend", writes.suspend(session, progress(second, 0), [approval_of()]))
     await measure("find expired waits", waits.find_expired(session, 100))
-    approval = (await measure("get", read_run(session, workspace_id, second.run_id))).pending_approval
+    waiting = await measure("get", read_run(session, workspace_id, second.run_id))
     assert len(await measure("get steps", reads.read_steps(session, workspace_id, first.run_id, 0, 100))) >= 3
-    await list_waits(session, second.run_id, subject, "approvals", ["pending"])
-    await list_waits(session, second.run_id, subject, "waits", [])
-    decision = dump_json({"id": approval.id, "run_id": second.run_id, "status": "denied"})
+    await list_waits(session, waiting, "approvals", ["pending"])
+    await list_waits(session, waiting, "waits", [])
+    decision = dump_json({"id": waiting.pending_approval.id, "run_id": second.run_id, "status": "denied"})
     step = dump_json({"kind": "approval", "name": "refund", "status": "denied"})
     assert await measure("decide", session.call("SELECT decide_approval($1, $2, $3)", workspace_id, decision, step))
-    await list_waits(session, second.run_id, subject, "approvals", ["denied", "allowed"])
+    await list_waits(session, waiting, "approvals", ["denied", "allowed"])
     assert await measure("cancel", session.call("SELECT request_cancel($1, $2)", workspace_id, second.run_id))
     for name, wanted in {
         "list": run_filter(),
@@ -133,16 +133,17 @@ async def make_hot_calls(session):
     await make_chat_calls(session)
 
 
-async def list_waits(session, run_id, subject, listing, any_of):
+async def list_waits(session, run, listing, any_of):
+    assert run.subject
     everyones = listings.WaitFilter(any_of, None, None, None)
     for whose, wanted in {
         "all": everyones,
-        "a subject's": replace(everyones, subject=subject),
-        "a run's": replace(everyones, run_id=run_id),
+        "a subject's": replace(everyones, subject=run.subject),
+        "a run's": replace(everyones, run_id=run.id),
     }.items():
         page = getattr(listings, f"list_{listing}")(session, wanted, None, None, PAGE)
         found, _ = await session.measure(f"list {whose} {listing} {any_of}", page)
-        assert found or wanted.subject
+        assert found
 
 
 async def make_chat_calls(session):
